@@ -1,0 +1,18 @@
+# hutch_folder(NAME [USES folder...] [LIBRARIES target...])
+#
+# Makes src/NAME into the static library hutch_NAME. Its headers are reachable only through that
+# target, so a folder that includes from one that it does not use fails to compile.
+function(hutch_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;LIBRARIES")
+  set(source_dir ${PROJECT_SOURCE_DIR}/src/${name})
+  set(header_root ${PROJECT_BINARY_DIR}/headers/${name})
+  file(MAKE_DIRECTORY ${header_root})
+  file(CREATE_LINK ${source_dir} ${header_root}/${name} SYMBOLIC)
+
+  file(GLOB sources CONFIGURE_DEPENDS ${source_dir}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(TRANSFORM folder_USES PREPEND hutch_)
+  add_library(hutch_${name} STATIC ${sources})
+  target_include_directories(hutch_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${header_root})
+  target_link_libraries(hutch_${name} PUBLIC tl::expected ${folder_USES} ${folder_LIBRARIES})
+endfunction()

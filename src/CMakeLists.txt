@@ -1,0 +1,2 @@
+# Dependencies run one way: a folder uses only folders above it.
+hutch_folder(sys)

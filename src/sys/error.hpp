@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "hutch/error.hpp"
+
+/// Gives the value of a `Result`, or returns its error from the enclosing function.
+#define TRY(...)                                                        \
+  ({                                                                    \
+    auto tried = (__VA_ARGS__);                                         \
+    if (!tried) return ::hutch::sys::Failure(std::move(tried.error())); \
+    ::hutch::sys::unwrap(std::move(tried));                             \
+  })
+
+namespace hutch::sys {
+
+using Failure = tl::unexpected<Error>;
+
+template <class T>
+T unwrap(Result<T>&& result) {
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+Failure fail(ErrorCode code, std::string message, std::string hint = {});
+
+/// "cannot OPERATION SUBJECT: REASON", with the code that fits `number`.
+Failure fail_errno(std::string_view operation, std::string_view subject = {}, int number = errno);
+
+/// Turns a system call's negative return into `fail_errno`.
+Result<> check(long returned, std::string_view operation, std::string_view subject = {});
+
+/// Repeats a system call that a signal interrupted.
+template <class Call>
+auto retry(Call call) {
+  auto returned = call();
+  while (returned < 0 && errno == EINTR) returned = call();
+  return returned;
+}
+
+}  // namespace hutch::sys

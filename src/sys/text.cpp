@@ -1,0 +1,89 @@
+#include "sys/text.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace hutch::sys {
+namespace {
+
+struct Character {
+  char32_t code;
+  std::size_t size;
+};
+
+std::optional<Character> decode_utf8(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return Character{lead, 1};
+  if (lead < 0xc2 || lead > 0xf4) return std::nullopt;
+  const std::size_t size = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
+  if (text.size() < size) return std::nullopt;
+  char32_t code = lead & (0x7fU >> size);
+  for (const char next : text.substr(1, size - 1)) {
+    if ((next & 0xc0) != 0x80) return std::nullopt;
+    code = code << 6 | (next & 0x3f);
+  }
+  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
+  if (code < kSmallest[size] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
+    return std::nullopt;
+  }
+  return Character{code, size};
+}
+
+bool steers_terminal(char32_t code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+}  // namespace
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find_first_of(separators), text.size());
+    if (end > 0) pieces.push_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return pieces;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::optional<std::string_view> field(std::string_view text, std::string_view key) {
+  for (std::string_view line : split(text, "\n")) {
+    if (!line.starts_with(key)) continue;
+    line.remove_prefix(key.size());
+    if (line.starts_with(' ') || line.starts_with('\t')) return trim(line);
+  }
+  return std::nullopt;
+}
+
+bool is_within(std::string_view path, std::string_view ancestor) {
+  if (!path.starts_with(ancestor)) return false;
+  return path.size() == ancestor.size() || ancestor.ends_with('/') || path[ancestor.size()] == '/';
+}
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const std::optional<Character> character = decode_utf8(text);
+    const std::string_view bytes = text.substr(0, character ? character->size : 1);
+    if (character && !steers_terminal(character->code)) {
+      safe += bytes;
+    } else if (bytes == "\n" || bytes == "\t") {
+      safe += bytes == "\n" ? "\\n" : "\\t";
+    } else {
+      for (const unsigned char byte : bytes) {
+        safe += {'\\', 'x', "0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 0xf]};
+      }
+    }
+    text.remove_prefix(bytes.size());
+  }
+  return safe;
+}
+
+}  // namespace hutch::sys
