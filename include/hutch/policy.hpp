@@ -18,6 +18,18 @@ using Environment = std::map<std::string, std::string>;
 
 enum class Profile { Default, Strict };
 
+/// What becomes of processes that outlive a command's main one.
+enum class Leftovers { Kill, Keep };
+
+enum class DiskEnforcement { Hard, Watchdog };
+
+/// How closely commands are watched. No guarantee depends on it.
+enum class AuditLevel {
+  Minimal,   ///< Syscalls, limits, variables and refused command lines. Nothing is traced.
+  Standard,  ///< Also the names and addresses that a command tries to reach.
+  Full,      ///< Also every program run, and the filesystem.
+};
+
 /// Sizes are in bytes.
 struct Limits {
   std::chrono::milliseconds timeout{120'000};
@@ -27,6 +39,8 @@ struct Limits {
   std::uint64_t file_size = 1ULL << 30;
   std::uint64_t tmp = 256ULL << 20;
   std::uint64_t output = 1ULL << 20;  ///< Captured from each stream.
+  std::optional<std::uint64_t> disk;
+  DiskEnforcement disk_enforcement = DiskEnforcement::Hard;
 
   bool operator==(const Limits&) const = default;
 };
@@ -48,13 +62,24 @@ struct Filesystem {
   bool operator==(const Filesystem&) const = default;
 };
 
+struct Audit {
+  AuditLevel level = AuditLevel::Standard;
+  std::set<std::string> sensitive;  ///< Paths to report attempts on, besides the built-in ones.
+
+  bool operator==(const Audit&) const = default;
+};
+
 /// What exists in a sandbox, and how much of it. The fields mirror the keys of a policy file.
 struct Policy {
   Profile profile = Profile::Default;
+  Leftovers leftovers = Leftovers::Kill;
+  std::set<std::string> tools;  ///< Named bundles of mounts, variables, commands and syscalls.
   Limits limits;
   Filesystem filesystem;
   Environment environment;
-  std::set<std::string> syscalls;  ///< Added to the allowlist.
+  std::optional<std::set<std::string>> commands;  ///< Entry points; any program unless set.
+  std::set<std::string> syscalls;                 ///< Added to the allowlist.
+  Audit audit;
 
   /// A profile with its own limits and nothing added.
   static Policy of(Profile profile);
