@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "audit/lines.hpp"
+#include "sys/fd.hpp"
+
+namespace hutch::audit {
+
+/// Of the pieces joined, in hexadecimal.
+std::string sha256(std::initializer_list<std::string_view> pieces);
+
+/// A record's place in the chain. The default is the place before the first.
+struct Link {
+  std::uint64_t sequence = 0;
+  std::string hash = std::string(64, '0');
+
+  bool operator==(const Link&) const = default;
+};
+
+/// The line of the record that follows `link`, which becomes that record's link. `members` are
+/// JSON, each after a comma. `torn` counts the torn lines between the two records.
+std::string extend(Link& link, std::uint64_t torn, std::string_view members);
+
+/// What the chain needs of a record. Found by position, with no JSON parser.
+struct Sealed {
+  Link link;
+  std::uint64_t torn = 0;
+  std::string_view hashed;
+
+  static std::optional<Sealed> from(std::string_view line);
+  [[nodiscard]] bool follows(const Link& previous) const;
+};
+
+/// Whether `line`, which is no record, is what an interrupted append after `previous` leaves.
+bool is_torn(const Line& line, const Link& previous);
+
+/// The side file: where the chain ended after the last append. It is rewritten in place, within
+/// one sector, so a crash leaves the old one or the new one.
+struct Head {
+  Link link;
+  std::uint64_t log_size = 0;
+
+  static std::optional<Head> read(const sys::Fd& file);
+  Result<> write(const sys::Fd& file, std::string_view name) const;
+};
+
+/// flock(2) until the end of the scope. The lock belongs to the open file description, so each
+/// holder opens the file for itself.
+class Lock {
+ public:
+  static Result<Lock> take(const sys::Fd& file, int operation, std::string_view name);
+  Lock(Lock&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Lock& operator=(Lock&&) = delete;
+  ~Lock();
+
+ private:
+  explicit Lock(int fd) : fd_(fd) {}
+
+  int fd_;
+};
+
+}  // namespace hutch::audit

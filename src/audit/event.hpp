@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "hutch/command.hpp"
+
+namespace hutch::audit {
+
+struct SessionEvent {
+  enum class Action { Created, Started, Stopped, Snapshot, Restore, Fork, Export, Import };
+
+  Action action = Action::Created;
+  std::string detail;  ///< Such as the snapshot's name.
+};
+
+struct PolicySet {
+  enum class Reason { Created, Tightened };
+
+  Reason reason = Reason::Created;
+  std::string toml;  ///< With the values of its variables blanked.
+  std::vector<std::string> differences;
+};
+
+struct CommandStarted {
+  std::string line;  ///< This or `argv`.
+  std::vector<std::string> argv;
+  std::string cwd;
+  std::vector<std::string> variables;  ///< Names only.
+  bool background = false;
+};
+
+/// One thing that a command did, however many times.
+struct Activity {
+  enum class Kind { Ran, Read, Blocked };
+
+  Kind kind = Kind::Ran;
+  std::string target;               ///< The program that it ran, or the upload that it read.
+  std::size_t blocked = 0;          ///< For `Kind::Blocked`: an index into `CommandEnded::blocked`.
+  std::chrono::microseconds at{0};  ///< The first time, since the command began.
+  std::uint64_t count = 1;
+};
+
+struct CommandEnded {
+  std::uint64_t started = 0;  ///< The sequence number of its `CommandStarted`.
+  Outcome outcome = Outcome::Exited;
+  int exit_code = 0;
+  std::optional<int> signal;
+  std::chrono::microseconds duration{0};
+  Usage usage;
+  std::uint32_t leftovers = 0;
+  std::vector<Blocked> blocked;
+  std::vector<Activity> activity;  ///< In order of first occurrence.
+};
+
+struct FileTransfer {
+  enum class Action { Upload, Write, Read, Remove };
+
+  Action action = Action::Upload;
+  std::string path;
+  std::uint64_t bytes = 0;
+};
+
+using Event = std::variant<SessionEvent, PolicySet, CommandStarted, CommandEnded, FileTransfer>;
+
+}  // namespace hutch::audit

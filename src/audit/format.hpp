@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+
+/// What the log's writer and its readers agree on.
+namespace hutch::audit {
+
+inline constexpr int kFormatVersion = 1;
+inline constexpr const char* kLogFile = "audit.jsonl";
+inline constexpr const char* kHeadFile = "audit.head";
+
+/// No record is longer, and no reader holds more of a line.
+inline constexpr std::size_t kMaxLine = 1 << 20;
+
+// In the order of the variant and the enumerations in event.hpp.
+template <std::size_t Size>
+using Names = std::array<std::string_view, Size>;
+inline constexpr Names<5> kEventNames{"session", "policy", "command_started", "command_ended",
+                                      "file"};
+inline constexpr Names<8> kSessionActions{"created", "started", "stopped", "snapshot",
+                                          "restore", "fork",    "export",  "import"};
+inline constexpr Names<2> kPolicyReasons{"created", "tightened"};
+inline constexpr Names<3> kActivityKinds{"ran", "read", "blocked"};
+inline constexpr Names<4> kFileActions{"upload", "write", "read", "remove"};
+
+template <std::size_t Size, class Enumeration>
+constexpr std::string_view name_of(const Names<Size>& names, Enumeration value) {
+  return names[static_cast<std::size_t>(value)];
+}
+
+}  // namespace hutch::audit
