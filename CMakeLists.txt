@@ -6,6 +6,7 @@ option(HUTCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitize
 
 include(cmake/Toolchain.cmake)
 include(cmake/Folders.cmake)
+include(cmake/Embed.cmake)
 
 add_subdirectory(src)
 if(HUTCH_TESTS)

@@ -69,6 +69,28 @@ struct Audit {
   bool operator==(const Audit&) const = default;
 };
 
+/// A header that the proxy adds on the way out. The secret itself is never part of a policy.
+struct Credential {
+  std::string header;
+  std::string prefix;
+  std::string from_env;  ///< This or `from_file`.
+  std::string from_file;
+
+  bool operator==(const Credential&) const = default;
+};
+
+/// Requests that may leave the sandbox. Empty `methods` or `paths` allow any.
+struct NetworkRule {
+  std::string host;  ///< A name, "*.example.com", or an address.
+  std::set<std::uint16_t> ports{80, 443};
+  std::set<std::string> methods;
+  std::set<std::string> paths;
+  bool is_private = false;  ///< It may resolve to a loopback or private address.
+  std::optional<Credential> credential;
+
+  bool operator==(const NetworkRule&) const = default;
+};
+
 /// What exists in a sandbox, and how much of it. The fields mirror the keys of a policy file.
 struct Policy {
   Profile profile = Profile::Default;
@@ -80,6 +102,7 @@ struct Policy {
   std::optional<std::set<std::string>> commands;  ///< Entry points; any program unless set.
   std::set<std::string> syscalls;                 ///< Added to the allowlist.
   Audit audit;
+  std::vector<NetworkRule> network;
 
   /// A profile with its own limits and nothing added.
   static Policy of(Profile profile);

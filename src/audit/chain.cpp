@@ -102,14 +102,4 @@ Result<> Head::write(const sys::Fd& file, std::string_view name) const {
                     "write", name);
 }
 
-Result<Lock> Lock::take(const sys::Fd& file, int operation, std::string_view name) {
-  TRY(sys::check(sys::retry([&] { return flock(file.get(), operation); }), "lock", name));
-  return Lock(file.get());
-}
-
-// Closing would not do: a child that another thread forked meanwhile shares the description.
-Lock::~Lock() {
-  if (fd_ >= 0) flock(fd_, LOCK_UN);
-}
-
 }  // namespace hutch::audit

@@ -49,19 +49,4 @@ struct Head {
   Result<> write(const sys::Fd& file, std::string_view name) const;
 };
 
-/// flock(2) until the end of the scope. The lock belongs to the open file description, so each
-/// holder opens the file for itself.
-class Lock {
- public:
-  static Result<Lock> take(const sys::Fd& file, int operation, std::string_view name);
-  Lock(Lock&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Lock& operator=(Lock&&) = delete;
-  ~Lock();
-
- private:
-  explicit Lock(int fd) : fd_(fd) {}
-
-  int fd_;
-};
-
 }  // namespace hutch::audit

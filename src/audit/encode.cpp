@@ -5,6 +5,7 @@
 
 #include "audit/chain.hpp"
 #include "audit/format.hpp"
+#include "sys/text.hpp"
 
 namespace hutch::audit {
 namespace {
@@ -41,20 +42,6 @@ std::string hide(std::string_view text, std::span<const std::string> secrets) {
   return hidden;
 }
 
-/// The size of the multi-byte character that starts `text`, or 0 if it is not UTF-8.
-std::size_t character_size(std::string_view text) {
-  const auto byte = [&](std::size_t index) { return static_cast<unsigned char>(text[index]); };
-  const std::size_t size = byte(0) < 0xe0 ? 2 : (byte(0) < 0xf0 ? 3 : 4);
-  if (byte(0) < 0xc2 || text.size() < size) return 0;
-  for (std::size_t index = 1; index < size; ++index) {
-    if ((byte(index) & 0xc0) != 0x80) return 0;
-  }
-  const int pair = byte(0) << 8 | byte(1);
-  const bool overlong = (pair >= 0xe000 && pair < 0xe0a0) || (pair >= 0xf000 && pair < 0xf090);
-  const bool surrogate = pair >= 0xeda0 && pair < 0xee00;
-  return overlong || surrogate || pair >= 0xf490 ? 0 : size;
-}
-
 /// Appends the characters that start in the first `limit` bytes of `text`, as a JSON string.
 void quote(std::string& json, std::string_view text, std::size_t limit) {
   constexpr std::string_view kDigits = "0123456789abcdef";
@@ -62,7 +49,7 @@ void quote(std::string& json, std::string_view text, std::size_t limit) {
   std::size_t index = 0;
   while (index < std::min(text.size(), limit)) {
     const auto byte = static_cast<unsigned char>(text[index]);
-    const std::size_t size = byte < 0x80 ? 1 : character_size(text.substr(index));
+    const std::size_t size = sys::character_size(text.substr(index));
     if (size == 0) {
       json += "\uFFFD";
     } else if (size > 1) {

@@ -11,9 +11,7 @@ namespace hutch::audit {
 namespace {
 
 std::string_view clean(std::string_view line) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
-  return sys::trim(line);
+  return sys::trim(sys::without_bom(line));
 }
 
 }  // namespace

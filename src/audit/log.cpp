@@ -9,6 +9,7 @@
 #include "audit/chain.hpp"
 #include "audit/encode.hpp"
 #include "audit/format.hpp"
+#include "sys/lock.hpp"
 
 namespace hutch::audit {
 namespace {
@@ -61,7 +62,7 @@ Result<std::uint64_t> Log::append(const Event& event, std::span<const std::strin
   // Opened each time: threads and forks would share a kept description, and with it the lock.
   const sys::Fd log = TRY(open_log(dir_));
   const sys::Fd head_file = TRY(dir_.open_file(kHeadFile, O_RDWR | O_CREAT));
-  const Lock lock = TRY(Lock::take(log, LOCK_EX, name));
+  const sys::FileLock lock = TRY(sys::FileLock::take(log, LOCK_EX, name));
 
   const Head head = Head::read(head_file).value_or(Head{});
   const auto size = static_cast<std::uint64_t>(TRY(log.status()).st_size);

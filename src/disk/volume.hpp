@@ -1,29 +1,22 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 
 #include "hutch/policy.hpp"
-#include "sys/dir.hpp"
+#include "tree/walk.hpp"
 
 namespace hutch::disk {
 
 /// How a volume holds `limits.disk`.
-enum class Method { None, ProjectQuota, LoopImage, Prepared, Watchdog };
+enum class Method : std::uint8_t { None, ProjectQuota, LoopImage, Prepared, Watchdog };
 
 /// The stable name of a method, such as "project_quota".
 std::string_view to_string(Method method);
 
-struct Space {
-  std::uint64_t bytes = 0;
-  std::uint64_t inodes = 0;
-
-  bool operator==(const Space&) const = default;
-};
-
-class Store;
+/// How many files and directories a cap in bytes allows.
+std::uint64_t inodes_for(std::uint64_t bytes);
 
 /// The place for everything that one session can write to disk. Const methods are thread-safe.
 ///
@@ -32,57 +25,53 @@ class Store;
 class Volume {
  public:
   /// Makes the directory `name`. Without `limits.disk` that is all it does.
-  static Result<Volume> create(const sys::Dir& home, const sys::Dir& parent,
+  static Result<Volume> create(const std::string& home, const sys::Dir& parent,
                                const std::string& name, const Limits& limits);
-  static Result<Volume> open(const sys::Dir& home, const sys::Dir& parent, const std::string& name);
+  static Result<Volume> open(const std::string& home, const sys::Dir& parent, const std::string& name);
 
   /// Also takes a half-made volume or a plain directory. One that is not there is not an error.
-  static Result<> destroy(const sys::Dir& home, const sys::Dir& parent, const std::string& name);
-
-  Volume(Volume&&) noexcept;
-  Volume& operator=(Volume&&) noexcept;
-  ~Volume();
+  static Result<> destroy(const std::string& home, const sys::Dir& parent, const std::string& name);
 
   [[nodiscard]] Method method() const { return method_; }
+  [[nodiscard]] bool is_hard() const { return method_ != Method::None && method_ != Method::Watchdog; }
 
-  /// Starts empty, with mode 0700. Names in it that begin with "volume." are reserved.
-  [[nodiscard]] const sys::Dir& root() const;
+  /// Starts empty. Names in it that begin with "volume." are reserved. Its path is where a new
+  /// mount namespace finds it, once `mount()` is attached there.
+  [[nodiscard]] const sys::Dir& root() const { return root_ ? root_ : dir_; }
 
-  /// The absolute path at which a new mount namespace finds `root()`, once `mount()` is attached.
-  [[nodiscard]] std::string path() const;
-
-  /// A fresh detached mount to attach at `path()`; empty unless the method is `LoopImage`.
+  /// A fresh detached mount; empty unless the method is `LoopImage`.
   [[nodiscard]] Result<sys::Fd> mount() const;
 
-  /// Walks the tree if the method is `None` or `Watchdog`; otherwise the kernel keeps the count.
-  [[nodiscard]] Result<Space> used() const;
+  /// Walks the tree, unless the kernel keeps the count.
+  [[nodiscard]] Result<tree::Space> used() const;
 
-  /// Whether bytes or inodes are so near the cap that a write may have been refused. For
-  /// `Watchdog`, whether they are over it.
-  [[nodiscard]] Result<bool> is_full() const;
-
-  /// `NoSpace` if it holds more than its cap. Ask after writing to it with root's capabilities,
-  /// which pass some caps, and after any write to a `Watchdog` volume.
+  /// `NoSpace` if it holds more than its cap. Root's capabilities pass some caps, and nothing
+  /// stops a write to a `Watchdog` volume, so ask after filling one.
   [[nodiscard]] Result<> check_fits() const;
 
   /// Lowers the cap. What is in the volume must fit.
-  Result<> resize(const Limits& limits);
-
-  /// Makes what was written durable.
-  Result<> sync() const;
+  Result<> resize(std::uint64_t cap);
 
  private:
-  Volume(sys::Dir dir, Method method, std::unique_ptr<Store> store);
+  explicit Volume(sys::Dir dir) : dir_(std::move(dir)) {}
+  Result<> read_record();
+  Result<> write_record() const;
+  Result<> attach(const std::string& home);
+  Result<> impose_cap() const;
 
   sys::Dir dir_;
-  Method method_;
-  std::unique_ptr<Store> store_;  ///< Null for `Method::None`.
+  Method method_ = Method::None;
+  std::uint64_t cap_ = 0;
+  std::string detail_ = "-";  ///< The project's number, or the prepared volume's name.
+  sys::Fd device_;
+  sys::Fd mount_;
+  sys::Dir root_;
 };
 
-/// The hard method that a new volume under `home` would get, or `HostNotReady` with the fixes.
-Result<Method> available_method(const sys::Dir& home);
+/// Whether the hard-capped volume that `dir` is on is so near its cap that a write may have failed.
+bool is_nearly_full(const sys::Fd& dir);
 
-/// Frees what crashed processes left claimed.
-Result<> sweep(const sys::Dir& home);
+/// The hard method that a new volume under `home` would get, or `HostNotReady` with the fixes.
+Result<Method> available_method(const std::string& home);
 
 }  // namespace hutch::disk

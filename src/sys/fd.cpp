@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
+
+#include "sys/unwatched.hpp"
 
 namespace hutch::sys {
 
@@ -20,7 +23,10 @@ Result<Fd> Fd::adopt(long returned, std::string_view operation, std::string_view
 }
 
 Result<Fd> Fd::open(const std::string& path, int flags, mode_t mode) {
-  return adopt(retry([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); }), "open", path);
+  const auto call = [&] {
+    return unwatched(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, mode);
+  };
+  return adopt(retry(call), "open", path);
 }
 
 void Fd::close() {
@@ -74,6 +80,21 @@ Result<std::string> read_file(const std::string& path, std::size_t limit) {
 Result<> write_control(const std::string& path, std::string_view value) {
   const Fd file = TRY(Fd::open(path, O_WRONLY));
   return write_all(file.get(), value, path);
+}
+
+Result<std::string> read_link(const std::string& path) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+  if (size < 0) return fail_errno("read the link", path);
+  return std::string(target.data(), size);
+}
+
+Result<std::string> real_path(const std::string& path) {
+  return read_link(TRY(Fd::open(path, O_PATH)).proc_path());
+}
+
+Result<> set_nonblocking(const Fd& fd) {
+  return check(fcntl(fd.get(), F_SETFL, O_NONBLOCK), "make a descriptor non-blocking");
 }
 
 Result<Pipe> Pipe::make() {

@@ -54,6 +54,13 @@ Result<std::string> read_file(const std::string& path, std::size_t limit = kSmal
 /// Writes to a file that exists, such as one of the kernel's control files.
 Result<> write_control(const std::string& path, std::string_view value);
 
+Result<std::string> read_link(const std::string& path);
+
+/// The absolute path with no symlink in it.
+Result<std::string> real_path(const std::string& path);
+
+Result<> set_nonblocking(const Fd& fd);
+
 struct Pipe {
   Fd reader;
   Fd writer;

@@ -67,6 +67,57 @@ bool is_within(std::string_view path, std::string_view ancestor) {
   return path.size() == ancestor.size() || ancestor.ends_with('/') || path[ancestor.size()] == '/';
 }
 
+std::string normalise(std::string_view path, std::string_view base) {
+  std::string normal = path.starts_with('/') || base == "/" ? "" : std::string(base);
+  for (const std::string_view part : split(path, "/")) {
+    if (part == "..") {
+      normal.resize(std::min(normal.rfind('/'), normal.size()));
+    } else if (part != ".") {
+      normal.append("/").append(part);
+    }
+  }
+  return normal.empty() ? "/" : normal;
+}
+
+std::string parent_of(std::string_view path) {
+  const std::size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return ".";
+  return std::string(path.substr(0, std::max<std::size_t>(slash, 1)));
+}
+
+std::string name_of(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
+
+std::string lower(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lowered;
+}
+
+std::string_view without_bom(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::size_t character_size(std::string_view text) {
+  const std::optional<Character> character = decode_utf8(text);
+  return character ? character->size : 0;
+}
+
+std::string quoted(std::string_view text) {
+  constexpr std::size_t kLongest = 200;
+  return "'" + printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "...'" : "'");
+}
+
 std::string printable(std::string_view text) {
   std::string safe;
   while (!text.empty()) {

@@ -1,0 +1,71 @@
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <string_view>
+
+#include "init/namespaces.hpp"
+#include "init/network.hpp"
+#include "init/privilege.hpp"
+#include "init/root.hpp"
+#include "init/supervisor.hpp"
+
+namespace hutch::init {
+namespace {
+
+/// Every step of making a sandbox, in order. If one fails, no command ever runs.
+Result<> run(const sys::Socket& control) {
+  // While the parent is still visible. Its death ends the sandbox.
+  sys::Fd owner = TRY(watch_parent());
+
+  // First, so that the kernel does this while the host makes cgroups and the plan.
+  TRY(unshare_namespaces());
+  TRY(wire::reply<wire::Unshared>(control, wire::Unshared{}));
+  auto [plan, fds] = TRY(wire::receive<wire::Plan>(control, "the host"));
+
+  // Only a child can be in the new PID namespace. From here on this is PID 1.
+  TRY(become_pid_one(plan, fds));
+
+  // As the caller, who may be the only one that can reach them.
+  std::vector<sys::Fd> sources = TRY(open_sources(plan, std::move(fds)));
+
+  // Before any file is made, since a new file needs an owner that is mapped.
+  TRY(become_sandbox_user(plan));
+  sys::Fd root = TRY(build_root(plan, std::move(sources)));
+  TRY(enter_root(root));
+
+  // A low port takes a capability, and one of the sockets is a file in the root.
+  Listeners listeners = TRY(set_up_network(plan));
+  TRY(seal_root(root));
+
+  // All that commands inherit. The filter is last, as it forbids the steps above.
+  TRY(reset_limits());
+  TRY(drop_privilege());
+  sys::Fd denials = TRY(install_filter(plan));
+
+  std::vector<int> shared{root.get()};
+  if (listeners.proxy) shared.push_back(listeners.proxy.get());
+  TRY(wire::reply<wire::Ready>(control, wire::Ready{}, shared));
+  root.close();
+  listeners.proxy.close();
+
+  return Supervisor(control, plan, std::move(owner), std::move(denials), std::move(listeners)).run();
+}
+
+}  // namespace
+}  // namespace hutch::init
+
+int main(int argc, char** argv) {
+  using namespace hutch;
+  const sys::Socket control{sys::Fd(wire::kControlFd)};
+  if (argc != 1 || !control.fd().status()) {
+    (void)sys::write_all(STDERR_FILENO, "hutch-init is started by hutch, not by hand\n", {});
+    return 125;
+  }
+  // /proc/1/cmdline would tell commands where hutch is installed.
+  std::strncpy(argv[0], "init", std::strlen(argv[0]));
+
+  const Result<> ran = init::run(control);
+  if (!ran) (void)wire::reply<wire::Done>(control, sys::Failure(ran.error()));
+  _exit(ran ? 0 : 125);
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "wire/plan.hpp"
+
+namespace hutch::init {
+
+/// A pidfd of the process that started this one.
+Result<sys::Fd> watch_parent();
+
+Result<> unshare_namespaces();
+
+/// Returns only in the child, which the host adopts. The parent tells the host of it, and exits.
+Result<> become_pid_one(const wire::Plan& plan, std::vector<sys::Fd>& fds);
+
+}  // namespace hutch::init

@@ -1,0 +1,78 @@
+#include "init/privilege.hpp"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+
+#include "sys/unwatched.hpp"
+
+namespace hutch::init {
+namespace {
+
+/// A hard limit can only be lowered, so one that is lower already stays.
+Result<> set_limit(__rlimit_resource resource, rlim_t soft, rlim_t hard) {
+  rlimit limit{};
+  TRY(sys::check(getrlimit(resource, &limit), "read a resource limit"));
+  limit.rlim_max = std::min(limit.rlim_max, hard);
+  limit.rlim_cur = std::min(limit.rlim_max, soft);
+  return sys::check(setrlimit(resource, &limit), "set a resource limit");
+}
+
+}  // namespace
+
+Result<> become_sandbox_user(const wire::Plan& plan) {
+  // Files under /proc/self change hands once the process stops being dumpable.
+  TRY(sys::write_control("/proc/self/coredump_filter", "0"));
+  TRY(sys::write_control("/proc/sys/user/max_user_namespaces", "0"));
+  constexpr unsigned kId = wire::kUserId;
+  if (plan.clear_groups) TRY(sys::check(setgroups(0, nullptr), "clear supplementary groups"));
+  TRY(sys::check(setresgid(kId, kId, kId), "take the sandbox's group"));
+  return sys::check(setresuid(kId, kId, kId), "become the sandbox's user");
+}
+
+Result<> reset_limits() {
+  constexpr rlim_t kMiB = 1 << 20;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_CPU, RLIMIT_FSIZE, RLIMIT_NPROC}) {
+    TRY(set_limit(resource, RLIM_INFINITY, RLIM_INFINITY));
+  }
+  TRY(set_limit(RLIMIT_STACK, 8 * kMiB, RLIM_INFINITY));
+  TRY(set_limit(RLIMIT_NOFILE, 8192, 65536));
+  TRY(set_limit(RLIMIT_MEMLOCK, 8 * kMiB, 8 * kMiB));
+  TRY(set_limit(RLIMIT_RTPRIO, 0, 0));
+  TRY(set_limit(RLIMIT_NICE, 0, 0));
+  // The one value at which the kernel neither writes a core file nor pipes one to a host program.
+  return set_limit(RLIMIT_CORE, 1, 1);
+}
+
+Result<> drop_privilege() {
+  // The kernel says EINVAL past the last capability that it knows.
+  int capability = 0;
+  while (prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) {
+    return sys::fail_errno("empty the capability bounding set");
+  }
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  TRY(sys::check(syscall(SYS_capset, &header, none.data()), "drop capabilities"));
+  TRY(sys::check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs"));
+  // Commands have init's uid. This closes its memory and descriptors to them.
+  return sys::check(prctl(PR_SET_DUMPABLE, 0), "make init non-dumpable");
+}
+
+Result<sys::Fd> install_filter(const wire::Plan& plan) {
+  std::vector<sock_filter> code(plan.filter.size() / sizeof(sock_filter));
+  plan.filter.copy(reinterpret_cast<char*>(code.data()), code.size() * sizeof(sock_filter));
+  const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
+  sys::unwatched_mark = plan.marks.unwatched;
+  return sys::Fd::adopt(
+      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program),
+      "install the seccomp filter");
+}
+
+}  // namespace hutch::init

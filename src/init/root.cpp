@@ -1,0 +1,108 @@
+#include "init/root.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sys/mount.hpp"
+
+namespace hutch::init {
+namespace {
+
+using Node = wire::Node::Kind;
+
+/// The host resolved this path, so a symlink in it means that someone has swapped a part since.
+Result<sys::Fd> open_host_path(const std::string& path) {
+  return sys::Fd::adopt(sys::open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS), "open",
+                        path);
+}
+
+Result<sys::Fd> open_source(const wire::Node& node, std::vector<sys::Fd>& fds) {
+  sys::Fd mount = node.kind == Node::Attach
+                      ? std::move(fds.at(node.fd))
+                      : TRY(sys::clone_mount(TRY(open_host_path(node.source)), node.source));
+  TRY(sys::restrict_mount(mount, node.attributes | MOUNT_ATTR_NOSUID, node.source));
+  return mount;
+}
+
+Result<> make_dir(const sys::Dir& root, const std::string& path) {
+  return root.make_dir(path, 0755);
+}
+
+/// Mounts on `target`, which is made unless a mount above it has it. It may be in the workspace,
+/// so it is opened with no symlink followed.
+Result<> mount_at(const sys::Dir& root, const std::string& target, const sys::Fd& mount) {
+  const long found = sys::open_resolved(root.fd().get(), target, O_PATH, 0,
+                                        RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+  sys::Fd place(static_cast<int>(found));
+  if (!place && errno != ENOENT) return sys::fail_errno("mount on", root.path_of(target));
+  if (!place && S_ISDIR(TRY(mount.status()).st_mode)) {
+    TRY(make_dir(root, target));
+    place = TRY(root.open_file(target, O_PATH));
+  } else if (!place) {
+    place = TRY(root.open_file(target, O_RDONLY | O_CREAT | O_EXCL, 0444));
+  }
+  return sys::attach_mount(mount, place, root.path_of(target));
+}
+
+Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source) {
+  const auto mount_new = [&](const char* type) -> Result<> {
+    return mount_at(root, node.target,
+                    TRY(sys::new_mount(type, node.source, node.attributes | MOUNT_ATTR_NOSUID)));
+  };
+  switch (node.kind) {
+    case Node::Directory: return make_dir(root, node.target);
+    case Node::File: return root.create_file(node.target, node.source, 0644);
+    case Node::Symlink:
+      return sys::check(symlinkat(node.source.c_str(), root.fd().get(), node.target.c_str()),
+                        "create", root.path_of(node.target));
+    case Node::Bind:
+    case Node::Attach: return mount_at(root, node.target, source);
+    case Node::Tmpfs: return mount_new("tmpfs");
+    case Node::Proc: return mount_new("proc");
+    case Node::Terminals: return mount_new("devpts");
+  }
+  return sys::fail_errno("create", node.target, EINVAL);
+}
+
+}  // namespace
+
+Result<std::vector<sys::Fd>> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds) {
+  if (plan.volume) {
+    const std::string& path = plan.volume->source;
+    TRY(sys::attach_mount(fds.at(plan.volume->fd), TRY(open_host_path(path)), path));
+  }
+  std::vector<sys::Fd> sources;
+  sources.reserve(plan.nodes.size());
+  for (const wire::Node& node : plan.nodes) {
+    const bool from_host = node.kind == Node::Bind || node.kind == Node::Attach;
+    sources.push_back(from_host ? TRY(open_source(node, fds)) : sys::Fd());
+  }
+  return sources;
+}
+
+Result<sys::Fd> build_root(const wire::Plan& plan, std::vector<sys::Fd> sources) {
+  umask(022);
+  const sys::Dir root(TRY(sys::new_mount("tmpfs", "mode=0755,size=4m,nr_inodes=4096",
+                                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)),
+                      "/");
+  // On top of the host's root, which stays in reach: the kernel mounts a new /proc only where a
+  // whole one is already visible.
+  TRY(sys::attach_mount(root.fd(), TRY(open_host_path("/")), "the new root"));
+  for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
+    TRY(add(root, plan.nodes[index], sources[index]));
+  }
+  return root.fd().duplicate();
+}
+
+Result<> enter_root(const sys::Fd& root) {
+  TRY(sys::check(fchdir(root.get()), "enter the new root"));
+  // With both the same, the old root ends up on top of the new one, and needs no directory.
+  TRY(sys::check(syscall(SYS_pivot_root, ".", "."), "pivot to the new root"));
+  return sys::check(umount2(".", MNT_DETACH), "detach the host's root");
+}
+
+Result<> seal_root(const sys::Fd& root) { return sys::make_read_only(root, "the new root"); }
+
+}  // namespace hutch::init

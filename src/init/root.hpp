@@ -1,0 +1,19 @@
+#pragma once
+
+#include "wire/plan.hpp"
+
+namespace hutch::init {
+
+/// A detached mount for each node that comes from the host, by the node's index.
+Result<std::vector<sys::Fd>> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds);
+
+/// Carries out the plan's nodes on an empty tmpfs.
+Result<sys::Fd> build_root(const wire::Plan& plan, std::vector<sys::Fd> sources);
+
+/// Makes it the root, and lets go of the host's.
+Result<> enter_root(const sys::Fd& root);
+
+/// Makes it read-only. The mounts on it keep their own flags.
+Result<> seal_root(const sys::Fd& root);
+
+}  // namespace hutch::init

@@ -1,0 +1,134 @@
+#include "init/supervisor.hpp"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "init/denials.hpp"
+#include "init/spawn.hpp"
+
+namespace hutch::init {
+namespace {
+
+Result<sys::Fd> listen_for_children() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  TRY(sys::check(sigprocmask(SIG_BLOCK, &signals, nullptr), "block SIGCHLD"));
+  return sys::Fd::adopt(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "listen for SIGCHLD");
+}
+
+void open_socket(const wire::OpenSocket& request, const sys::Socket& asker) {
+  const Result<sys::Fd> made = sys::Fd::adopt(
+      socket(request.ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket");
+  const std::array fds{made ? made->get() : -1};
+  (void)wire::reply(asker, made.map([](const sys::Fd&) { return wire::Done{}; }), fds);
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const sys::Socket& control, const wire::Plan& plan, sys::Fd owner,
+                       sys::Fd denials, Listeners listeners)
+    : control_(control),
+      plan_(plan),
+      owner_(std::move(owner)),
+      denials_(std::move(denials)),
+      listeners_(std::move(listeners)) {}
+
+Result<> Supervisor::run() {
+  const sys::Fd children = TRY(listen_for_children());
+  enum Source { kOwner, kControl, kChildren, kDenials, kDns, kNscd, kChannels };
+  std::vector<pollfd> sources;
+  while (true) {
+    sources.clear();
+    for (const int fd : {owner_.get(), control_.get(), children.get(), denials_.get(),
+                         listeners_.dns.get(), listeners_.nscd.get()}) {
+      sources.push_back({fd, POLLIN, 0});
+    }
+    sys::Instant deadline = sys::kNever;
+    for (const Command& command : commands_) {
+      sources.push_back({command.channel(), POLLIN, 0});
+      deadline = std::min(deadline, command.deadline());
+    }
+    TRY(sys::check(
+        sys::retry([&] { return poll(sources.data(), sources.size(), sys::poll_timeout(deadline)); }),
+        "wait for commands"));
+    const auto ready = [&](std::size_t source) { return sources[source].revents != 0; };
+
+    std::size_t channel = kChannels;
+    for (Command& command : commands_) {
+      if (ready(channel++)) command.take_order();
+    }
+    if (ready(kOwner) || (ready(kControl) && !take_request())) return {};
+    if (ready(kDenials)) answer_denial(denials_, commands_, trusted_);
+    if (ready(kDns)) lookups_.answer_dns(listeners_.dns);
+    if (ready(kNscd)) lookups_.answer_nscd(listeners_.nscd);
+
+    signalfd_siginfo ignored{};
+    const bool alone =
+        ready(kChildren) && read(children.get(), &ignored, sizeof ignored) > 0 && !reap();
+    const sys::Instant now = sys::Clock::now();
+    for (Command& command : commands_) {
+      if (someone_ended_ || command.deadline() <= now) command.advance(alone);
+    }
+    someone_ended_ = false;
+    commands_.remove_if([](const Command& command) { return command.is_over(); });
+  }
+}
+
+bool Supervisor::take_request() {
+  auto received = wire::receive<wire::Request>(control_, "the host");
+  if (!received) return received.error().system_error == EMFILE;
+  if (received->fds.empty()) return false;
+  if (const auto* request = std::get_if<wire::Start>(&received->message)) {
+    start(*request, received->fds);
+  } else {
+    open_socket(std::get<wire::OpenSocket>(received->message),
+                sys::Socket(std::move(received->fds[0])));
+  }
+  return true;
+}
+
+void Supervisor::start(const wire::Start& start, std::vector<sys::Fd>& fds) {
+  const bool traced = plan_.watch != wire::Watch::Nothing;
+  const auto main = spawn(start, fds, traced, trusted_);
+  if (!main) {
+    const wire::Report report{.state = wire::Report::State::NotStarted,
+                              .failed_step = main.error().step,
+                              .status = main.error().error};
+    (void)sys::Socket(std::move(fds[wire::Start::kChannel])).send(wire::encode(report));
+    return;
+  }
+  Command& command = commands_.emplace_back(start, fds, *main);
+  fds.clear();
+  if (plan_.watch == wire::Watch::Everything) {
+    command.note(wire::Observation::Kind::Run, start.program);
+  }
+  if (traced) tracer_.seize(*main);
+}
+
+bool Supervisor::reap() {
+  // Busy tracees must not keep init from its deadlines, so it comes back for the rest.
+  constexpr int kBatch = 64;
+  for (int taken = 0; taken < kBatch; ++taken) {
+    int status = 0;
+    rusage usage{};
+    const pid_t pid = wait4(-1, &status, __WALL | WNOHANG, &usage);
+    if (pid <= 0) return pid == 0;
+    if (WIFSTOPPED(status)) {
+      tracer_.resume(pid, status);
+      continue;
+    }
+    someone_ended_ = true;
+    observer_.thread_ended(pid);
+    const auto command = std::ranges::find(commands_, pid, &Command::main);
+    if (command != commands_.end()) command->main_ended(status, usage);
+  }
+  kill(getpid(), SIGCHLD);
+  return true;
+}
+
+}  // namespace hutch::init

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "init/lookups.hpp"
+#include "init/network.hpp"
+#include "init/tracer.hpp"
+
+namespace hutch::init {
+
+/// The life of PID 1: it starts each command, reaps, and reports.
+class Supervisor {
+ public:
+  Supervisor(const sys::Socket& control, const wire::Plan& plan, sys::Fd owner, sys::Fd denials,
+             Listeners listeners);
+
+  /// Returns when the owner has gone. When PID 1 exits, the kernel kills all the rest.
+  Result<> run();
+
+ private:
+  /// False when no more can come.
+  bool take_request();
+  void start(const wire::Start& start, std::vector<sys::Fd>& fds);
+
+  /// Says whether any child is left.
+  bool reap();
+
+  const sys::Socket& control_;
+  const wire::Plan& plan_;
+  sys::Fd owner_;
+  sys::Fd denials_;
+  Listeners listeners_;
+  Commands commands_;
+  Trusted trusted_{plan_.marks};
+  Observer observer_{plan_, commands_};
+  Tracer tracer_{observer_, trusted_};
+  Lookups lookups_{observer_};
+  bool someone_ended_ = false;
+};
+
+}  // namespace hutch::init

@@ -1,0 +1,43 @@
+#include "init/thread.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <climits>
+
+#include "sys/text.hpp"
+
+namespace hutch::init {
+
+std::string Thread::proc(const std::string& name) const {
+  return "/proc/" + std::to_string(id_) + "/" + name;
+}
+
+std::string Thread::link_to(int dir) const {
+  return proc(dir == AT_FDCWD ? "cwd" : "fd/" + std::to_string(dir));
+}
+
+std::string Thread::read(std::uint64_t address, std::size_t size) const {
+  const Result<sys::Fd> memory = sys::Fd::open(proc("mem"), O_RDONLY);
+  if (!memory) return {};
+  std::string bytes(size, '\0');
+  bytes.resize(std::max(0L, pread(memory->get(), bytes.data(), size, static_cast<off_t>(address))));
+  return bytes;
+}
+
+Result<std::string> Thread::read_path(std::uint64_t address) const {
+  for (const std::size_t size : {256, PATH_MAX}) {
+    const std::string bytes = read(address, size);
+    if (const std::size_t end = bytes.find('\0'); end != std::string::npos) {
+      return bytes.substr(0, end);
+    }
+  }
+  return sys::fail_errno("read a path", {}, EFAULT);
+}
+
+std::string Thread::absolute(int dir, const std::string& path) const {
+  if (path.starts_with('/')) return sys::normalise(path);
+  return sys::normalise(path, sys::read_link(link_to(dir)).value_or("?"));
+}
+
+}  // namespace hutch::init

@@ -1,0 +1,116 @@
+#include "policy/describe.hpp"
+
+#include "policy/environment.hpp"
+#include "policy/units.hpp"
+#include "sys/text.hpp"
+
+namespace hutch::policy {
+namespace {
+
+class Description {
+ public:
+  explicit Description(const Expanded& expanded) : expanded_(expanded), policy_(expanded.policy) {}
+
+  std::string write() && {
+    line("Profile", policy_.profile == Profile::Strict ? "strict" : "default");
+    for (const Bundle& bundle : expanded_.bundles) line("Tools", bundle.name + ": " + bundle.description);
+    files();
+    programs();
+    network();
+    limits();
+    for (const auto& [name, value] : base_environment(policy_)) {
+      const std::string& key = name;
+      line("Variables", name + "=" + value +
+                            origin([&](const Bundle& bundle) { return bundle.environment.contains(key); }));
+    }
+    constexpr std::array kWatched{"commands, and denied syscalls, limits and variables",
+                                  "commands, denials, and the names and addresses that they try",
+                                  "commands, denials, every program run, and sensitive paths"};
+    line("Audit", kWatched[static_cast<int>(policy_.audit.level)]);
+    for (const std::string& path : policy_.audit.sensitive) line("Audit", "attempts on " + path);
+    return std::move(text_);
+  }
+
+ private:
+  void files() {
+    const Filesystem& files = policy_.filesystem;
+    line("Reads", "programs and libraries from " + (files.root == "/" ? "the host" : files.root) +
+                      ", and /workspace/uploads");
+    mounts("Reads", false);
+    line("Writes", "/workspace, /home/agent and /var/tmp, which are kept");
+    line("Writes", "/tmp, up to " + format_size(policy_.limits.tmp) +
+                       (files.tmp_exec ? ", where programs can run" : ", where programs cannot run"));
+    mounts("Writes", true);
+  }
+
+  void mounts(std::string_view heading, bool writable) {
+    for (const Mount& mount : policy_.filesystem.mounts) {
+      if (mount.writable != writable) continue;
+      line(heading, mount.target + ", which is the host's " + mount.source +
+                        origin([&](const Bundle& bundle) { return sys::contains(bundle.mounts, mount); }));
+    }
+  }
+
+  void programs() {
+    if (!policy_.commands) line("Runs", "any program");
+    std::map<std::string, std::vector<std::string>> by_origin;
+    for (const std::string& name : policy_.commands.value_or(std::set<std::string>())) {
+      by_origin[origin([&](const Bundle& bundle) { return sys::contains(bundle.commands, name); })].push_back(name);
+    }
+    if (policy_.commands) line("Runs", "the shell and its built-ins");
+    for (const auto& [from, names] : by_origin) line("Runs", sys::join(names, " ") + from);
+    if (!expanded_.helpers.empty()) line("Runs", "as their helpers: " + sys::join(expanded_.helpers, " "));
+    line("Runs", policy_.leftovers == Leftovers::Keep ? "what a command leaves running becomes a job"
+                                                      : "what a command leaves running is killed");
+    line("Syscalls", "the built-in allowlist");
+    for (const std::string& name : policy_.syscalls) {
+      line("Syscalls", name + origin([&](const Bundle& bundle) { return sys::contains(bundle.syscalls, name); }));
+    }
+  }
+
+  void network() {
+    if (policy_.network.empty()) line("Network", "none");
+    for (const NetworkRule& rule : policy_.network) {
+      std::string text = (rule.methods.empty() ? "any request" : sys::join(rule.methods, ", ")) + " to " +
+                         rule.host + " on port";
+      for (const std::uint16_t port : rule.ports) text += " " + std::to_string(port);
+      if (!rule.paths.empty()) text += ", for " + sys::join(rule.paths, " ");
+      if (rule.is_private) text += ", even at a private address";
+      if (rule.credential) text += ", with a secret added as " + rule.credential->header;
+      line("Network", text);
+    }
+  }
+
+  void limits() {
+    const Limits& limits = policy_.limits;
+    line("Limits", format_size(limits.memory) + " of memory with no swap, " + std::to_string(limits.pids) +
+                       " processes and threads, " + format_number(limits.cpus) + " CPUs");
+    line("Limits", format_duration(limits.timeout) + " a command, " + format_size(limits.file_size) +
+                       " a file, " + format_size(limits.output) + " of each output captured");
+    const bool hard = limits.disk_enforcement == DiskEnforcement::Hard;
+    line("Limits", limits.disk ? format_size(*limits.disk) + " of disk, " + (hard ? "hard" : "by watchdog")
+                               : "no cap on disk");
+  }
+
+  std::string origin(auto has) const {
+    const auto bundle = std::ranges::find_if(expanded_.bundles, has);
+    return bundle == expanded_.bundles.end() ? "" : " (from the tool " + bundle->name + ")";
+  }
+
+  void line(std::string_view heading, const std::string& text) {
+    std::string label(std::exchange(heading_, heading) == heading ? "" : heading);
+    label.resize(11, ' ');
+    text_ += label + sys::printable(text) + "\n";
+  }
+
+  const Expanded& expanded_;
+  const Policy& policy_;
+  std::string_view heading_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string describe(const Expanded& expanded) { return Description(expanded).write(); }
+
+}  // namespace hutch::policy

@@ -1,0 +1,100 @@
+#include "policy/environment.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "sys/error.hpp"
+#include "sys/text.hpp"
+
+namespace hutch::policy {
+namespace {
+
+constexpr std::string_view kLoaderPrefixes = "LD_ DYLD_ BASH_FUNC_ LUA_INIT LUA_PATH LUA_CPATH GIT_CONFIG";
+constexpr std::string_view kLoaders =
+    "GCONV_PATH GLIBC_TUNABLES LOCPATH NLSPATH OPENSSL_CONF OPENSSL_ENGINES OPENSSL_MODULES "
+    "BASH_ENV ENV SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND ZDOTDIR "
+    "PYTHONPATH PYTHONHOME PYTHONSTARTUP PYTHONUSERBASE PYTHONBREAKPOINT PYTHONPLATLIBDIR "
+    "PYTHONINSPECT PYTHONPYCACHEPREFIX NODE_OPTIONS NODE_PATH NODE_REPL_EXTERNAL_MODULE "
+    "PERL5LIB PERLLIB PERL5OPT PERL5DB RUBYLIB RUBYOPT PHPRC PHP_INI_SCAN_DIR R_PROFILE "
+    "R_PROFILE_USER TCLLIBPATH JAVA_TOOL_OPTIONS _JAVA_OPTIONS JDK_JAVA_OPTIONS CLASSPATH "
+    "DOTNET_STARTUP_HOOKS GIT_EXEC_PATH GTK_MODULES GTK_PATH GIO_EXTRA_MODULES QT_PLUGIN_PATH";
+
+/// The kernel's limit on one string given to exec.
+constexpr std::size_t kMaxVariable = (128 << 10) - 2;
+
+void add_proxy(Environment& variables) {
+  const std::string address = "http://127.0.0.1:" + std::to_string(kProxyPort);
+  for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
+    variables[name] = address;
+  }
+  variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1";
+  variables["NODE_USE_ENV_PROXY"] = "1";
+  // The system's packages are read-only here, so pip installs in the home directory.
+  variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1";
+  variables["PATH"] += ":/home/agent/.local/bin";
+  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT",
+                           "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"}) {
+    variables[name] = kTrustFile;
+  }
+}
+
+}  // namespace
+
+bool loads_code(std::string_view name) {
+  return sys::contains(sys::split(kLoaders, " "), name) ||
+         std::ranges::any_of(sys::split(kLoaderPrefixes, " "),
+                             [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
+
+Result<> check_variable(std::string_view name, std::string_view value) {
+  if (name.empty() || name.find_first_of({"=\0", 2}) != std::string_view::npos) {
+    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a variable's name");
+  }
+  if (value.find('\0') != std::string_view::npos) {
+    return sys::fail(ErrorCode::InvalidArgument, "the value of " + sys::quoted(name) + " has a NUL in it");
+  }
+  if (name.size() + value.size() > kMaxVariable) {
+    return sys::fail(ErrorCode::TooLarge, "the variable " + sys::quoted(name) + " is larger than 128KiB",
+                     "Pass it in a file or on standard input.");
+  }
+  return {};
+}
+
+bool is_plain_text(std::string_view text) {
+  while (!text.empty() && text[0] != '\0' && sys::character_size(text) > 0) {
+    text.remove_prefix(sys::character_size(text));
+  }
+  return text.empty();
+}
+
+int usable_cpus(const Policy& policy) {
+  const int wanted = static_cast<int>(std::ceil(policy.limits.cpus));
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) < 0 ? wanted : std::min(wanted, CPU_COUNT(&cores));
+}
+
+Environment base_environment(const Policy& policy) {
+  const bool strict = policy.profile == Profile::Strict;
+  Environment variables{
+      {"PATH", "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"},
+      {"HOME", "/home/agent"},
+      {"TMPDIR", strict ? "/tmp" : "/var/tmp"},
+      {"NODE_PATH", "/usr/local/lib/node_modules:/usr/lib/node_modules:/usr/share/nodejs"},
+  };
+  if (!strict) {
+    variables["LANG"] = "C.UTF-8";
+    const std::string threads = std::to_string(usable_cpus(policy));
+    for (const char* name : {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+                             "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",
+                             "GOMAXPROCS", "PYTHON_CPU_COUNT"}) {
+      variables[name] = threads;
+    }
+  }
+  if (!policy.network.empty()) add_proxy(variables);
+  for (const auto& [name, value] : policy.environment) variables[name] = value;
+  return variables;
+}
+
+}  // namespace hutch::policy

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "hutch/policy.hpp"
+
+namespace hutch::policy {
+
+inline constexpr std::uint16_t kProxyPort = 3128;
+
+/// Where the sandbox finds the authorities that it trusts, when the proxy signs for some hosts.
+inline constexpr const char* kTrustFile = "/etc/hutch/ca-certificates.crt";
+
+/// Whether a variable makes a program load code before its own. Only a policy may set one.
+bool loads_code(std::string_view name);
+
+Result<> check_variable(std::string_view name, std::string_view value);
+
+/// UTF-8, with no NUL.
+bool is_plain_text(std::string_view text);
+
+/// How many threads a pool should have: `limits.cpus`, or the host's cores if they are fewer.
+int usable_cpus(const Policy& policy);
+
+/// What every command gets. Nothing in it comes from the caller's environment.
+Environment base_environment(const Policy& policy);
+
+}  // namespace hutch::policy

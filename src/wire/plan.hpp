@@ -1,0 +1,75 @@
+#pragma once
+
+#include "wire/codec.hpp"
+
+/// Starting a sandbox: hutch-init sends `Unshared` and gets a `Plan`. Its parent half answers that
+/// request with `Forked`, and PID 1 sends `Ready`. Each of the three is a `Reply`.
+namespace hutch::wire {
+
+inline constexpr int kControlFd = 3;
+inline constexpr std::uint32_t kVersion = 1;
+inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
+inline constexpr const char* kHostName = "hutch";
+
+struct Unshared {
+  std::uint32_t version = kVersion;
+  WIRE_FIELDS(version)
+};
+
+/// One step in building the root.
+struct Node {
+  enum class Kind : std::uint8_t {
+    Directory,
+    File,     ///< `source` is its content.
+    Symlink,  ///< `source` is what it says.
+    Bind,     ///< `source` is a host path with no symlink in it.
+    Attach,   ///< `source` is a host path, which `fd` is a detached mount of.
+    Tmpfs,    ///< `source` is its options.
+    Proc,
+    Terminals,
+  };
+
+  Kind kind = Kind::Directory;
+  std::string target;  ///< Relative to the new root. Its parent comes earlier.
+  std::string source;
+  std::uint64_t attributes = 0;  ///< `MOUNT_ATTR_` flags, besides `NOSUID`, which all mounts get.
+  std::uint32_t fd = 0;          ///< An index into the descriptors that came with the plan.
+  WIRE_FIELDS(kind, target, source, attributes, fd)
+};
+
+enum class Watch : std::uint8_t { Nothing, Network, Everything };
+
+/// Secret numbers that the filter knows init's own calls by.
+struct Marks {
+  std::uint64_t unwatched = 0;
+  std::uint64_t trusted_low = 0;
+  std::uint64_t trusted_high = 0;
+  WIRE_FIELDS(unwatched, trusted_low, trusted_high)
+};
+
+struct Plan {
+  std::optional<std::uint32_t> cgroup_fd;  ///< The v2 cgroup that init is born in.
+  bool clear_groups = false;
+  std::optional<Node> volume;  ///< Attached at its `source` first, for later nodes to find.
+  std::vector<Node> nodes;
+  bool loopback = false;
+  std::uint16_t proxy_port = 0;  ///< If not 0, a socket that listens there comes with `Ready`.
+  Watch watch = Watch::Nothing;
+  std::vector<std::string> watched_paths;  ///< Any use of a path under these is reported.
+  std::vector<std::string> noise;          ///< A failed write to a path with one of these in it is not.
+  std::string filter;                      ///< Classic BPF.
+  Marks marks;
+  WIRE_FIELDS(cgroup_fd, clear_groups, volume, nodes, loopback, proxy_port, watch, watched_paths, noise, filter,
+              marks)
+};
+
+struct Forked {
+  std::int32_t pid = 0;  ///< Of PID 1, as the host sees it. It is the host's child.
+  bool in_cgroup = false;
+  WIRE_FIELDS(pid, in_cgroup)
+};
+
+/// Comes with the sandbox's root directory.
+struct Ready {};
+
+}  // namespace hutch::wire
