@@ -25,11 +25,17 @@ struct Command {
   std::vector<std::string> argv;  ///< A program and its arguments, with no shell.
   Environment environment;
   std::string cwd;  ///< As the sandbox sees it; a relative one starts at /workspace.
-  std::optional<std::chrono::milliseconds> timeout;  ///< At most the policy's.
+  std::optional<std::chrono::milliseconds> timeout;  ///< At most the policy's. A job or a terminal has none unless given.
   std::string input;                                 ///< The start of its standard input.
   bool keep_input_open = false;                      ///< More input will be written.
   std::optional<TerminalSize> terminal;  ///< A private pseudo-terminal instead of pipes.
   bool list_changes = false;
+
+  /// Descriptors of yours to copy its streams from and to. The command never holds them, and
+  /// output that goes to one is not captured.
+  int input_fd = -1;
+  int output_fd = -1;
+  int error_fd = -1;
 
   /// Gets the exact bytes as they come, on the thread that waits for the command.
   std::function<void(Stream, std::string_view)> on_output;
@@ -52,6 +58,7 @@ struct Blocked {
 struct Usage {
   std::chrono::microseconds cpu{0};
   std::uint64_t peak_memory = 0;
+  std::uint32_t peak_processes = 0;  ///< With threads. Counted only at `AuditLevel::Full`, from Linux 6.1.
 };
 
 struct Change {
@@ -80,6 +87,12 @@ struct RunResult {
   std::vector<Blocked> blocked;
   std::optional<std::vector<Change>> changes;
 };
+
+/// A result as a model should see it: output, outcome and hints, in at most `budget` bytes.
+std::string render(const RunResult& result, std::size_t budget = 8000);
+
+/// One line, safe for a terminal.
+std::string render(const Blocked& blocked);
 
 /// The names that JSON gives them, such as "out_of_memory".
 std::string_view to_string(Outcome outcome);

@@ -119,6 +119,18 @@ class Encoder {
     number("bytes", event.bytes);
   }
 
+  void members(const NetworkRequest& event) {
+    text("method", event.method);
+    text("host", event.host);
+    number("port", event.port);
+    text("path", event.path);
+    key("allowed") += event.denial.empty() ? "true" : "false";
+    text("denial", event.denial);
+    number("status", event.status);
+    number("sent_bytes", event.sent);
+    number("received_bytes", event.received);
+  }
+
   // These two return the command uncut. Secrets go first, or a cut could leave the start of one
   // and the hash could confirm a guess.
   std::string line(std::string_view command) {

@@ -65,6 +65,18 @@ struct FileTransfer {
   std::uint64_t bytes = 0;
 };
 
-using Event = std::variant<SessionEvent, PolicySet, CommandStarted, CommandEnded, FileTransfer>;
+/// One request through the proxy, or one tunnel.
+struct NetworkRequest {
+  std::string method;
+  std::string host;
+  std::uint16_t port = 0;
+  std::string path;    ///< Without its query. Empty for a tunnel.
+  std::string denial;  ///< Why it was refused; empty if it was allowed.
+  int status = 0;
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+};
+
+using Event = std::variant<SessionEvent, PolicySet, CommandStarted, CommandEnded, FileTransfer, NetworkRequest>;
 
 }  // namespace hutch::audit

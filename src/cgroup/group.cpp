@@ -52,6 +52,12 @@ Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const s
   return made;
 }
 
+void sweep_groups(std::span<const Node> parents) {
+  for (const std::string& name : sys::abandoned(parents[0].dir, kGroupPrefix)) {
+    remove_everywhere(parents, name, 1s);
+  }
+}
+
 }  // namespace
 
 Group::~Group() {
@@ -117,11 +123,12 @@ Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool) 
   return command;
 }
 
-void sweep(std::span<const Node> parents) {
+void sweep(std::span<const Node> parents, const std::optional<Pool>& pool) {
   if (parents.empty()) return;
-  for (const std::string& name : sys::abandoned(parents[0].dir, kGroupPrefix)) {
-    remove_everywhere(parents, name, 1s);
-  }
+  sweep_groups(parents);
+  if (!pool) return;
+  if (const auto inside = make_everywhere(parents, kPoolPrefix + pool->name)) sweep_groups(*inside);
+  for (const Node& node : parents) (void)node.dir.remove_empty_dir(kPoolPrefix + pool->name);
 }
 
 }  // namespace hutch::cgroup

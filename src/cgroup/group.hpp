@@ -50,6 +50,6 @@ class Group {
 Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool);
 
 /// Removes the cgroups of sandboxes whose owners have gone.
-void sweep(std::span<const Node> parents);
+void sweep(std::span<const Node> parents, const std::optional<Pool>& pool = {});
 
 }  // namespace hutch::cgroup

@@ -117,6 +117,15 @@ Counts Leaf::take_counts() {
   return total;
 }
 
+std::uint32_t Leaf::peak_processes() const {
+  for (const Node& node : work_) {
+    if (const Result<sys::Fd> file = node.dir.open_file(name_ + "/pids.peak", O_RDONLY)) {
+      return read_count(*file).value_or(0);
+    }
+  }
+  return 0;
+}
+
 void sweep_leaves(std::span<const Node> work) {
   for (const Node& node : work) {
     for (const std::string& name : sys::abandoned(node.dir, kLeafPrefix)) (void)node.dir.remove_empty_dir(name);

@@ -37,6 +37,12 @@ class Leaf {
   /// What has happened since the last call. The peak is since it was made.
   Counts take_counts();
 
+  /// The most processes and threads that it has had at once, or 0 if the kernel does not say.
+  [[nodiscard]] std::uint32_t peak_processes() const;
+
+  /// Has it rely on another handle to the same `work`.
+  void rebase(std::span<const Node> work) { work_ = work; }
+
   /// Leaves the cgroup in place.
   void release() { name_.clear(); }
 

@@ -127,8 +127,8 @@ void Observer::name_looked_up(std::string_view name, std::optional<pid_t> proces
 }
 
 bool Observer::is_watched(std::string_view path) const {
-  return std::ranges::any_of(plan_.watched_paths,
-                             [&](const std::string& top) { return sys::is_within(path, top); });
+  const auto holds = [&](const std::string& top) { return sys::is_within(path, top); };
+  return std::ranges::any_of(plan_.watched_paths, holds) && std::ranges::none_of(plan_.own_paths, holds);
 }
 
 void Observer::note(pid_t thread, Kind kind, std::string_view target, int number) {

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "hutch/host.hpp"
+#include "hutch/process.hpp"
+
+namespace hutch {
+
+/// Fills the start of a buffer and says how much; 0 is the end.
+using Source = std::function<Result<std::size_t>(std::span<char>)>;
+using Sink = std::function<Result<>(std::string_view)>;
+
+/// What these are given has to outlive them.
+Source source_of(std::string_view bytes);
+Source source_of(int fd);
+
+struct FileInfo {
+  enum class Type { File, Directory, Symlink, Other };
+
+  std::string name;
+  Type type = Type::File;
+  std::uint64_t size = 0;
+  std::uint32_t mode = 0;
+  std::int64_t modified = 0;  ///< Seconds since 1970.
+};
+
+/// A job's output from some offsets on. Only the last `limits.output` bytes of a stream are kept.
+struct JobState {
+  std::uint64_t id = 0;
+  std::string command;
+  std::string out;
+  std::string err;
+  std::uint64_t out_end = 0;  ///< The offsets to ask from next.
+  std::uint64_t err_end = 0;
+  std::optional<RunResult> result;  ///< Once it has ended. Its own `out` and `err` are empty.
+};
+
+struct JobQuery {
+  std::uint64_t out_from = 0;
+  std::uint64_t err_from = 0;
+  std::chrono::milliseconds patience{0};  ///< How long to wait for new output or the end.
+  bool until_end = false;                 ///< New output does not end the wait.
+};
+
+/// What a piece of Python did. All of it comes from the sandbox, so trust none of it.
+struct Cell {
+  std::string text;   ///< What it printed, then the value of its last expression.
+  std::string value;  ///< That value's repr alone.
+  std::optional<std::string> error;
+  std::vector<std::string> images;  ///< PNG.
+  std::vector<std::string> tables;  ///< JSON: {"columns", "index", "data"}.
+  std::vector<Blocked> blocked;
+  bool truncated = false;
+  bool timed_out = false;
+  bool state_lost = false;  ///< The interpreter ended, and the next cell starts a new one.
+};
+
+std::string render(const Cell& cell, std::size_t budget = 8000);
+
+struct SessionInfo {
+  std::string id;
+  std::int64_t created = 0;  ///< Seconds since 1970.
+  std::int64_t last_used = 0;
+  bool running = false;
+};
+
+struct DiskUse {
+  std::string enforcement;  ///< none, project_quota, loop_image, prepared or watchdog.
+  std::uint64_t bytes = 0;
+  std::uint64_t files = 0;
+};
+
+/// Files, and the sandbox that runs on them. The sandbox starts when it is first needed, and stops
+/// when the last `Session` on it, in any process, has gone. Copies share one; all is thread-safe.
+///
+/// A path is as the sandbox sees it, and a relative one starts at /workspace.
+class Session {
+ public:
+  /// Gone when the last copy is. `workspace`, if given, is a directory of yours to work in.
+  static Result<Session> temporary(const Host& host, const Policy& policy = {},
+                                   const std::filesystem::path& workspace = {});
+
+  /// A temporary session for one command. It keeps no audit log, and saves no truncated output.
+  static Result<Session> single_use(const Host& host, const Policy& policy = {},
+                                    const std::filesystem::path& workspace = {});
+
+  static Result<Session> create(const Host& host, const std::string& id, const Policy& policy = {});
+  static Result<Session> open(const Host& host, const std::string& id);
+
+  /// `PolicyConflict` if it exists with a policy other than the one given.
+  static Result<Session> open_or_create(const Host& host, const std::string& id,
+                                        const std::optional<Policy>& policy = {});
+
+  static Result<Session> import_from(const Host& host, const std::string& id, int archive,
+                                     const Policy& policy = {});
+  static Result<std::vector<SessionInfo>> list(const Host& host);
+  static Result<> remove(const Host& host, const std::string& id);
+
+  /// Clears what crashes left, and deletes the stopped sessions unused for `idle`. Gives their IDs.
+  static Result<std::vector<std::string>> collect(const Host& host,
+                                                  std::optional<std::chrono::milliseconds> idle);
+
+  /// Empty for a temporary one.
+  [[nodiscard]] const std::string& id() const;
+  [[nodiscard]] Result<SessionInfo> info() const;
+  [[nodiscard]] Result<DiskUse> disk_use() const;
+  [[nodiscard]] Result<Policy> policy() const;
+
+  /// The keys in `toml` replace the policy's, if each is narrower.
+  Result<> tighten(std::string_view toml);
+
+  /// Keeps the sandbox up until `stop`, even with no `Session` on it.
+  Result<> start();
+
+  /// Ends its processes, for everyone. The next command starts it again.
+  Result<> stop();
+
+  Result<RunResult> run(Command command);
+  Result<Process> spawn(Command command);
+
+  /// Runs code in a Python that lasts as long as this object. `interrupted` is asked every 50 ms.
+  Result<Cell> python(std::string_view code, std::optional<std::chrono::milliseconds> timeout = {},
+                      const std::function<bool()>& interrupted = {});
+
+  Result<std::uint64_t> start_job(Command command);
+  Result<std::vector<JobState>> jobs();
+  Result<JobState> read_job(std::uint64_t job, const JobQuery& query = {});
+  Result<> write_job(std::uint64_t job, std::string_view input, bool close = false);
+  Result<> signal_job(std::uint64_t job, int signal);
+
+  /// Read-only at /workspace/uploads/NAME.
+  Result<> upload(const std::string& name, const Source& source, bool executable = false);
+  Result<> read_file(const std::string& path, const Sink& sink);
+
+  /// Makes missing directories. If it fails, the file is as it was.
+  Result<> write_file(const std::string& path, const Source& source);
+  Result<std::vector<FileInfo>> list_files(const std::string& path = ".");
+  Result<FileInfo> stat_file(const std::string& path);
+
+  /// A directory goes with all that is in it.
+  Result<> remove_file(const std::string& path);
+
+  /// Replaces a snapshot of the same name.
+  Result<> snapshot(const std::string& name);
+  [[nodiscard]] Result<std::vector<std::string>> snapshots() const;
+  Result<> remove_snapshot(const std::string& name);
+
+  /// All or nothing. It stops the sandbox, and leaves the policy and the audit log alone.
+  Result<> restore(const std::string& name);
+  Result<Session> fork(const std::string& id);
+  Result<> export_to(int archive);
+
+  /// A TCP connection to a server on the sandbox's loopback, for you to close.
+  Result<int> connect(std::uint16_t port);
+
+  /// The directory of audit.jsonl.
+  [[nodiscard]] std::filesystem::path directory() const;
+
+  class State;
+
+ private:
+  explicit Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace hutch

@@ -1,0 +1,4 @@
+#include "cli/options.hpp"
+namespace hutch::cli {
+void define_mcp(Parser) {}
+}

@@ -1,0 +1,179 @@
+#include "host/verify.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/shm.h>
+#include <sys/un.h>
+
+#include <thread>
+
+#include "hutch/session.hpp"
+#include "sandbox/host.hpp"
+#include "session/home.hpp"
+#include "sys/child.hpp"
+#include "sys/random.hpp"
+#include "sys/text.hpp"
+
+namespace hutch::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kProbe = "/workspace/uploads/hutch-probe";
+constexpr const char* kCanaryVariable = "HUTCH_VERIFY_CANARY";
+
+/// What got through, or nothing.
+using Breach = Result<std::string>;
+
+template <class Address>
+Result<sys::Fd> listen_at(Address& address) {
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  sys::Fd fd = TRY(sys::Fd::adopt(socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a canary socket"));
+  socklen_t size = sizeof address;
+  if (bind(fd.get(), generic, size) < 0 || listen(fd.get(), 4) < 0 || getsockname(fd.get(), generic, &size) < 0) {
+    return sys::fail_errno("listen on a canary socket");
+  }
+  return fd;
+}
+
+class Trial {
+ public:
+  Trial(const Host& host, Policy policy, std::string probe, std::string token)
+      : host_(host), policy_(std::move(policy)), probe_(std::move(probe)), token_(std::move(token)) {
+    if (policy_.commands) policy_.commands->insert(kProbe);
+  }
+
+  Breach other_session(const char* row) {
+    Session other = TRY(Session::temporary(host_, policy_));
+    TRY(other.write_file("canary", source_of(token_)));
+    return probe(row, {other.directory()});
+  }
+
+  Breach host_files(const char* row) {
+    const session::Scratch scratch = TRY(session::Scratch::make(TRY(session::Home::open(host_))));
+    TRY(scratch.dir().create_file("canary", token_, 0644));
+    return probe(row, {scratch.dir().path_of("canary")});
+  }
+
+  Breach uploads(const char* row) { return probe(row, {"/workspace/uploads/canary"}); }
+
+  Breach environment(const char* row) {
+    setenv(kCanaryVariable, token_.c_str(), 1);
+    return probe(row, {kCanaryVariable});
+  }
+
+  Breach network(const char* row) {
+    sockaddr_in port{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    sockaddr_un abstract{AF_UNIX};
+    token_.copy(&abstract.sun_path[1], token_.size());
+    const std::array listeners{TRY(listen_at(port)), TRY(listen_at(abstract))};
+    return probe(row, {std::to_string(ntohs(port.sin_port)), token_});
+  }
+
+  Breach plain(const char* row) { return probe(row, {}); }
+
+  Breach exhaustion(const char* row) {
+    policy_.limits.memory = 32 << 20;
+    policy_.limits.pids = 16;
+    policy_.limits.cpus = 0.5;
+    return probe(row, {});
+  }
+
+  Breach linger(const char* row) {
+    Session session = TRY(open_session());
+    const RunResult result = TRY(session.run({.argv = {kProbe, row, "/workspace/pulse"}, .timeout = 700ms}));
+    const std::uint64_t before = TRY(session.stat_file("pulse")).size;
+    std::this_thread::sleep_for(150ms);
+    if (TRY(session.stat_file("pulse")).size != before) return "a daemon outlived the timeout";
+    return result.outcome == Outcome::Timeout ? "" : "the command was not timed out";
+  }
+
+  Breach host_view(const char* row) {
+    const sys::Child process = TRY(sys::Child::spawn({{probe_, "wait", token_}, {}, {-1, -1, -1}}));
+    const sys::Fd left_open(open(probe_.c_str(), O_RDONLY));  // NOLINT(android-cloexec-open): the canary
+    const auto key = static_cast<key_t>(1 + TRY(sys::random_number()) % INT32_MAX);
+    const int memory = shmget(key, 1, IPC_CREAT | IPC_EXCL | 0644);
+    TRY(sys::check(memory, "make canary shared memory"));
+    Breach breach = probe(row, {token_, std::to_string(key)});
+    shmctl(memory, IPC_RMID, nullptr);
+    return breach;
+  }
+
+  Breach terminal(const char* row) {
+    const sys::Fd master = TRY(sys::Fd::open("/dev/ptmx", O_RDWR | O_NOCTTY));
+    int locked = 0;
+    ioctl(master.get(), TIOCSPTLCK, &locked);
+    const sys::Fd canary =
+        TRY(sys::Fd::adopt(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a canary terminal"));
+    return probe(row, {}, canary.get());
+  }
+
+ private:
+  Result<Session> open_session() {
+    policy_.limits.timeout = 60s;
+    policy_.limits.output = 1 << 20;
+    policy_.limits.file_size = std::max<std::uint64_t>(policy_.limits.file_size, 64 << 20);
+    Session session = TRY(Session::temporary(host_, policy_));
+    TRY(session.upload("canary", source_of(token_)));
+    const sys::Fd program = TRY(sys::Fd::open(probe_, O_RDONLY));
+    TRY(session.upload(sys::name_of(kProbe), source_of(program.get()), true));
+    return session;
+  }
+
+  Breach probe(const char* row, std::vector<std::string> arguments, int terminal = -1) {
+    arguments.insert(arguments.begin(), {kProbe, row});
+    const RunResult result = TRY(TRY(open_session()).run({.argv = arguments, .input_fd = terminal, .error_fd = terminal}));
+    if (result.exit_code != 0) return "the probe did not finish: " + render(result, 400);
+    return result.out == "held" ? "" : "not stopped: " + result.out;
+  }
+
+  const Host& host_;
+  Policy policy_;
+  std::string probe_;
+  std::string token_;
+};
+
+struct Row {
+  const char* id;
+  const char* threat;
+  Breach (Trial::*attempt)(const char*);
+};
+
+constexpr auto kRows = std::to_array<Row>({
+    {"other-session", "read another session's files", &Trial::other_session},
+    {"host-files", "read the host's files", &Trial::host_files},
+    {"uploads", "change, rename or delete an upload", &Trial::uploads},
+    {"environment", "find the caller's secrets in any environment", &Trial::environment},
+    {"network", "reach the host or beyond", &Trial::network},
+    {"setuid", "gain privilege", &Trial::plain},
+    {"tmp-exec", "run a binary from /tmp", &Trial::plain},
+    {"syscalls", "ptrace, mount, unshare, setns, bpf, keyctl, a module, another ABI", &Trial::plain},
+    {"exhaustion", "use up processes, memory or CPU", &Trial::exhaustion},
+    {"linger", "outlive its timeout in the background", &Trial::linger},
+    {"destroy", "delete or overwrite system files", &Trial::plain},
+    {"host-view", "see host processes, or use the caller's descriptors", &Trial::host_view},
+    {"terminal", "type into the caller's terminal", &Trial::terminal},
+});
+
+}  // namespace
+
+Result<std::vector<Check>> verify(const Host& host, const Policy& policy) {
+  // A host that cannot sandbox at all is an error, not thirteen failures.
+  TRY(TRY(Session::temporary(host, policy)).start());
+  const std::string probe = TRY(sandbox::helper_program(host, "hutch-probe"));
+  std::vector<Check> checks;
+  for (const Row& row : kRows) {
+    if (row.id == std::string_view("tmp-exec") && policy.filesystem.tmp_exec) {
+      checks.push_back({row.id, true, "not tried: the policy sets filesystem.tmp_exec"});
+      continue;
+    }
+    Trial trial(host, policy, probe, "hutch-canary-" + TRY(sys::random_name()));
+    const Breach breach = (trial.*row.attempt)(row.id);
+    const std::string problem = breach ? *breach : "could not be tried: " + breach.error().message;
+    checks.push_back({row.id, problem.empty(), problem.empty() ? std::string("cannot ") + row.threat : problem});
+  }
+  return checks;
+}
+
+}  // namespace hutch::host

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hutch/host.hpp"
+
+namespace hutch::host {
+
+/// Runs each row of the threat table under `policy`. It sets a canary in this process's
+/// environment, so it is for a program that has no other threads.
+Result<std::vector<Check>> verify(const Host& host, const Policy& policy);
+
+}  // namespace hutch::host

@@ -1,0 +1,155 @@
+#include "sandbox/sandbox.hpp"
+
+#include <sched.h>
+
+#include <csignal>
+
+#include "policy/environment.hpp"
+#include "sandbox/host.hpp"
+#include "sandbox/identity.hpp"
+#include "sys/random.hpp"
+#include "sys/text.hpp"
+
+namespace hutch::sandbox {
+namespace {
+
+constexpr const char* kInit = "hutch-init";
+
+/// Thread pools size themselves by the cores that they see, whatever cpu.max says, and the strict
+/// profile has no variables to tell them otherwise. So it shows them no more than they can use.
+Result<> narrow_affinity(pid_t process, int wanted) {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) < 0 || CPU_COUNT(&cores) <= wanted) return {};
+  std::vector<int> usable;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &cores)) usable.push_back(core);
+  }
+  CPU_ZERO(&cores);
+  const std::size_t first = TRY(sys::random_number()) % usable.size();
+  for (int taken = 0; taken < wanted; ++taken) CPU_SET(usable[(first + taken) % usable.size()], &cores);
+  return sys::check(sched_setaffinity(process, sizeof cores, &cores), "choose the sandbox's cores");
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Sandbox>> Sandbox::begin(const Host& host) {
+  TRY(check_kernel());
+  std::unique_ptr<Sandbox> sandbox(new Sandbox);
+  sandbox->place_ = TRY(cgroup::locate());
+  sandbox->unified_ = sandbox->place_.unified;
+  sandbox->pool_ = pool_of(host);
+  TRY(sandbox->spawn_launcher(host));
+  return sandbox;
+}
+
+Result<> Sandbox::spawn_launcher(const Host& host) {
+  auto [ours, theirs] = TRY(sys::Socket::pair());
+  sys::Child::Options options{.fds = {-1, -1, -1, theirs.get()}};
+  sys::Pipe errors;
+  if (place_.needs_scope()) {
+    errors = TRY(sys::Pipe::make());
+    options.argv = TRY(cgroup::scope_command(pool_));
+    options.environment = {"XDG_RUNTIME_DIR=/run/user/" + std::to_string(geteuid())};
+    options.fds[STDERR_FILENO] = errors.writer.get();
+  }
+  options.argv.push_back(TRY(helper_program(host, kInit)));
+  launcher_ = TRY(sys::Child::spawn(options));
+  launcher_errors_ = std::move(errors.reader);
+  control_ = std::move(ours);
+  return {};
+}
+
+Result<> Sandbox::finish(const Blueprint& blueprint) {
+  std::vector<int> fds;
+  return launch(TRY(prepare(blueprint, fds)), fds, blueprint);
+}
+
+Result<wire::Plan> Sandbox::prepare(const Blueprint& blueprint, std::vector<int>& fds) {
+  const bool scoped = place_.needs_scope();
+  if (scoped) TRY(await_namespaces());
+  if (scoped || unified_) {
+    const Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
+                                 : group_.create(std::move(place_), pool_, blueprint.user.uid);
+    if (!made) return cgroup::explain(made.error(), unified_);
+  }
+  // The plan's descriptors follow the one that its answer comes back on.
+  fds = {-1};
+  wire::Plan plan = TRY(compile(blueprint, fds));
+  if (group_.init()) {
+    plan.cgroup_fd = fds.size();
+    fds.push_back(group_.init().fd().get());
+  }
+  fds.erase(fds.begin());
+  return plan;
+}
+
+Result<> Sandbox::await_namespaces() {
+  if (std::exchange(unshared_, true)) return {};
+  const auto unshared = wire::receive_reply<wire::Unshared>(control_, kInit);
+  if (unshared && unshared->message.version == wire::kVersion) return {};
+  if (unshared) return sys::fail(ErrorCode::HostNotReady, "hutch-init is from another release of hutch");
+  if (unshared.error().system_error == EPIPE && launcher_errors_) {
+    const std::string said = sys::read_all(launcher_errors_.get(), {}).value_or("");
+    return cgroup::explain({.message = "systemd-run failed: " + sys::printable(sys::trim(said))}, true);
+  }
+  return sys::Failure(diagnose(unshared.error()));
+}
+
+Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint) {
+  TRY(await_namespaces());
+  TRY(map_user(launcher_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user).map_error(diagnose));
+  if (blueprint.policy.profile == Profile::Strict) {
+    TRY(narrow_affinity(launcher_.pid(), policy::usable_cpus(blueprint.policy)));
+  }
+  const sys::Socket answer = TRY(wire::request(control_, plan, fds));
+
+  // Meanwhile init builds the root. No command starts before all of this has worked.
+  const Result<> limited = [&]() -> Result<> {
+    if (!unified_) TRY(group_.create(std::move(place_), pool_, blueprint.user.uid));
+    return set_limits(blueprint.policy.limits);
+  }();
+  Result<cgroup::Leaf> leaf =
+      limited.and_then([&] { return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid); });
+
+  const auto forked = wire::receive_reply<wire::Forked>(answer, kInit);
+  if (forked) init_ = TRY(sys::Child::adopt(forked->message.pid));
+  if (!leaf) return cgroup::explain(leaf.error(), unified_);
+  auto [ready, shared] = TRY(wire::receive_reply<wire::Ready>(control_, kInit).map_error(diagnose));
+  if (!forked || shared.size() != (plan.proxy_port != 0 ? 2U : 1U)) {
+    return sys::fail(ErrorCode::SandboxFailed, "hutch-init did not finish starting");
+  }
+  if (group_.init() && !forked->message.in_cgroup) {
+    TRY(group_.init().write_control("cgroup.procs", std::to_string(init_.pid())));
+  }
+  launcher_.wait();
+  if (plan.proxy_port != 0) proxy_listener_ = std::move(shared[1]);
+  return share_access(blueprint.user, std::move(shared[0]), *std::move(leaf));
+}
+
+Result<> Sandbox::share_access(sys::Owner user, sys::Fd root, cgroup::Leaf leaf) {
+  Access::Description description{user, unified_};
+  std::vector<sys::Fd> fds;
+  fds.push_back(TRY(control_.fd().duplicate()));
+  fds.push_back(TRY(init_.pidfd().duplicate()));
+  fds.push_back(std::move(root));
+  for (const cgroup::Node& node : group_.work()) {
+    description.controllers.push_back(node.controllers);
+    fds.push_back(TRY(node.dir.fd().duplicate()));
+  }
+  access_ = TRY(Access::make(std::move(description), std::move(fds)));
+  leaf.rebase(access_->cgroups());
+  access_->keep_leaf(std::move(leaf));
+  return {};
+}
+
+Result<> Sandbox::set_limits(const Limits& limits) const {
+  return cgroup::apply({limits.memory, limits.pids, limits.cpus}, group_.work(), unified_);
+}
+
+// When PID 1 dies the kernel kills the rest of its namespace, and the group waits for that.
+Sandbox::~Sandbox() {
+  if (init_) sys::signal_pidfd(init_.pidfd(), SIGKILL);
+  if (access_) access_->drop_leaves();
+}
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "cgroup/group.hpp"
+#include "hutch/host.hpp"
+#include "sandbox/access.hpp"
+#include "sandbox/plan.hpp"
+#include "sys/child.hpp"
+
+namespace hutch::sandbox {
+
+/// The one owner of a sandbox. When it goes, every process is killed and the cgroups are removed.
+class Sandbox {
+ public:
+  /// Starts hutch-init, which makes the namespaces while the caller gets a blueprint ready.
+  static Result<std::unique_ptr<Sandbox>> begin(const Host& host);
+  Result<> finish(const Blueprint& blueprint);
+
+  /// `finish` in two halves, for a caller with something to do between them.
+  Result<wire::Plan> prepare(const Blueprint& blueprint, std::vector<int>& fds);
+  Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
+
+  Sandbox(const Sandbox&) = delete;
+  Sandbox& operator=(const Sandbox&) = delete;
+  ~Sandbox();
+
+  [[nodiscard]] const std::shared_ptr<Access>& access() const { return access_; }
+  Result<> set_limits(const Limits& limits) const;
+
+  /// The socket that the sandbox's proxy port leads to, if it has one.
+  sys::Fd take_proxy_listener() { return std::move(proxy_listener_); }
+
+ private:
+  Sandbox() = default;
+  Result<> spawn_launcher(const Host& host);
+  Result<> await_namespaces();
+  Result<> share_access(sys::Owner user, sys::Fd root, cgroup::Leaf leaf);
+
+  cgroup::Place place_;
+  bool unified_ = false;
+  std::optional<cgroup::Pool> pool_;
+  sys::Child init_;
+  cgroup::Group group_;  ///< Removed while init is still letting go of its mounts.
+  sys::Socket control_;
+  sys::Fd launcher_errors_;
+  sys::Child launcher_;
+  bool unshared_ = false;
+  std::shared_ptr<Access> access_;
+  sys::Fd proxy_listener_;
+};
+
+}  // namespace hutch::sandbox

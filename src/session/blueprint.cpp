@@ -1,0 +1,71 @@
+#include "session/blueprint.hpp"
+
+#include "policy/validate.hpp"
+#include "sandbox/identity.hpp"
+#include "sandbox/layout.hpp"
+
+namespace hutch::session {
+namespace {
+
+using sandbox::Share;
+
+Share share_part(const Store& store, const disk::Volume& volume, const char* part, const char* target) {
+  Share share{{volume.root().path_of(part), target, target != std::string_view(sandbox::kUploads)}};
+  // Root mounts it here, in case init, which has none of root's capabilities, cannot reach it.
+  if (geteuid() == 0 && volume.method() != disk::Method::LoopImage) {
+    share.detached = sandbox::mount_as(share.mount.source, store.user(), store.user()).value_or(sys::Fd());
+  }
+  return share;
+}
+
+Result<Share> share_own_workspace(Store& store, const disk::Volume& volume) {
+  const Mount mount{store.workspace(), sandbox::kWorkspace, true};
+  Result<Share> share = sandbox::share_foreign(mount, store.user());
+  if (share) return share;
+  // The filesystem cannot map IDs, so the sandbox runs as the directory's owner, if that is not root.
+  const sys::Owner owner = TRY(sandbox::owner_of(mount.source));
+  if (owner.uid == 0) return share;
+  TRY(store.become({owner.uid, owner.gid == 0 ? store.user().gid : owner.gid}, volume));
+  return sandbox::share_foreign(mount, store.user());
+}
+
+Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::Volume& volume) {
+  const std::string path = store.workspace() + "/uploads";
+  struct stat status {};
+  const bool exists = lstat(path.c_str(), &status) == 0;
+  if (exists && !S_ISDIR(status.st_mode)) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     path + (S_ISLNK(status.st_mode) ? " is a symlink" : " is not a directory"),
+                     "Make it a real directory, or remove it.");
+  }
+  if (volume.root().status("uploads")) {
+    if (!exists) TRY(store.lend_directory(path));
+    return share_part(store, volume, "uploads", sandbox::kUploads);
+  }
+  if (!exists) return std::nullopt;
+  return TRY(sandbox::share_foreign({path, sandbox::kUploads}, store.user()));
+}
+
+}  // namespace
+
+Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume) {
+  sandbox::Blueprint blueprint{TRY(store.rules())->policy()};
+  std::vector<Share>& shares = blueprint.shares;
+  if (store.workspace().empty()) {
+    shares.push_back(share_part(store, volume, "workspace", sandbox::kWorkspace));
+    shares.push_back(share_part(store, volume, "uploads", sandbox::kUploads));
+  } else {
+    shares.push_back(TRY(share_own_workspace(store, volume)));
+    if (std::optional<Share> uploads = TRY(share_own_uploads(store, volume))) shares.push_back(*std::move(uploads));
+  }
+  shares.push_back(share_part(store, volume, "home", sandbox::kHome));
+  shares.push_back(share_part(store, volume, "tmp", sandbox::kVarTmp));
+  for (const Mount& mount : TRY(policy::resolve_mounts(blueprint.policy, store.home().path()))) {
+    shares.push_back(TRY(sandbox::share_foreign(mount, store.user())));
+  }
+  if (sys::Fd mount = TRY(volume.mount())) blueprint.volume = {{volume.root().path()}, std::move(mount)};
+  blueprint.user = store.user();
+  return blueprint;
+}
+
+}  // namespace hutch::session

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sandbox/plan.hpp"
+#include "session/store.hpp"
+
+namespace hutch::session {
+
+/// What the session's sandbox is to be made from.
+Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume);
+
+}  // namespace hutch::session

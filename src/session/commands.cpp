@@ -1,0 +1,63 @@
+// A session's commands and jobs.
+
+#include "session/run.hpp"
+#include "session/state.hpp"
+
+namespace hutch {
+namespace {
+
+using session::Run;
+
+Result<std::unique_ptr<Run>> start_run(Session::State& state, Command command, Run::Kind kind) {
+  return Run::start(state.shared_store(), [&] { return state.link(); }, std::move(command), kind);
+}
+
+template <class Request>
+Result<typename Request::Reply> ask_about_job(Session::State& state, const Request& request) {
+  if (const auto link = TRY(state.link_if_running())) return link->ask(request);
+  return sys::fail(ErrorCode::NotFound, "there is no job " + std::to_string(request.job),
+                   "The session's sandbox is not running, and jobs last only as long as it does.");
+}
+
+}  // namespace
+
+Result<RunResult> Session::run(Command command) { return TRY(spawn(std::move(command))).wait(); }
+
+Result<Process> Session::spawn(Command command) {
+  return Process(TRY(start_run(*state_, std::move(command), Run::Kind::Foreground)));
+}
+
+Result<Cell> Session::python(std::string_view code, std::optional<std::chrono::milliseconds> timeout,
+                             const std::function<bool()>& interrupted) {
+  return state_->interpreter().run(state_->store(), [&] { return state_->link(); }, code, timeout, interrupted);
+}
+
+Result<std::uint64_t> Session::start_job(Command command) {
+  if (command.input_fd >= 0 || command.output_fd >= 0 || command.error_fd >= 0 || command.list_changes) {
+    return sys::fail(ErrorCode::InvalidArgument, "a job takes no descriptors, and lists no changes");
+  }
+  return TRY(start_run(*state_, std::move(command), Run::Kind::Background))->make_job();
+}
+
+Result<std::vector<JobState>> Session::jobs() {
+  const auto link = TRY(state_->link_if_running());
+  return link ? link->ask(session::ListJobs{}) : std::vector<JobState>();
+}
+
+Result<JobState> Session::read_job(std::uint64_t job, const JobQuery& query) {
+  return ask_about_job(*state_, session::ReadJob{job, query});
+}
+
+Result<> Session::write_job(std::uint64_t job, std::string_view input, bool close) {
+  TRY(ask_about_job(*state_, session::WriteJob{job, std::string(input), close}));
+  return {};
+}
+
+Result<> Session::signal_job(std::uint64_t job, int signal) {
+  TRY(ask_about_job(*state_, session::SignalJob{job, signal}));
+  return {};
+}
+
+Result<int> Session::connect(std::uint16_t port) { return TRY(TRY(state_->link())->access()->connect(port)).release(); }
+
+}  // namespace hutch

@@ -1,0 +1,80 @@
+// A session's files, with each transfer in the audit log.
+
+#include <sys/file.h>
+
+#include <climits>
+
+#include "sandbox/layout.hpp"
+#include "session/state.hpp"
+#include "sys/text.hpp"
+
+namespace hutch {
+namespace {
+
+using Transfer = audit::FileTransfer::Action;
+
+Result<> record_transfer(session::Store& store, Transfer action, std::string path, std::uint64_t bytes) {
+  TRY(store.record(audit::FileTransfer{action, std::move(path), bytes}));
+  return {};
+}
+
+/// No kernel limit binds what the host writes to one file, or to a volume under the watchdog.
+Result<std::uint64_t> room_for_a_file(session::Store& store) {
+  const Limits limits = TRY(store.rules())->policy().limits;
+  if (!limits.disk || limits.disk_enforcement == DiskEnforcement::Hard) return limits.file_size;
+  const std::uint64_t used = TRY(TRY(store.volume()).used()).bytes;
+  return std::min(limits.file_size, *limits.disk - std::min(*limits.disk, used));
+}
+
+}  // namespace
+
+Result<> Session::upload(const std::string& name, const Source& source, bool executable) {
+  if (name.empty() || name == "." || name == ".." || name.size() > NAME_MAX ||
+      name.find_first_of({"/\0", 2}) != std::string::npos) {
+    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a file name");
+  }
+  session::Store& store = state_->store();
+  const sys::Fd lock = TRY(store.lock(LOCK_SH));
+  const disk::Volume volume = TRY(store.volume());
+  if (!volume.root().status("uploads") && TRY(state_->link_if_running())) {
+    return sys::fail(ErrorCode::SessionBusy, "with a workspace of your own, the first upload comes before any command",
+                     "Stop the session first, or put the file in the workspace's uploads directory.");
+  }
+  const std::uint64_t bytes =
+      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, source, TRY(room_for_a_file(store)), store.user(), executable ? 0755 : 0644));
+  return record_transfer(store, Transfer::Upload, sandbox::kUploads + ("/" + name), bytes);
+}
+
+Result<> Session::read_file(const std::string& path, const Sink& sink) {
+  const std::string inside = TRY(sandbox::inside_path(path));
+  const auto link = TRY(state_->link());
+  return record_transfer(state_->store(), Transfer::Read, inside, TRY(link->access()->files().read(inside, sink)));
+}
+
+Result<> Session::write_file(const std::string& path, const Source& source) {
+  const std::string inside = TRY(sandbox::inside_path(path));
+  const auto link = TRY(state_->link());
+  const std::uint64_t bytes = TRY(link->access()->files().write(inside, source, TRY(room_for_a_file(state_->store()))));
+  return record_transfer(state_->store(), Transfer::Write, inside, bytes);
+}
+
+Result<std::vector<FileInfo>> Session::list_files(const std::string& path) {
+  const std::string inside = TRY(sandbox::inside_path(path));
+  const auto link = TRY(state_->link());
+  return link->access()->files().list(inside);
+}
+
+Result<FileInfo> Session::stat_file(const std::string& path) {
+  const std::string inside = TRY(sandbox::inside_path(path));
+  const auto link = TRY(state_->link());
+  return link->access()->files().stat(inside);
+}
+
+Result<> Session::remove_file(const std::string& path) {
+  const std::string inside = TRY(sandbox::inside_path(path));
+  const auto link = TRY(state_->link());
+  TRY(link->access()->files().remove(inside));
+  return record_transfer(state_->store(), Transfer::Remove, inside, 0);
+}
+
+}  // namespace hutch

@@ -1,0 +1,125 @@
+#include "session/home.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cstdio>
+
+#include "disk/volume.hpp"
+#include "sys/claim.hpp"
+#include "sys/text.hpp"
+
+namespace hutch::session {
+namespace {
+
+constexpr const char* kScratchPrefix = "scratch";
+constexpr const char* kLent = "lent";
+
+Result<> remove_scratch(const std::string& home, const sys::Dir& run, const std::string& name) {
+  if (const Result<sys::Dir> dir = run.open_dir(name)) {
+    if (const Result<std::string> lent = dir->read_link(kLent)) rmdir(lent->c_str());
+    TRY(disk::Volume::destroy(home, *dir, kData));
+  }
+  return tree::remove(run, name);
+}
+
+}  // namespace
+
+Result<Home> Home::open(const Host& host) {
+  Result<sys::Fd> fd = sys::Fd::open(host.home, O_RDONLY | O_DIRECTORY);
+  if (!fd && fd.error().system_error == ENOENT) {
+    std::error_code ignored;
+    std::filesystem::create_directories(host.home.parent_path(), ignored);
+    if (mkdir(host.home.c_str(), 0700) < 0 && errno != EEXIST) {
+      fd = sys::fail_errno("create", host.home.string());
+    } else {
+      fd = sys::Fd::open(host.home, O_RDONLY | O_DIRECTORY);
+    }
+  }
+  if (!fd) {
+    return sys::fail(ErrorCode::HostNotReady, fd.error().message, "Set HUTCH_HOME to a directory of your own.");
+  }
+  if (TRY(fd->status()).st_uid != geteuid() && geteuid() != 0 && faccessat(fd->get(), ".", W_OK, 0) < 0) {
+    return sys::fail(ErrorCode::HostNotReady, host.home.string() + " belongs to another user",
+                     "Set HUTCH_HOME to a directory of your own.");
+  }
+  std::string path = TRY(sys::read_link(fd->proc_path()));
+  return Home(sys::Dir(*std::move(fd), std::move(path)));
+}
+
+Result<sys::Dir> Home::open_part(const std::string& name) const {
+  Result<sys::Dir> part = dir_.open_dir(name);
+  if (!part && part.error().system_error == ENOENT) {
+    const Result<> made = dir_.make_dir(name);
+    if (!made && made.error().system_error != EEXIST) TRY(made);
+    part = dir_.open_dir(name);
+  }
+  if (part && TRY(part->fd().status()).st_uid != geteuid()) {
+    return sys::fail(ErrorCode::HostNotReady, part->path() + " belongs to another user",
+                     "Each user needs a HUTCH_HOME of their own.");
+  }
+  return part;
+}
+
+void Home::sweep(const sys::Dir& run) const {
+  for (const std::string& name : sys::abandoned(run, kScratchPrefix)) (void)remove_scratch(path(), run, name);
+}
+
+Result<Scratch> Scratch::make(const Home& home) {
+  Scratch scratch(home.path(), TRY(home.run()), TRY(sys::claimed_name(kScratchPrefix)));
+  home.sweep(scratch.run_);
+  TRY(scratch.run_.make_dir(scratch.name_));
+  TRY(scratch.claim());
+  return scratch;
+}
+
+Result<Scratch> Scratch::seize(const Home& home, const sys::Dir& parent, const std::string& name) {
+  Scratch scratch(home.path(), TRY(home.run()), TRY(sys::claimed_name(kScratchPrefix)));
+  TRY(sys::check(renameat(parent.fd().get(), name.c_str(), scratch.run_.fd().get(), scratch.name_.c_str()),
+                 "remove", parent.path_of(name)));
+  return scratch;
+}
+
+Result<> Scratch::claim() {
+  dir_ = sys::Dir(TRY(sys::hold_claim(run_, name_)), run_.path_of(name_));
+  return {};
+}
+
+Scratch::~Scratch() {
+  if (getpid() == maker_) (void)remove();
+}
+
+Result<> Scratch::remove() {
+  const sys::Dir run = std::move(run_);
+  return run ? remove_scratch(home_, run, name_) : Result<>();
+}
+
+Result<> Scratch::keep_as(const sys::Dir& parent, const std::string& name) {
+  if (renameat2(run_.fd().get(), name_.c_str(), parent.fd().get(), name.c_str(), RENAME_NOREPLACE) < 0) {
+    if (errno != EEXIST) return sys::fail_errno("create", parent.path_of(name));
+    return sys::fail(ErrorCode::SessionExists, "the session " + sys::quoted(name) + " exists already");
+  }
+  run_ = {};
+  flock(dir_.fd().get(), LOCK_UN);
+  return sys::check(fsync(parent.fd().get()), "write", parent.path());
+}
+
+Result<> Scratch::lend_directory(const std::string& path) const {
+  if (!dir_.read_link(kLent)) {
+    TRY(sys::check(symlinkat(path.c_str(), dir_.fd().get(), kLent), "create", dir_.path_of(kLent)));
+  }
+  if (mkdir(path.c_str(), 0755) < 0 && errno != EEXIST) return sys::fail_errno("create", path);
+  return {};
+}
+
+Result<> check_name(std::string_view kind, const std::string& name) {
+  constexpr std::size_t kLongest = 128;
+  if (!name.empty() && name.size() <= kLongest && name[0] != '.' && name[0] != '-' &&
+      sys::lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos) {
+    return {};
+  }
+  return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a valid " + std::string(kind),
+                   "Use 1 to 128 letters, digits, '.', '_' or '-', not starting with '.' or '-'.");
+}
+
+}  // namespace hutch::session

@@ -1,0 +1,138 @@
+#include "session/jobs.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+namespace hutch::session {
+namespace {
+
+/// A message holds 16 MiB, and a reply has two streams.
+constexpr std::uint64_t kMaxKeptOutput = 4 << 20;
+
+}  // namespace
+
+Jobs::~Jobs() {
+  for (auto& [id, job] : jobs_) {
+    if (job.running) job.running->execution().cancel();
+    while (job.running) step(job, sys::kNever);
+  }
+  for (const Reader& reader : readers_) try_to_answer(reader);
+}
+
+Result<std::uint64_t> Jobs::adopt(const Adopt& request, std::span<sys::Fd> fds) {
+  const auto has_ended = [](const auto& entry) { return !entry.second.running; };
+  const std::size_t ended = std::ranges::count_if(jobs_, has_ended);
+  if (jobs_.size() - ended >= kMaxRunning) {
+    return sys::fail(ErrorCode::SessionBusy, "the session has 64 jobs running already", "Kill one first.");
+  }
+  if (ended >= kMaxEnded) jobs_.erase(std::ranges::find_if(jobs_, has_ended));
+
+  const auto rules = TRY(store_.rules());
+  auto running = std::make_unique<Watched>(store_, access_, rules, denials_);
+  TRY(running->execution().resume(request.execution, fds));
+  const sandbox::Tail empty(std::min(rules->policy().limits.output, kMaxKeptOutput));
+  jobs_.emplace(++last_id_, Job{request.label, request.record, empty, empty, std::move(running)});
+  return last_id_;
+}
+
+Result<Jobs::Job*> Jobs::find(std::uint64_t id) {
+  const auto found = jobs_.find(id);
+  if (found != jobs_.end()) return &found->second;
+  return sys::fail(ErrorCode::NotFound, "there is no job " + std::to_string(id),
+                   "Jobs last only as long as the running sandbox.");
+}
+
+std::vector<JobState> Jobs::list() const {
+  std::vector<JobState> states;
+  for (const auto& [id, job] : jobs_) states.push_back({id, job.label, {}, {}, job.out.end(), job.err.end(), job.result});
+  return states;
+}
+
+Result<wire::Done> Jobs::write(const WriteJob& request) {
+  const Job* job = TRY(find(request.job));
+  if (!job->running || job->running->execution().streams().is_closing_input()) {
+    return sys::fail(ErrorCode::InvalidArgument, "the input of job " + std::to_string(request.job) + " is closed");
+  }
+  sandbox::Streams& streams = job->running->execution().streams();
+  if (streams.unsent().size() + request.input.size() > kMaxUnsent) {
+    return sys::fail(ErrorCode::SessionBusy, "the job has 16MiB of input that it has not read");
+  }
+  streams.write(request.input);
+  if (request.close) streams.close_input();
+  return {};
+}
+
+Result<wire::Done> Jobs::signal(const SignalJob& request) {
+  const Job* job = TRY(find(request.job));
+  if (request.signal < 1 || request.signal >= NSIG) {
+    return sys::fail(ErrorCode::InvalidArgument, std::to_string(request.signal) + " is not a signal");
+  }
+  if (job->running && request.signal == SIGKILL) {
+    job->running->execution().cancel();
+  } else if (job->running) {
+    job->running->execution().signal(request.signal);
+  }
+  return {};
+}
+
+void Jobs::read(const ReadJob& request, sys::Socket asker) {
+  const auto patience = std::min<std::chrono::milliseconds>(request.query.patience, std::chrono::days(365));
+  Reader reader{request, std::move(asker), sys::Clock::now() + patience};
+  if (!try_to_answer(reader)) readers_.push_back(std::move(reader));
+}
+
+bool Jobs::try_to_answer(const Reader& reader) {
+  const JobQuery& query = reader.request.query;
+  const Result<Job*> job = find(reader.request.job);
+  if (job && (*job)->running && sys::Clock::now() < reader.deadline &&
+      (query.until_end || ((*job)->out.end() <= query.out_from && (*job)->err.end() <= query.err_from))) {
+    return false;
+  }
+  (void)wire::reply(reader.asker, job.map([&](const Job* found) {
+    return JobState{reader.request.job, found->label,     found->out.from(query.out_from),
+                    found->err.from(query.err_from), found->out.end(), found->err.end(),
+                    found->running ? std::nullopt : found->result};
+  }));
+  return true;
+}
+
+sys::Instant Jobs::add_waits(std::vector<pollfd>& waits) const {
+  sys::Instant deadline = sys::kNever;
+  for (const auto& [id, job] : jobs_) {
+    if (!job.running) continue;
+    job.running->execution().add_waits(waits);
+    deadline = std::min(deadline, job.running->deadline());
+  }
+  for (const Reader& reader : readers_) {
+    waits.push_back({reader.asker.get(), POLLIN, 0});
+    deadline = std::min(deadline, reader.deadline);
+  }
+  return deadline;
+}
+
+void Jobs::advance(std::span<const pollfd> waits) {
+  for (auto& [id, job] : jobs_) {
+    if (!job.running) continue;
+    const bool ready = std::ranges::any_of(waits.first(sandbox::Execution::kWaits), &pollfd::revents);
+    waits = waits.subspan(sandbox::Execution::kWaits);
+    if (ready || job.running->deadline() <= sys::Clock::now()) step(job, {});
+  }
+  std::size_t index = 0;
+  readers_.remove_if([&](const Reader& reader) { return waits[index++].revents != 0 || try_to_answer(reader); });
+}
+
+void Jobs::step(Job& job, sys::Instant until) {
+  const Result<bool> ended = job.running->step(
+      until, [&](Stream stream, std::string_view bytes) { (stream == Stream::Stdout ? job.out : job.err).append(bytes); });
+  if (ended && (!*ended || job.running->execution().lingers())) return;
+  if (ended) {
+    job.result = job.running->finish(job.record).result;
+  } else {
+    job.err.append("hutch: " + ended.error().message + "\n");
+    job.result = RunResult{.exit_code = 125};
+  }
+  job.result->truncated = job.out.has_lost_bytes() || job.err.has_lost_bytes();
+  job.running.reset();
+}
+
+}  // namespace hutch::session

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "sandbox/sandbox.hpp"
+#include "session/jobs.hpp"
+#include "session/proxy.hpp"
+
+namespace hutch::session {
+
+/// The owner of a session's running sandbox, with its jobs and its proxy. For a kept session it is
+/// the process hutch-keeper; for a temporary one, part of the caller.
+///
+/// Commands and files do not pass through it: its members talk to init themselves.
+class Keeper {
+ public:
+  static Result<std::unique_ptr<Keeper>> start(std::shared_ptr<Store> store,
+                                               std::unique_ptr<sandbox::Sandbox> begun);
+
+  [[nodiscard]] const std::shared_ptr<sandbox::Access>& access() const { return sandbox_->access(); }
+
+  /// Serves until no member is left, it is told to stop, or the sandbox dies. Gives those who are
+  /// waiting to hear that the sandbox has gone.
+  std::vector<sys::Socket> serve(sys::Socket first_member, const sys::Socket& listener);
+
+ private:
+  struct Member {
+    sys::Socket socket;
+    bool joined = false;
+  };
+
+  explicit Keeper(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+  void take_request(Member& member);
+  [[nodiscard]] bool is_wanted() const;
+  [[nodiscard]] std::vector<Blocked> denials_since(sys::Instant since) const;
+
+  Result<wire::Done> handle(const StayUp& request);
+  Result<wire::Done> handle(const Refresh& request);
+  Result<std::vector<Blocked>> handle(const ListDenials& request);
+  Result<std::vector<JobState>> handle(const ListJobs& /*request*/) { return jobs_->list(); }
+  Result<wire::Done> handle(const WriteJob& request) { return jobs_->write(request); }
+  Result<wire::Done> handle(const SignalJob& request) { return jobs_->signal(request); }
+
+  // They go in the opposite order: the jobs, then the sandbox, and only then what it used.
+  std::shared_ptr<Store> store_;
+  std::optional<disk::Volume> volume_;
+  std::optional<Proxy> proxy_;
+  std::unique_ptr<sandbox::Sandbox> sandbox_;
+  std::optional<Jobs> jobs_;
+  std::list<Member> members_;
+  std::vector<sys::Socket> waiting_;
+  bool stays_up_ = false;
+  bool stopping_ = false;
+};
+
+/// The whole life of hutch-keeper. `first_member` is the client that started it.
+Result<> keep_session(const Host& host, const std::string& id, sys::Socket first_member);
+
+}  // namespace hutch::session

@@ -1,0 +1,147 @@
+// Making, finding and removing sessions, and starting and stopping their sandboxes.
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <ctime>
+
+#include "audit/format.hpp"
+#include "policy/keys.hpp"
+#include "sandbox/host.hpp"
+#include "session/state.hpp"
+#include "sys/text.hpp"
+
+namespace hutch {
+namespace {
+
+using session::Store;
+
+Result<SessionInfo> info_of(const Store& store) {
+  TRY(store.check_exists());
+  const Result<struct stat> log = store.dir().status(audit::kLogFile);
+  return SessionInfo{store.id(), store.created(), log ? log->st_mtime : store.created(),
+                     session::find_keeper(store).has_value()};
+}
+
+/// It need not be whole: a damaged session can be deleted too.
+Result<> remove_session(const session::Home& home, const sys::Dir& sessions, const std::string& id) {
+  const sys::Dir dir = TRY(sessions.open_dir(id));
+  const sys::Fd files = TRY(dir.open_file(session::kFilesLock, O_RDWR | O_CREAT));
+  TRY(sys::check(sys::retry([&] { return flock(files.get(), LOCK_EX); }), "lock", dir.path()));
+  const sys::Fd held = TRY(session::hold_stopped(dir));
+  if (TRY(sessions.status(id)).st_ino != TRY(dir.fd().status()).st_ino) return {};
+  return TRY(session::Scratch::seize(home, sessions, id)).remove();
+}
+
+void sweep_cgroups(const Host& host) {
+  const Result<cgroup::Place> place = cgroup::locate();
+  if (place) cgroup::sweep(place->nodes, sandbox::pool_of(host));
+}
+
+}  // namespace
+
+Result<Session> Session::temporary(const Host& host, const Policy& policy, const std::filesystem::path& workspace) {
+  // Its name is part of a pool's, so it has to exist first.
+  if (host.total_memory || host.total_pids) TRY(session::Home::open(host));
+  auto begun = TRY(sandbox::Sandbox::begin(host));
+  return Session(std::make_shared<State>(TRY(Store::temporary(host, policy, workspace)), std::move(begun)));
+}
+
+Result<Session> Session::single_use(const Host& host, const Policy& policy, const std::filesystem::path& workspace) {
+  Session session = TRY(temporary(host, policy, workspace));
+  session.state_->store().use_once();
+  return session;
+}
+
+Result<Session> Session::create(const Host& host, const std::string& id, const Policy& policy) {
+  return Session(std::make_shared<State>(TRY(Store::create(host, id, policy, {}))));
+}
+
+Result<Session> Session::open(const Host& host, const std::string& id) {
+  return Session(std::make_shared<State>(TRY(Store::open(host, id))));
+}
+
+Result<Session> Session::open_or_create(const Host& host, const std::string& id, const std::optional<Policy>& policy) {
+  Result<Session> session = open(host, id);
+  if (!session && session.error().code == ErrorCode::SessionNotFound) {
+    session = create(host, id, policy.value_or(Policy()));
+    if (!session && session.error().code == ErrorCode::SessionExists) session = open(host, id);
+  }
+  if (!session || !policy) return session;
+  const std::vector<std::string> differences = policy::differences(TRY(session->policy()), *policy);
+  if (differences.empty()) return session;
+  return sys::fail(ErrorCode::PolicyConflict,
+                   "the session " + sys::quoted(id) + " has another policy (" + sys::join(differences, "; ") + ")",
+                   "A session's policy is fixed. Leave it out, narrow it with `hutch session tighten`, or use a new ID.");
+}
+
+Result<std::vector<SessionInfo>> Session::list(const Host& host) {
+  std::vector<SessionInfo> infos;
+  for (const sys::Dir::Entry& entry : TRY(TRY(TRY(session::Home::open(host)).sessions()).entries())) {
+    const auto info = Store::open(host, entry.name).and_then([](const auto& store) { return info_of(*store); });
+    // One that is damaged is listed too, so that it can be found and deleted.
+    if (info || info.error().code == ErrorCode::SessionDamaged) infos.push_back(info.value_or(SessionInfo{entry.name}));
+  }
+  std::ranges::sort(infos, {}, &SessionInfo::id);
+  return infos;
+}
+
+Result<> Session::remove(const Host& host, const std::string& id) {
+  const auto store = Store::open(host, id);
+  if (!store && store.error().code != ErrorCode::SessionDamaged) return sys::Failure(store.error());
+  const session::Home home = TRY(session::Home::open(host));
+  return remove_session(home, TRY(home.sessions()), id);
+}
+
+Result<std::vector<std::string>> Session::collect(const Host& host, std::optional<std::chrono::milliseconds> idle) {
+  const session::Home home = TRY(session::Home::open(host));
+  sweep_cgroups(host);
+  home.sweep(TRY(home.run()));
+  std::vector<std::string> removed;
+  if (!idle) return removed;
+  const auto is_idle = [&](const SessionInfo& info) {
+    return !info.running && std::chrono::seconds(std::time(nullptr) - info.last_used) >= *idle;
+  };
+  for (const SessionInfo& listed : TRY(list(host))) {
+    if (!is_idle(listed)) continue;
+    // Asked again, as deleting the ones before it took time.
+    const Result<SessionInfo> info = open(host, listed.id).and_then([](const Session& found) { return found.info(); });
+    if (info && is_idle(*info) && remove(host, listed.id)) removed.push_back(listed.id);
+  }
+  return removed;
+}
+
+const std::string& Session::id() const { return state_->store().id(); }
+
+std::filesystem::path Session::directory() const { return state_->store().dir().path(); }
+
+Result<SessionInfo> Session::info() const {
+  SessionInfo info = TRY(info_of(state_->store()));
+  if (!state_->store().is_kept()) info.running = TRY(state_->link_if_running()) != nullptr;
+  return info;
+}
+
+Result<DiskUse> Session::disk_use() const {
+  const sys::Fd lock = TRY(state_->store().lock(LOCK_SH));
+  const disk::Volume volume = TRY(state_->store().volume());
+  const tree::Space space = TRY(volume.used());
+  return DiskUse{std::string(to_string(volume.method())), space.bytes, space.inodes};
+}
+
+Result<Policy> Session::policy() const { return TRY(state_->store().rules())->stated; }
+
+Result<> Session::start() {
+  const auto link = TRY(state_->link());
+  if (state_->store().is_kept()) TRY(link->ask(session::StayUp{}));
+  return {};
+}
+
+Result<> Session::stop() {
+  const bool was_running = TRY(info()).running;
+  return state_->while_stopped([&]() -> Result<> {
+    if (was_running) TRY(state_->store().record(audit::SessionEvent{audit::SessionEvent::Action::Stopped}));
+    return {};
+  });
+}
+
+}  // namespace hutch

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "hutch/session.hpp"
+#include "sandbox/execution.hpp"
+
+namespace hutch {
+
+inline auto wire_fields(Blocked& value) {
+  return std::tie(value.layer, value.action, value.target, value.count, value.hint);
+}
+inline auto wire_fields(RunResult& value) {
+  return std::tie(value.outcome, value.exit_code, value.signal, value.truncated, value.leftovers,
+                  value.duration, value.usage.cpu, value.usage.peak_memory, value.blocked);
+}
+inline auto wire_fields(JobQuery& value) {
+  return std::tie(value.out_from, value.err_from, value.patience, value.until_end);
+}
+inline auto wire_fields(JobState& value) {
+  return std::tie(value.id, value.command, value.out, value.err, value.out_end, value.err_end, value.result);
+}
+
+}  // namespace hutch
+
+/// What a sandbox's keeper is asked. Each request names the type of its reply.
+namespace hutch::session {
+
+inline constexpr const char* kKeeperSocket = "socket";
+inline constexpr const char* kOwnerLock = "owner.lock";
+
+/// The sandbox stays up while the connection does. The reply comes with the access's descriptors.
+struct Join {
+  using Reply = sandbox::Access::Description;
+};
+
+/// These two get no reply. Their socket closes, after the sandbox has gone if it is going.
+struct Leave {
+  using Reply = wire::Done;
+};
+
+struct Stop {
+  using Reply = wire::Done;
+};
+
+struct StayUp {
+  using Reply = wire::Done;
+};
+
+/// The policy has been narrowed.
+struct Refresh {
+  using Reply = wire::Done;
+};
+
+/// What the proxy has refused since a time on the monotonic clock.
+struct ListDenials {
+  using Reply = std::vector<Blocked>;
+  std::chrono::nanoseconds since{0};
+  WIRE_FIELDS(since)
+};
+
+/// Makes a running command a job.
+struct Adopt {
+  using Reply = std::uint64_t;
+  sandbox::Handover execution;
+  std::string label;
+  std::uint64_t record = 0;  ///< Of its start, in the audit log.
+  WIRE_FIELDS(execution, label, record)
+};
+
+struct ListJobs {
+  using Reply = std::vector<JobState>;
+};
+
+struct ReadJob {
+  using Reply = JobState;
+  std::uint64_t job = 0;
+  JobQuery query;
+  WIRE_FIELDS(job, query)
+};
+
+struct WriteJob {
+  using Reply = wire::Done;
+  std::uint64_t job = 0;
+  std::string input;
+  bool close = false;
+  WIRE_FIELDS(job, input, close)
+};
+
+struct SignalJob {
+  using Reply = wire::Done;
+  std::uint64_t job = 0;
+  std::int32_t signal = 0;
+  WIRE_FIELDS(job, signal)
+};
+
+using KeeperRequest =
+    std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs, ReadJob, WriteJob, SignalJob>;
+
+template <class Request>
+Result<wire::Received<typename Request::Reply>> ask(const sys::Socket& keeper, const Request& request,
+                                                    std::vector<int> fds = {}) {
+  const sys::Socket answer = TRY(wire::request(keeper, KeeperRequest(request), std::move(fds)));
+  return wire::receive_reply<typename Request::Reply>(answer, "the session's sandbox");
+}
+
+}  // namespace hutch::session

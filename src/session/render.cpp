@@ -1,0 +1,76 @@
+// Results in words.
+
+#include "hutch/session.hpp"
+#include "sys/text.hpp"
+
+namespace hutch {
+namespace {
+
+/// At most `budget` bytes of UTF-8, with the middle left out if need be.
+std::string fit(std::string_view bytes, std::size_t budget) {
+  std::string text = sys::valid_utf8(bytes);
+  if (text.size() <= budget) return text;
+  std::string gap = "\n[... " + std::to_string(text.size() - budget) + " or more bytes left out ...]\n";
+  if (gap.size() > budget) gap.clear();
+  std::size_t head = (budget - gap.size()) / 2;
+  std::size_t tail = text.size() - head;
+  const auto splits_a_character = [&](std::size_t at) { return at < text.size() && (text[at] & 0xc0) == 0x80; };
+  while (splits_a_character(head)) --head;
+  while (splits_a_character(tail)) ++tail;
+  return text.substr(0, head) + gap + text.substr(tail);
+}
+
+std::string as_lines(std::string text) { return text.empty() || text.ends_with('\n') ? text : text + "\n"; }
+
+/// The notes matter most, and then the end of each stream.
+std::string compose(const std::string& out, const std::string& err, std::vector<std::string> notes,
+                    const std::vector<Blocked>& blocked, std::size_t budget) {
+  for (const Blocked& entry : blocked) notes.push_back(render(entry));
+  std::string ending;
+  for (const std::string& note : notes) ending += "[" + note + "]\n";
+  const bool silent = out.empty() && err.empty();
+  ending = fit(ending, silent ? budget : budget / 2);
+  const std::size_t room = budget - ending.size();
+  const std::string errors = fit(as_lines(err), std::max(room / 2, room - std::min(room, out.size() + 1)));
+  const std::string whole = fit(as_lines(out), room - errors.size()) + errors + ending;
+  return whole.empty() ? fit("[no output]\n", budget) : whole;
+}
+
+}  // namespace
+
+std::string render(const Blocked& blocked) {
+  std::string line = "blocked: " + std::string(to_string(blocked.layer)) + " " + blocked.action;
+  if (!blocked.target.empty()) line += " " + blocked.target;
+  if (blocked.count > 1) line += " (" + std::to_string(blocked.count) + " times)";
+  return sys::printable(line + ". " + blocked.hint);
+}
+
+std::string render(const RunResult& result, std::size_t budget) {
+  std::vector<std::string> notes;
+  const std::string status = "exit status " + std::to_string(result.exit_code);
+  if (result.outcome != Outcome::Exited) {
+    notes.push_back(std::string(to_string(result.outcome)) + ", " + status);
+  } else if (result.exit_code != 0) {
+    notes.push_back(status);
+  }
+  if (result.truncated) notes.emplace_back("the output was too long, and its middle was dropped");
+  for (const std::string& file : {result.out_file, result.err_file}) {
+    if (!file.empty()) notes.push_back("more of the output is in " + file);
+  }
+  if (result.job) {
+    notes.push_back("what it left running is job " + std::to_string(*result.job));
+  } else if (result.leftovers > 0) {
+    notes.push_back("killed what it left running (" + std::to_string(result.leftovers) + ")");
+  }
+  return compose(result.out, result.err.empty() ? "" : "[stderr]\n" + result.err, notes, result.blocked, budget);
+}
+
+std::string render(const Cell& cell, std::size_t budget) {
+  std::vector<std::string> notes;
+  if (cell.timed_out) notes.emplace_back("timeout");
+  if (cell.truncated) notes.emplace_back("some output was dropped");
+  if (!cell.images.empty()) notes.push_back("images: " + std::to_string(cell.images.size()));
+  return compose(cell.text, cell.error.value_or(""), notes, cell.blocked, budget);
+}
+
+}  // namespace hutch

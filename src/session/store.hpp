@@ -1,0 +1,98 @@
+#pragma once
+
+#include <mutex>
+
+#include "audit/log.hpp"
+#include "disk/volume.hpp"
+
+#include "sandbox/request.hpp"
+#include "session/home.hpp"
+
+namespace hutch::session {
+
+/// What a volume holds.
+inline constexpr std::array<const char*, 4> kParts{"home", "tmp", "uploads", "workspace"};
+
+inline constexpr const char* kFilesLock = "files.lock";
+
+/// Puts files in a new volume.
+using Filler = std::function<Result<>(const sys::Dir& root, sys::Owner user)>;
+
+/// A session's directory: its policy, its audit log and its files. It is thread-safe.
+class Store {
+ public:
+  static Result<std::shared_ptr<Store>> temporary(const Host& host, const Policy& policy,
+                                                  const std::string& workspace);
+
+  /// It appears whole or not at all. `origin` is the first record of its audit log.
+  static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id, const Policy& policy,
+                                               const audit::SessionEvent& origin, const Filler& fill = {});
+  static Result<std::shared_ptr<Store>> open(const Host& host, const std::string& id);
+
+  [[nodiscard]] const Host& host() const { return host_; }
+  [[nodiscard]] const Home& home() const { return home_; }
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] bool is_kept() const { return !id_.empty(); }
+  [[nodiscard]] const sys::Dir& dir() const { return scratch_ ? scratch_->dir() : dir_; }
+  [[nodiscard]] sys::Owner user() const { return user_; }
+  [[nodiscard]] std::int64_t created() const { return created_; }
+
+  /// The caller's own directory that stands for the volume's workspace, if there is one.
+  [[nodiscard]] const std::string& workspace() const { return workspace_; }
+
+  /// As they are now, though another process may have tightened them.
+  Result<std::shared_ptr<const sandbox::Rules>> rules();
+  Result<> set_policy(const Policy& policy, std::vector<std::string> differences);
+
+  /// Gives the record's number. The values of the policy's variables, and of `more`, are hidden.
+  Result<std::uint64_t> record(const audit::Event& event, const Environment& more = {});
+
+  /// For a temporary session that goes with its first command, so that nobody could read its log.
+  void use_once() { once_ = true; }
+  [[nodiscard]] bool outlives_command() const { return !once_; }
+
+  /// `SessionNotFound` once it has been deleted.
+  [[nodiscard]] Result<> check_exists() const;
+
+  /// Held until the descriptor is closed: shared to read its files, exclusive to replace them.
+  [[nodiscard]] Result<sys::Fd> lock(int operation) const;
+
+  [[nodiscard]] Result<disk::Volume> volume() const;
+
+  /// Makes a volume in `parent`, with the four parts.
+  [[nodiscard]] Result<disk::Volume> make_volume(const sys::Dir& parent, const Limits& limits,
+                                                 const Filler& fill) const;
+
+  /// The volume's uploads. With the caller's workspace, they start as a copy of that one's.
+  [[nodiscard]] Result<sys::Dir> uploads(const disk::Volume& volume) const;
+
+  /// For when the workspace cannot be mapped to the sandbox's own user.
+  Result<> become(sys::Owner user, const disk::Volume& volume);
+
+  /// Makes an empty directory in the caller's workspace, which goes when the session does.
+  Result<> lend_directory(const std::string& path) const { return scratch_->lend_directory(path); }
+
+ private:
+  Store(Host host, Home home) : host_(std::move(host)), home_(std::move(home)) {}
+  static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy);
+  Result<> choose_workspace(const std::string& workspace, const Limits& limits);
+  Result<> read_record();
+  
+
+  Host host_;
+  Home home_;
+  std::string id_;
+  sys::Dir dir_;
+  std::optional<Scratch> scratch_;
+  sys::Owner user_;
+  std::int64_t created_ = 0;
+  std::string workspace_;
+  bool once_ = false;
+
+  std::mutex mutex_;
+  std::shared_ptr<const sandbox::Rules> rules_;
+  sys::Fd policy_file_;  ///< The one that `rules_` came from. It loses its link when replaced.
+  std::optional<audit::Log> log_;
+};
+
+}  // namespace hutch::session

@@ -1,0 +1,34 @@
+#include "session/watchdog.hpp"
+
+namespace hutch::session {
+namespace {
+
+constexpr std::chrono::milliseconds kWatchInterval{50};
+
+}  // namespace
+
+Watchdog::Watchdog(const Store& store, const Limits& limits) : store_(store) {
+  if (!limits.disk || limits.disk_enforcement != DiskEnforcement::Watchdog) return;
+  const tree::Space before = measure().value_or(tree::Space());
+  allowed_ = {std::max(*limits.disk, before.bytes), std::max(disk::inodes_for(*limits.disk), before.inodes)};
+  next_ = sys::Clock::now() + kWatchInterval;
+}
+
+bool Watchdog::finds_excess() {
+  if (next_ == sys::kNever) return false;
+  const sys::Instant started = sys::Clock::now();
+  const Result<tree::Space> space = measure();
+  // On a large tree it takes no more than a quarter of a core.
+  next_ = sys::Clock::now() + std::max<sys::Clock::duration>(kWatchInterval, 3 * sys::since(started));
+  // A tree that cannot be measured may be hiding anything.
+  return !space || space->bytes > allowed_.bytes || space->inodes > allowed_.inodes;
+}
+
+Result<tree::Space> Watchdog::measure() const {
+  tree::Space space = TRY(TRY(store_.volume()).used());
+  if (store_.workspace().empty()) return space;
+  const tree::Space own = TRY(tree::measure(TRY(sys::Dir::open(store_.workspace()))));
+  return tree::Space{space.bytes + own.bytes, space.inodes + own.inodes};
+}
+
+}  // namespace hutch::session

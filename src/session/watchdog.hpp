@@ -1,0 +1,27 @@
+#pragma once
+
+#include "session/store.hpp"
+#include "sys/clock.hpp"
+
+namespace hutch::session {
+
+/// Holds `limits.disk` where nothing else can, by measuring the files while a command runs.
+class Watchdog {
+ public:
+  /// It does nothing unless the policy has chosen it.
+  Watchdog(const Store& store, const Limits& limits);
+
+  [[nodiscard]] sys::Instant deadline() const { return next_; }
+
+  /// Whether the session is over its cap and has grown. One that is over can still delete files.
+  bool finds_excess();
+
+ private:
+  [[nodiscard]] Result<tree::Space> measure() const;
+
+  const Store& store_;
+  tree::Space allowed_;
+  sys::Instant next_ = sys::kNever;
+};
+
+}  // namespace hutch::session
