@@ -22,3 +22,5 @@ endif()
 
 find_package(tl-expected REQUIRED)
 find_package(Threads REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED)

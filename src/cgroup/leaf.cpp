@@ -101,7 +101,14 @@ std::vector<int> Leaf::descriptors() const {
   return fds;
 }
 
+void Leaf::park() {
+  for (sys::Fd* file : {&members_, &pids_max_, &cpu_, &peak_, &memory_events_}) file->close();
+  entries_.clear();
+  pids_events_.clear();
+}
+
 Counts Leaf::take_counts() {
+  if (!members_ && !open_files()) park();
   using std::chrono::microseconds;
   Counts total{.peak_memory = read_count(peak_),
                .oom_kills = read_count(memory_events_, "oom_kill").value_or(0)};

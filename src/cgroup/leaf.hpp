@@ -40,6 +40,12 @@ class Leaf {
   /// The most processes and threads that it has had at once, or 0 if the kernel does not say.
   [[nodiscard]] std::uint32_t peak_processes() const;
 
+  [[nodiscard]] bool is_parked() const { return !members_; }
+
+  /// Closes its files until they are next needed, so that many commands take few descriptors.
+  void park();
+  
+
   /// Has it rely on another handle to the same `work`.
   void rebase(std::span<const Node> work) { work_ = work; }
 

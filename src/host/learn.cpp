@@ -47,6 +47,7 @@ std::string interpreter_of(Session& session, const std::string& program) {
 
 Result<Names> entry_points(Session& session, const Policy& base, const Command& command, Names programs) {
   for (const std::string& program : Names(programs)) programs.insert(interpreter_of(session, program));
+  programs.erase("");
   const std::string search = policy::base_environment(base).at("PATH");
   Names names;
   for (const std::string& path : programs) {
@@ -69,7 +70,7 @@ Result<Names> entry_points(Session& session, const Policy& base, const Command& 
       names.insert(name.find('/') == std::string::npos ? name : sys::normalise(name, "/workspace"));
     }
   }
-  for (const char* implied : {"", "sh", "bash"}) names.erase(implied);
+  for (const char* implied : {"sh", "bash"}) names.erase(implied);
   return names;
 }
 

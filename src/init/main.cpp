@@ -40,6 +40,7 @@ Result<> run(const sys::Socket& control) {
 
   // All that commands inherit. The filter is last, as it forbids the steps above.
   TRY(reset_limits());
+  TRY(reset_signals());
   TRY(drop_privilege());
   sys::Fd denials = TRY(install_filter(plan));
 

@@ -95,8 +95,10 @@ Json view(const JobState& job) {
 
 Json view(const FileInfo& file) {
   constexpr std::array kTypes{"file", "directory", "symlink", "other"};
-  return {{"name", file.name}, {"type", kTypes[static_cast<int>(file.type)]}, {"size", file.size},
+  Json body{{"name", file.name}, {"type", kTypes[static_cast<int>(file.type)]}, {"size", file.size},
           {"mode", file.mode}, {"modified", timestamp(file.modified)}};
+  if (sys::valid_utf8(file.name) != file.name) body["name_base64"] = to_base64(file.name);
+  return body;
 }
 
 Json view(const SessionInfo& session) {

@@ -81,21 +81,9 @@ std::optional<std::string> normalise_host(std::string_view host) {
 std::optional<std::string> normalise_path(std::string_view target) {
   target = target.substr(0, target.find('?'));
   if (!target.starts_with('/') || target.find('#') != std::string_view::npos) return std::nullopt;
-  std::string decoded;
-  bool hides_separator = target.find("//") != std::string_view::npos;
-  for (std::size_t at = 0; at < target.size(); ++at) {
-    char letter = target[at];
-    if (letter == '%') {
-      const std::string_view digits = target.substr(at + 1, 2);
-      const auto byte = sys::to_integer<std::uint8_t>(digits, 16);
-      if (!byte || sys::trim(digits).size() != 2) return std::nullopt;
-      letter = static_cast<char>(*byte);
-      hides_separator |= letter == '/';
-      at += 2;
-    }
-    if (static_cast<unsigned char>(letter) < ' ' || letter == '\\') return std::nullopt;
-    decoded += letter;
-  }
+  const std::string decoded = sys::percent_decode(target).value_or("\\");
+  if (std::ranges::any_of(decoded, [](unsigned char letter) { return letter < ' ' || letter == '\\'; })) return std::nullopt;
+  const bool hides_separator = target.find("//") != std::string_view::npos || sys::lower(target).find("%2f") != std::string::npos;
   // Some servers decode twice, some drop ";..." from a segment, and some keep an empty segment.
   const std::string lowered = sys::lower(decoded);
   for (const char* trap : {"%2e", "%2f", "%5c", "/..;", "/.;"}) {

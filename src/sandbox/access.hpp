@@ -10,7 +10,7 @@ namespace hutch::sandbox {
 
 /// All that it takes to use a running sandbox. Its owner sends these to the other processes that
 /// share it, and each then starts commands by itself.
-class Access {
+class Access : public std::enable_shared_from_this<Access> {
  public:
   struct Description {
     sys::Owner user;
@@ -36,6 +36,9 @@ class Access {
   [[nodiscard]] const sys::Fd& tmp() const { return tmp_; }
   [[nodiscard]] const sys::Fd& var_tmp() const { return var_tmp_; }
   [[nodiscard]] bool is_alive() const;
+
+  /// Each running command holds a reference to this.
+  [[nodiscard]] bool has_many_commands() const { return weak_from_this().use_count() > 8; }
 
   Result<cgroup::Leaf> take_leaf();
 

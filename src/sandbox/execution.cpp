@@ -50,6 +50,7 @@ Result<> Execution::start(const Command& command, std::optional<std::chrono::mil
   channel_ = TRY(wire::request(access_->control(), wire::Request(std::move(start)), std::move(fds)));
   running_ = true;
   streams_.close_far_ends();
+  if (access_->has_many_commands()) leaf_->park();
   if (timeout) {
     backstop_ = started_ + *timeout + kGrace;
     timeout_ = policy::format_duration(*timeout);
@@ -180,7 +181,7 @@ Execution::Ending Execution::finish() {
   result.blocked = std::exchange(findings_.blocked, {});
   ending.activity = std::exchange(findings_.activity, {});
   if (running_ || !leaf_) return ending;
-  if (report_.state == Ended::Ended && report_.leftovers == 0 && counts.peak_memory <= kReusablePeak) {
+  if (report_.state == Ended::Ended && report_.leftovers == 0 && counts.peak_memory <= kReusablePeak && !leaf_->is_parked()) {
     access_->keep_leaf(*std::move(leaf_));
   }
   leaf_.reset();

@@ -23,7 +23,7 @@ constexpr std::string_view kSensitive =
 
 /// Ordinary programs try to keep caches and locks here, and carry on when they cannot.
 constexpr std::string_view kNoise =
-    "/__pycache__ /var/cache/ /.uuid /usr/lib/libreoffice/ /usr/lib64/libreoffice/ /var/spool/libreoffice "
+    "/__pycache__ /var/cache  /.uuid /usr/lib/libreoffice/ /usr/lib64/libreoffice/ /var/spool/libreoffice "
     "/var/lib/libreoffice /.~lock. /run/user /dev/shm /dev/tty";
 
 /// Tools look for a project's files in every directory above them, /home included.

@@ -113,7 +113,10 @@ Result<std::vector<Blocked>> check_command(const Command& command, const Rules& 
   std::set<std::string> allowed{"sh", "bash"};
   for (const std::string& entry : *policy.commands) allowed.insert(sys::name_of(entry));
   for (const std::string& name : command.argv.empty() ? shell::programs_named(command.line) : std::vector{command.argv[0]}) {
-    if (allowed.contains(sys::name_of(name)) || refused.blocked.size() >= wire::kMaxObservationsOfAKind) continue;
+    const bool in_listed_dir = name.find('/') != std::string::npos && std::ranges::any_of(*policy.commands, [&](const std::string& entry) {
+      return entry.starts_with('/') && (!name.starts_with('/') || sys::is_within(sys::normalise(name), entry));
+    });
+    if (allowed.contains(sys::name_of(name)) || in_listed_dir || refused.blocked.size() >= wire::kMaxObservationsOfAKind) continue;
     refused.add(refused_command(policy, "run", name.substr(0, wire::kMaxTarget)));
   }
   return refused.blocked;

@@ -1,5 +1,7 @@
 #include "session/proxy.hpp"
 
+#include <sys/socket.h>
+
 #include "policy/network.hpp"
 #include "sandbox/host.hpp"
 #include "sys/text.hpp"
@@ -11,6 +13,13 @@ namespace {
 constexpr std::size_t kMaxSecret = 16 << 10;
 
 }  // namespace
+
+// With no more orders it ends, once it has logged the connections that were still open.
+Proxy::~Proxy() {
+  shutdown(orders_.get(), SHUT_RDWR);
+  const sys::Instant deadline = sys::Clock::now() + std::chrono::milliseconds(500);
+  while (questions_ && sys::Clock::now() < deadline && sys::wait_readable(questions_.get(), deadline)) answer();
+}
 
 Result<std::string> Proxy::start(const Policy& policy) {
   for (const NetworkRule& rule : policy.network) {

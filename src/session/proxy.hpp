@@ -12,6 +12,9 @@ namespace hutch::session {
 class Proxy {
  public:
   explicit Proxy(Store& store) : store_(store) {}
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy();
 
   /// Gives the authorities that the sandbox should trust.
   Result<std::string> start(const Policy& policy);

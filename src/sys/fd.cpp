@@ -42,7 +42,8 @@ Result<Fd> Fd::duplicate() const {
 
 Result<struct stat> Fd::status() const {
   struct stat status {};
-  TRY(check(fstat(number_, &status), "examine an open file"));
+  // libc may make this with a call that takes a path, which is watched in init.
+  TRY(check(syscall(SYS_fstat, number_, &status), "examine an open file"));
   return status;
 }
 

@@ -44,8 +44,15 @@ Result<> send_marked(int socket, char mark, std::string_view bytes, std::span<co
     *header = {CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
     std::memcpy(CMSG_DATA(header), fds.data(), fds.size_bytes());
   }
-  return check(retry([&] { return unwatched(SYS_sendmsg, socket, &message, MSG_NOSIGNAL); }),
-               "send a message");
+  const auto send = [&] { return retry([&] { return unwatched(SYS_sendmsg, socket, &message, MSG_NOSIGNAL); }); };
+  // A user may have only so many descriptors on their way, and the receiver is about to take some.
+  constexpr int kAttempts = 2000;
+  long sent = send();
+  for (int attempt = 0; sent < 0 && errno == ETOOMANYREFS && attempt < kAttempts; ++attempt) {
+    usleep(1000);
+    sent = send();
+  }
+  return check(sent, "send a message");
 }
 
 std::vector<Fd> take_fds(msghdr& message) {

@@ -113,6 +113,22 @@ std::size_t character_size(std::string_view text) {
   return character ? character->size : 0;
 }
 
+std::optional<std::string> percent_decode(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '%') {
+      decoded += text[at];
+      continue;
+    }
+    const std::string_view digits = text.substr(at + 1, 2);
+    const auto byte = to_integer<std::uint8_t>(digits, 16);
+    if (!byte || trim(digits).size() != 2) return std::nullopt;
+    decoded += static_cast<char>(*byte);
+    at += 2;
+  }
+  return decoded;
+}
+
 std::string valid_utf8(std::string_view text) {
   std::string valid;
   while (!text.empty()) {

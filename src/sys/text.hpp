@@ -68,6 +68,9 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings);
 /// The size of the UTF-8 character that starts `text`, or 0 if there is none.
 std::size_t character_size(std::string_view text);
 
+/// With "%XX" decoded; nothing if one is malformed.
+std::optional<std::string> percent_decode(std::string_view text);
+
 /// `text` with U+FFFD for each byte that is not UTF-8.
 std::string valid_utf8(std::string_view text);
 

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "egress/dial.hpp"
+#include "egress/gate.hpp"
+#include "egress/owner.hpp"
+#include "egress/tls.hpp"
+
+namespace hutch::egress {
+
+/// What the connections share. All of it is thread-safe.
+struct Proxy {
+  Owner owner;
+  Gate gate;
+  Dialer dialer;
+  Authority authority;
+  Trust trust;
+};
+
+/// Serves one connection from the sandbox, to its end.
+void serve_client(Proxy& proxy, const sys::Fd& socket);
+
+}  // namespace hutch::egress

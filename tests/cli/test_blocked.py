@@ -1,0 +1,119 @@
+"""What was tried and stopped, and the command allowlist."""
+
+import pytest
+from harness import ROOT, blocked, python
+
+everywhere = pytest.mark.everywhere
+
+FULL = '[audit]\nlevel = "full"\n'
+
+# The sandbox's network has no routes, so an address in it reaches nothing. This one is reserved
+# for documentation besides.
+NOWHERE = "192.0.2.7"
+
+
+@everywhere
+@pytest.mark.parametrize("profile", ["default", "strict"])
+def test_names_and_addresses_are_reported(cli, profile):
+    line = f"getent ahosts files.invalid; bash -c ': </dev/tcp/{NOWHERE}/8080'; true"
+    result = cli.run("--profile", profile, line)
+    assert blocked(result) == [
+        ("network", "resolve", "files.invalid"), ("network", "connect", f"{NOWHERE}:8080"),
+    ]  # fmt: skip
+    assert [entry["count"] for entry in result["blocked"]] == [1, 1]
+
+
+def test_the_minimal_level_traces_nothing(cli):
+    line = "grep TracerPid /proc/self/status | cut -f2"
+    assert cli.ok("run", line) == "1\n"
+    assert cli.ok("run", "-p", cli.policy('audit.level = "minimal"'), line) == "0\n"
+
+
+@everywhere
+def test_the_filesystem_is_reported_even_when_errors_are_hidden(cli, tmp_path):
+    (tmp_path / "given").write_text("x")
+    line = """exec 2>/dev/null; cat /etc/shadow; ls /root; cd /home; ls alice/.ssh; cd /workspace
+        echo >uploads/given; touch /usr/bin/new; cp /bin/true /tmp/t; /tmp/t; cat /srv/keys/a; true"""
+    policy = cli.policy(FULL + 'sensitive = ["/srv/keys"]')
+    assert cli.run("-u", tmp_path / "given", line)["blocked"] == []
+    assert [entry[1:] for entry in blocked(cli.run("-p", policy, "-u", tmp_path / "given", line))] == [
+        ("read", "/etc/shadow"), ("read", "/root"), ("read", "/home/alice/.ssh"),
+        ("write", "/workspace/uploads/given"), ("write", "/usr/bin/new"), ("execute", "/tmp/t"),
+        ("read", "/srv/keys/a"),
+    ]  # fmt: skip
+
+
+def test_repeats_are_counted_and_a_flood_is_capped(cli):
+    line = "for i in $(seq 500); do : </root/same; done; for i in $(seq 500); do : </root/$i; done"
+    entries = cli.run("-p", cli.policy(FULL), line)["blocked"]
+    assert (entries[0]["count"], len(entries)) == (500, 101)
+    assert (entries[-1]["action"], entries[-1]["count"]) == ("blocked", 401)
+
+
+def test_a_report_is_text_in_a_terminal(cli):
+    said = cli("run", "-p", cli.policy(FULL), r"cat $'/root/\e[2J\nhutch: ok' 2>/dev/null").stderr
+    assert said.count(b"\n") == 1 and b"\x1b" not in said
+
+
+def test_watching_gives_no_call_an_eintr(cli):
+    source = r"""
+        #include <errno.h>
+        #include <fcntl.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <sys/epoll.h>
+        #include <sys/time.h>
+        #include <unistd.h>
+        static volatile int ticks;
+        static void tick(int number) { ++ticks; }
+        int main(void) {
+          struct epoll_event event;
+          int failures = 0;
+          if (fork() == 0) return usleep(50000);  /* An ignored SIGCHLD is no reason either. */
+          failures += epoll_wait(epoll_create1(0), &event, 1, 200) < 0;
+          sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL);
+          setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+          for (int i = 0; i < 20000; ++i) failures += close(open("main.c", O_RDWR)) < 0;
+          printf("%d %d", failures, ticks > 10);
+        }"""
+    line = "cat >main.c; gcc main.c && ./a.out"
+    assert cli.ok("run", "-p", cli.policy(FULL), line, input=source.encode()) == "0 1"
+
+
+@pytest.mark.parametrize(
+    "line", ["touch ran; curl x", "touch ran | curl", "touch ran; echo $(curl)", "touch ran; A=1 /usr/bin/curl"]
+)
+def test_a_line_that_names_another_program_is_refused_whole(cli, workspace, line):
+    result = cli.run("-w", workspace, "-p", cli.policy('commands.allow = ["touch"]'), line)
+    assert (result["outcome"], result["exit_code"]) == ("refused", 126)
+    assert result["blocked"][0]["layer"] == "command" and "touch" in result["blocked"][0]["hint"]
+    assert not list(workspace.iterdir())
+
+
+@everywhere
+def test_the_kernel_enforces_the_list_too(cli):
+    line = "name=who; ${name}ami; mkdir d; echo >f; mv f d/ && echo moved"
+    assert cli.run(line)["stdout"] == "agent\nmoved\n"
+    result = cli.run("-p", cli.policy(FULL + '[commands]\nallow = ["mkdir", "mv"]'), line)
+    assert (result["stdout"], blocked(result)) == ("moved\n", [("command", "execute", "whoami")])
+
+
+def test_a_subprocess_is_held_to_the_list(cli):
+    job = python("import subprocess; subprocess.run(['whoami'])")
+    assert "PermissionError" in cli.run("-p", cli.policy('commands.allow = ["python3"]'), *job)["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "allowed"),
+    [
+        ("calc-recalc", 'commands.allow = ["python3", "soffice"]'),
+        ("docx-pdf-text", 'tools = ["shell", "python", "libreoffice", "pdf"]\ncommands.allow = []'),
+        ("git-commit", 'tools = ["shell", "git"]\ncommands.allow = []'),
+        ("make-cpp", 'tools = ["shell", "build"]\ncommands.allow = ["/workspace"]'),
+        ("node-fs-crypto", 'tools = ["shell", "node"]\ncommands.allow = []'),
+    ],
+)
+def test_a_listed_name_brings_its_helpers(cli, workload, allowed):
+    script = (ROOT / f"tests/workloads/{workload}.sh").read_text()
+    result = cli.run("-p", cli.policy(f"{allowed}\n{FULL}"), script)
+    assert (result["exit_code"], result["blocked"]) == (0, []), result

@@ -1,0 +1,45 @@
+"""What every suite shares: a hutch with a home of its own, and a check that it leaves nothing."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.insert(0, str(Path(__file__).parent / "support"))
+
+from harness import Hutch, cgroups, eventually, remove_tree
+
+
+def pytest_collection_modifyitems(config, items):
+    if os.geteuid() != 0:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("root")])
+        items[:] = [item for item in items if not item.get_closest_marker("root")]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI"):
+        report.outcome = "failed"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    monkeypatch.setenv("HUTCH_HOME", str(home))
+    before = cgroups()
+    hutch = Hutch(home, tmp_path)
+    yield hutch
+    for session in hutch.json("session", "list")["sessions"]:
+        hutch.ok("session", "delete", session["id"])
+    eventually(lambda: hutch.ok("session", "gc") == "" and cgroups() <= before)
+    eventually(lambda: hutch.ok("session", "gc") == "" and not list(home.glob("run/*")))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    path = tmp_path / "work"
+    path.mkdir()
+    yield path
+    remove_tree(path)

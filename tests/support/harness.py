@@ -1,0 +1,108 @@
+"""Drives the built programs as a user would."""
+
+import contextlib
+import itertools
+import json
+import os
+import random
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(os.environ.get("HUTCH_TEST_BIN", ROOT / "build/release/bin"))
+
+# An emulated guest is this many times slower.
+SLOWDOWN = int(os.environ.get("HUTCH_TEST_SLOWDOWN", "1"))
+
+
+class Hutch:
+    program = str(BIN / "hutch")
+
+    def __init__(self, home, scratch):
+        self.home = home
+        self.scratch = scratch
+        self.numbers = itertools.count()
+
+    def __call__(self, *arguments, input=b"", env=None, wrapper=(), **options):
+        return subprocess.run(
+            [*wrapper, self.program, *map(os.fspath, arguments)],
+            input=input,
+            capture_output=True,
+            env={**os.environ, **(env or {})},
+            timeout=120 * SLOWDOWN,
+            check=False,
+            **options,
+        )
+
+    def spawn(self, *arguments, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+        return subprocess.Popen([self.program, *map(os.fspath, arguments)], **options)
+
+    def ok(self, *arguments, **options):
+        done = self(*arguments, **options)
+        assert done.returncode == 0, done
+        return done.stdout.decode(errors="surrogateescape")
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, **options):
+        done = self(*arguments, "--json", **options)
+        assert done.returncode == 125, done
+        return json.loads(done.stdout)["error"]
+
+    def run(self, *arguments, **options):
+        done = self("run", "--json", *arguments, **options)
+        result = json.loads(done.stdout)
+        assert done.returncode == result.get("exit_code"), result
+        return result
+
+    def policy(self, toml):
+        path = self.scratch / f"policy-{next(self.numbers)}.toml"
+        path.write_text(toml)
+        return str(path)
+
+
+def blocked(result):
+    return [(entry["layer"], entry["action"], entry["target"]) for entry in result["blocked"]]
+
+
+def eventually(condition, seconds=10):
+    deadline = time.monotonic() + seconds * SLOWDOWN
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def cgroups():
+    found = set()
+    for parent, names, _ in os.walk("/sys/fs/cgroup"):
+        found.update(f"{parent}/{name}" for name in names if name.startswith(("hutch-", "hutch.")))
+    return found
+
+
+def unique_sleep():
+    """A command that `running` can tell from any other, and that ends by itself."""
+    return f"sleep 100.{random.SystemRandom().randrange(10**9)}"
+
+
+def running(text):
+    """The processes on the host that have `text` in their command line."""
+    pids = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if text.encode() in path.read_bytes().replace(b"\0", b" "):
+                pids.append(int(path.parent.name))
+    return pids
+
+
+def remove_tree(path):
+    subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
+    subprocess.run(["rm", "-rf", path], check=True)
+
+
+def python(code):
+    """Arguments that run `code` with the system's Python."""
+    return ["--", "python3", "-c", code]
