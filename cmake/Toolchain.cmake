@@ -2,6 +2,10 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2")
+# Most of the time goes on headers, so a folder's files are compiled together.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each folder as one file")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
@@ -16,8 +20,8 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now)
 
 if(HUTCH_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${HUTCH_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${HUTCH_SANITIZE})
 endif()
 
 find_package(tl-expected REQUIRED)

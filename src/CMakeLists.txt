@@ -22,18 +22,20 @@ hutch_folder(mcp USES api)
 hutch_folder(cli USES host mcp)
 hutch_folder(http USES sys LIBRARIES OpenSSL::SSL Boost::headers Threads::Threads)
 hutch_folder(egress USES http policy LIBRARIES seccomp)
+hutch_folder(server USES cli http)
 
 hutch_program(hutch-init init STATIC)
 hutch_program(hutch-keeper keeper STATIC)
 hutch_program(hutch-probe probe STATIC)
 hutch_program(hutch cli STATIC)
 hutch_program(hutch-proxy egress)
+hutch_program(hutch-serve server)
 
 file(GLOB tools CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/tools/*.toml)
 hutch_embed(hutch_policy tools kTools ${tools})
 hutch_embed(hutch_session interpreter kInterpreter ${PROJECT_SOURCE_DIR}/share/interpreter.py)
 
-include(GNUInstallDirs)
+
 target_compile_definitions(hutch_sandbox PRIVATE
                            HUTCH_INSTALLED_HELPERS="${CMAKE_INSTALL_FULL_LIBEXECDIR}/hutch")
 target_compile_definitions(hutch_mcp PUBLIC HUTCH_VERSION="${PROJECT_VERSION}")

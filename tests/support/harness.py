@@ -18,6 +18,7 @@ SLOWDOWN = int(os.environ.get("HUTCH_TEST_SLOWDOWN", "1"))
 
 class Hutch:
     program = str(BIN / "hutch")
+    wrapper = ()
 
     def __init__(self, home, scratch):
         self.home = home
@@ -26,7 +27,7 @@ class Hutch:
 
     def __call__(self, *arguments, input=b"", env=None, wrapper=(), **options):
         return subprocess.run(
-            [*wrapper, self.program, *map(os.fspath, arguments)],
+            [*wrapper, *self.wrapper, self.program, *map(os.fspath, arguments)],
             input=input,
             capture_output=True,
             env={**os.environ, **(env or {})},
@@ -37,7 +38,7 @@ class Hutch:
 
     def spawn(self, *arguments, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
-        return subprocess.Popen([self.program, *map(os.fspath, arguments)], **options)
+        return subprocess.Popen([*self.wrapper, self.program, *map(os.fspath, arguments)], **options)
 
     def ok(self, *arguments, **options):
         done = self(*arguments, **options)
@@ -106,3 +107,23 @@ def remove_tree(path):
 def python(code):
     """Arguments that run `code` with the system's Python."""
     return ["--", "python3", "-c", code]
+
+
+class Server:
+    """A `hutch serve`, which is ready once this has been made."""
+
+    def __init__(self, home, *arguments, token=None):
+        self.log = Path(f"{home}.log")
+        self.token = token
+        env = {**os.environ, "HUTCH_HOME": str(home), "HUTCH_TOKEN": token or ""}
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen([Hutch.program, "serve", *map(str, arguments)], env=env, stderr=log)
+        eventually(lambda: "\n" in self.log.read_text())
+        self.url = json.loads(self.log.read_text().splitlines()[0])["address"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        assert self.process.wait(60) in (0, -9), self.log.read_text()[-3000:]

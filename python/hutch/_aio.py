@@ -1,0 +1,160 @@
+"""The session interface under asyncio."""
+
+import asyncio
+import contextlib
+import functools
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar
+
+from ._backend import Cancellation, Command, OnOutput, calling
+from ._embedded import Embedded
+from ._policy import Paths, PolicyLike
+from ._results import Result
+from ._session import Files, Job, Session
+
+P = ParamSpec("P")
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    """Not in the loop's pool, which a few long waits would fill. Cancelling it stops the work."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+    cancelled = Cancellation()
+
+    def do_work() -> None:
+        calling.cancelled = cancelled
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=do_work, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(future)
+    except asyncio.CancelledError:
+        cancelled.set()
+        with contextlib.suppress(Exception):
+            await asyncio.wrap_future(future)
+        raise
+
+
+class _Wrapper(Generic[S]):
+    _sync: S
+
+
+def _awaitable(
+    method: Callable[Concatenate[S, P], T],
+) -> Callable[Concatenate[_Wrapper[S], P], Coroutine[Any, Any, T]]:
+    @functools.wraps(method)
+    async def wrapped(self: _Wrapper[S], /, *arguments: P.args, **options: P.kwargs) -> T:
+        return await _in_thread(lambda: method(self._sync, *arguments, **options))
+
+    return wrapped
+
+
+class AsyncFiles(_Wrapper[Files]):
+    def __init__(self, files: Files) -> None:
+        self._sync = files
+
+    read = _awaitable(Files.read)
+    download = _awaitable(Files.download)
+    write = _awaitable(Files.write)
+    list = _awaitable(Files.list)
+    stat = _awaitable(Files.stat)
+    remove = _awaitable(Files.remove)
+
+
+class AsyncJob(_Wrapper[Job]):
+    def __init__(self, job: Job) -> None:
+        self._sync = job
+        self.id = job.id
+
+    read = _awaitable(Job.read)
+    wait = _awaitable(Job.wait)
+    write = _awaitable(Job.write)
+    kill = _awaitable(Job.kill)
+
+
+class AsyncSession(_Wrapper[Session]):
+    """`Session`, with each method awaited. Cancelling a task kills its command."""
+
+    def __init__(self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None) -> None:
+        self._sync = Session(id, policy, workspace=workspace)
+
+    @classmethod
+    def wrap(cls, session: Session) -> "AsyncSession":
+        """Any session, such as a server's or a cluster's."""
+        wrapper = cls.__new__(cls)
+        wrapper._sync = session
+        return wrapper
+
+    async def __aenter__(self) -> "AsyncSession":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def id(self) -> str | None:
+        return self._sync.id
+
+    @property
+    def files(self) -> AsyncFiles:
+        return AsyncFiles(self._sync.files)
+
+    async def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        stdin: str | bytes | None = None,
+        on_output: OnOutput | None = None,
+        changes: bool = False,
+    ) -> Result:
+        backend, request = self._sync._backend, Command(command, timeout, env, cwd, stdin, changes)
+        # Listing changes walks the workspace, which would hold up the loop.
+        if isinstance(backend, Embedded) and not changes:
+            return await backend.run_async(request, on_output)
+        loop = asyncio.get_running_loop()
+        on_loop = functools.partial(loop.call_soon_threadsafe, on_output) if on_output else None
+        return await _in_thread(lambda: backend.run(request, on_loop))
+
+    async def start(
+        self,
+        command: str | Sequence[str],
+        *,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        terminal: bool = False,
+    ) -> AsyncJob:
+        start = functools.partial(self._sync.start, timeout=timeout, env=env, cwd=cwd, terminal=terminal)
+        return AsyncJob(await _in_thread(lambda: start(command)))
+
+    async def jobs(self) -> list[AsyncJob]:
+        return list(map(AsyncJob, await _in_thread(self._sync.jobs)))
+
+    async def fork(self, id: str) -> "AsyncSession":
+        return self.wrap(await _in_thread(lambda: self._sync.fork(id)))
+
+    python = _awaitable(Session.python)
+    upload = _awaitable(Session.upload)
+    snapshot = _awaitable(Session.snapshot)
+    restore = _awaitable(Session.restore)
+    delete_snapshot = _awaitable(Session.delete_snapshot)
+    export = _awaitable(Session.export)
+    tighten = _awaitable(Session.tighten)
+    describe = _awaitable(Session.describe)
+    audit = _awaitable(Session.audit)
+    audit_report = _awaitable(Session.audit_report)
+    forward = _awaitable(Session.forward)
+    stop = _awaitable(Session.stop)
+    delete = _awaitable(Session.delete)
+    close = _awaitable(Session.close)

@@ -1,0 +1,83 @@
+"""What a session is made of, whether it is in this process, on a server or on a Ray node."""
+
+import base64
+import contextlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO, Literal, Protocol
+
+from ._results import Data, Result
+
+OnOutput = Callable[[Literal["stdout", "stderr"], bytes], object]
+Reader = Callable[[int], bytes]
+Writer = Callable[[bytes], object]
+
+CHUNK = 256 << 10
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    command: str | Sequence[str]
+    timeout: float | None = None
+    env: Mapping[str, str] | None = None
+    cwd: str | None = None
+    stdin: str | bytes | None = None
+    changes: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.command, str) and not self.command:
+            raise ValueError("the argv is empty")
+
+    @property
+    def input(self) -> bytes:
+        return self.stdin.encode() if isinstance(self.stdin, str) else bytes(self.stdin or b"")
+
+    def arguments(self) -> Data:
+        given: Data = {
+            "timeout": self.timeout,
+            "env": dict(self.env) if self.env else None,
+            "cwd": self.cwd,
+            "stdin_base64": base64.b64encode(self.input).decode() or None,
+            "changes": self.changes or None,
+        }
+        given |= {"command": self.command} if isinstance(self.command, str) else {"argv": list(map(str, self.command))}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class Cancellation:
+    """How asyncio tells a blocking call, which it runs on another thread, to give up."""
+
+    def __init__(self) -> None:
+        self._is_set = False
+        self.interrupt: Callable[[], object] | None = None
+
+    def is_set(self) -> bool:
+        return self._is_set
+
+    def set(self) -> None:
+        self._is_set = True
+        if interrupt := self.interrupt:
+            with contextlib.suppress(OSError):
+                interrupt()
+
+
+class _Calling(threading.local):
+    def __init__(self) -> None:
+        self.cancelled = Cancellation()
+
+
+calling = _Calling()
+
+
+class Backend(Protocol):
+    @property
+    def id(self) -> str | None: ...
+    def call(self, operation: str, arguments: Data) -> Data: ...
+    def run(self, command: Command, on_output: OnOutput | None) -> Result: ...
+    def read(self, path: bytes, write: Writer) -> None: ...
+    def write(self, path: bytes, read: Reader, as_upload: bool) -> None: ...
+    def export(self, file: BinaryIO) -> None: ...
+    def fork(self, id: str) -> "Backend": ...
+    def delete(self) -> None: ...
+    def close(self) -> None: ...

@@ -1,0 +1,112 @@
+"""Sessions in this process."""
+
+import asyncio
+import contextlib
+import json
+import math
+import os
+from typing import BinaryIO
+
+from . import _native
+from ._backend import Command, OnOutput, Reader, Writer, calling
+from ._results import Check, Data, Result, build, result_of
+
+HELPERS = os.path.join(os.path.dirname(__file__), "bin")
+
+# How long a wait may go without looking for Ctrl-C, in milliseconds.
+_PATIENCE = 100
+
+
+def doctor() -> list[Check]:
+    """Whether this host can sandbox, and if not, the fix."""
+    return [build(Check, check) for check in json.loads(_native.doctor(HELPERS))]
+
+
+def sessions() -> list[str]:
+    """The IDs of the kept sessions in HUTCH_HOME."""
+    return [session["id"] for session in json.loads(_native.list_sessions(HELPERS))]
+
+
+class Embedded:
+    def __init__(self, native: _native.Session) -> None:
+        self.native = native
+        self.id = native.id or None
+
+    @classmethod
+    def open(cls, id: str | None, policy: str | None, workspace: bytes = b"", archive: int = -1) -> "Embedded":
+        return cls(_native.open_session(HELPERS, id, policy, workspace, archive))
+
+    def call(self, operation: str, arguments: Data) -> Data:
+        answer: Data = json.loads(self.native.call(operation, json.dumps(arguments), calling.cancelled.is_set))
+        return answer
+
+    def spawn(self, command: Command, streams: bool) -> _native.Process:
+        words = command.command
+        return _native.Process(
+            self.native,
+            os.fsencode(words) if isinstance(words, str) else b"",
+            [] if isinstance(words, str) else list(map(os.fsencode, words)),
+            dict(command.env or {}),
+            os.fsencode(command.cwd or ""),
+            None if command.timeout is None else math.ceil(command.timeout * 1000),
+            command.input,
+            command.changes,
+            streams,
+        )
+
+    def run(self, command: Command, on_output: OnOutput | None) -> Result:
+        # Closing it kills the command, whatever the exception.
+        with contextlib.closing(self.spawn(command, on_output is not None)) as process:
+            while (result := _advance(process, _PATIENCE, on_output)) is None:
+                if calling.cancelled.is_set():
+                    process.cancel()
+            return result
+
+    async def run_async(self, command: Command, on_output: OnOutput | None) -> Result:
+        with contextlib.closing(self.spawn(command, on_output is not None)) as process:
+            while (result := _advance(process, 0, on_output)) is None:
+                await _until_ready(process)
+            return result
+
+    def read(self, path: bytes, write: Writer) -> None:
+        self.native.read(path, write)
+
+    def write(self, path: bytes, read: Reader, as_upload: bool) -> None:
+        self.native.write(path, read, as_upload)
+
+    def export(self, file: BinaryIO) -> None:
+        self.native.export(file.fileno())
+
+    def fork(self, id: str) -> "Embedded":
+        return Embedded(self.native.fork(id))
+
+    def delete(self) -> None:
+        self.close()
+        if self.id:
+            _native.delete_session(HELPERS, self.id)
+
+    def close(self) -> None:
+        self.native.close()
+
+
+def _advance(process: _native.Process, patience: int, on_output: OnOutput | None) -> Result | None:
+    output, ended = process.poll(patience)
+    for stream, piece in output:
+        if on_output:
+            on_output(stream, piece)
+    return None if ended is None else result_of(json.loads(ended[0]), ended[1], ended[2])
+
+
+async def _until_ready(process: _native.Process) -> None:
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    waits = process.descriptors()
+    timer = loop.call_later(_PATIENCE / 1000, ready.set)
+    for fd, writing in waits:
+        (loop.add_writer if writing else loop.add_reader)(fd, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        timer.cancel()
+        for fd, writing in waits:
+            (loop.remove_writer if writing else loop.remove_reader)(fd)

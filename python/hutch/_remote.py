@@ -1,0 +1,198 @@
+"""Sessions on a `hutch serve`."""
+
+import base64
+import contextlib
+import functools
+import http.client
+import json
+import os
+import select
+import socket
+import ssl
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+from urllib.parse import quote, urlsplit
+
+from . import errors
+from ._backend import CHUNK, Command, OnOutput, Reader, Writer, calling
+from ._policy import Paths, PolicyLike, toml_of
+from ._results import Data, Result, exact, result_of
+from ._session import Session
+
+_CONNECT_SECONDS = 10
+
+
+def connect(url: str, *, token: str | None = None, tls: ssl.SSLContext | None = None) -> "Client":
+    """`url` is http://, https://, or the path of a Unix socket. The token defaults to HUTCH_TOKEN."""
+    return Client(url, token if token is not None else os.environ.get("HUTCH_TOKEN"), tls)
+
+
+class Client:
+    """A server. It is safe to share between threads, and never sends a request twice."""
+
+    def __init__(self, url: str, token: str | None, tls: ssl.SSLContext | None) -> None:
+        self._url = urlsplit(os.fspath(url))
+        if self._url.scheme not in ("", "unix", "http", "https"):
+            raise ValueError(f"{url!r} is not an http, https or unix URL")
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._tls = tls
+        self._is_scoped = bool(token and token.startswith("hutch-session-"))
+        self._idle: list[http.client.HTTPConnection] = []
+        self._pid = os.getpid()
+
+    def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
+        """With no `id` it is deleted when it is closed. `policy` can only narrow the server's."""
+        if id is None or policy is not None or not self._is_scoped:
+            given = {"id": id, "policy": toml_of(policy)}
+            made = self._json("POST", "", {name: value for name, value in given.items() if value is not None})
+            return Session._on(_Remote(self, made["id"], is_temporary=id is None))
+        return Session._on(_Remote(self, id))
+
+    def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> Session:
+        path = f"/{quote(id, safe='')}/archive?policy={quote(toml_of(policy) or '')}"
+        with open(archive, "rb") as file:
+            self._send(path, file.read)
+        return Session._on(_Remote(self, id))
+
+    def sessions(self) -> list[str]:
+        return [session["id"] for session in self._json("GET", "")["sessions"]]
+
+    def token_for(self, id: str) -> str:
+        """A token that opens this session and no other, until the session is deleted."""
+        return str(self._json("POST", f"/{quote(id, safe='')}/token")["token"])
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connection(self) -> http.client.HTTPConnection:
+        if self._pid != os.getpid():
+            self._idle, self._pid = [], os.getpid()
+        with contextlib.suppress(IndexError):
+            while _is_readable((known := self._idle.pop()).sock):
+                known.close()
+            return known
+        url = self._url
+        made: http.client.HTTPConnection
+        if url.scheme == "https":
+            made = http.client.HTTPSConnection(url.netloc, timeout=_CONNECT_SECONDS, context=self._tls)
+        else:
+            made = http.client.HTTPConnection(url.netloc or "localhost", timeout=_CONNECT_SECONDS)
+        if url.scheme.startswith("http"):
+            made.connect()
+        else:
+            made.sock = socket.socket(socket.AF_UNIX)
+            made.sock.connect(url.path)
+        made.sock.settimeout(None)
+        return made
+
+    @contextlib.contextmanager
+    def _request(
+        self, method: str, path: str, body: bytes | Iterable[bytes] | None = None, accept: str = "*/*"
+    ) -> Iterator[http.client.HTTPResponse]:
+        prefix = self._url.path.rstrip("/") if self._url.netloc else ""
+        with _as_hutch_error(OSError):
+            connection = self._connection()
+        # Closing the connection is what cancels a command.
+        with contextlib.ExitStack() as undo, _as_hutch_error(ConnectionError, ssl.SSLError, http.client.HTTPException):
+            undo.callback(connection.close)
+            calling.cancelled.interrupt = functools.partial(connection.sock.shutdown, socket.SHUT_RDWR)
+            # A refusal may come, and the connection close, before the body has all gone.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, f"{prefix}/v1/sessions{path}", body, self._headers | {"Accept": accept})
+            response = connection.getresponse()
+            if response.status != 200:
+                raise _failure(response)
+            yield response
+            response.read()
+            calling.cancelled.interrupt = None
+            if connection.sock and not calling.cancelled.is_set():
+                undo.pop_all()
+                self._idle.append(connection)
+
+    def _json(self, method: str, path: str, arguments: Data | None = None) -> Data:
+        with self._request(method, path, None if arguments is None else json.dumps(arguments).encode()) as response:
+            answer: Data = json.load(response)
+        return answer
+
+    def _send(self, path: str, read: Reader) -> None:
+        with self._request("PUT", path, iter(lambda: read(CHUNK), b"")):
+            pass
+
+    def _fetch(self, path: str, write: Writer) -> None:
+        with self._request("GET", path) as response:
+            while piece := response.read(CHUNK):
+                write(piece)
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def _failure(response: http.client.HTTPResponse) -> errors.HutchError:
+    try:
+        return errors.from_json(response.read())
+    except (ValueError, KeyError, TypeError):
+        return errors.make("connection_failed", f"the server answered {response.status}, and not as hutch does")
+
+
+@contextlib.contextmanager
+def _as_hutch_error(*kinds: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except errors.HutchError:
+        raise
+    except kinds as error:
+        hint = "The request was not sent again."
+        raise errors.make("connection_failed", f"the connection to the server failed: {error}", hint) from error
+
+
+class _Remote:
+    def __init__(self, client: Client, id: str, is_temporary: bool = False) -> None:
+        self.id = id
+        self._client = client
+        self._path = f"/{quote(id, safe='')}"
+        self._is_temporary = is_temporary
+
+    def call(self, operation: str, arguments: Data) -> Data:
+        return self._client._json("POST", f"{self._path}/{operation}", arguments)
+
+    def run(self, command: Command, on_output: OnOutput | None) -> Result:
+        body = json.dumps(command.arguments() | {"exact": True}).encode()
+        accept = "application/x-ndjson" if on_output else "application/json"
+        with self._client._request("POST", f"{self._path}/run_command", body, accept) as response:
+            while "stream" in (data := json.loads((line := response.readline()) or "{}")) and on_output:
+                on_output(data["stream"], base64.b64decode(data["base64"]))
+            if not data:
+                raise http.client.IncompleteRead(b"")
+        if "error" in data:
+            raise errors.from_json(line)
+        return result_of(data, exact(data, "stdout"), exact(data, "stderr"))
+
+    def read(self, path: bytes, write: Writer) -> None:
+        self._client._fetch(f"{self._path}/file?path={quote(path)}", write)
+
+    def write(self, path: bytes, read: Reader, as_upload: bool) -> None:
+        self._client._send(f"{self._path}/{'upload?name' if as_upload else 'file?path'}={quote(path)}", read)
+
+    def export(self, file: BinaryIO) -> None:
+        self._client._fetch(f"{self._path}/archive", file.write)
+
+    def fork(self, id: str) -> "_Remote":
+        return _Remote(self._client, self.call("fork", {"id": id})["id"])
+
+    def delete(self) -> None:
+        self._is_temporary = False
+        self._client._json("DELETE", self._path)
+
+    def close(self) -> None:
+        if self._is_temporary:
+            self.delete()

@@ -1,0 +1,183 @@
+"""What a session gives back."""
+
+import base64
+import json
+import os
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from . import _native
+
+Data = dict[str, Any]
+T = TypeVar("T")
+
+
+def build(kind: type[T], data: Data, **converted: Any) -> T:
+    """Members that a newer server adds are passed over."""
+    names = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    return kind(**{name: value for name, value in (data | converted).items() if name in names})
+
+
+def exact(data: Data, stream: str) -> bytes:
+    encoded = data.get(f"{stream}_base64")
+    return base64.b64decode(encoded) if encoded else str(data[stream]).encode()
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked:
+    """Something that a command tried, and the sandbox stopped. `hint` is written for the model."""
+
+    layer: Literal["command", "environment", "filesystem", "network", "syscall", "limit"]
+    action: str
+    target: str
+    count: int
+    hint: str
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    cpu_ms: float
+    peak_memory_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    kind: Literal["created", "modified", "deleted"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a command ended. `stdout_bytes` and `stderr_bytes` are exact."""
+
+    outcome: Literal["exited", "signaled", "timeout", "out_of_memory", "syscall_denied", "refused", "cancelled"]
+    exit_code: int
+    signal: int | None
+    stdout: str
+    stderr: str
+    truncated: bool
+    leftovers: int
+    duration_ms: float
+    usage: Usage
+    blocked: list[Blocked]
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    changes: list[Change] | None = None
+    job: int | None = None
+    stdout_file: str | None = None
+    stderr_file: str | None = None
+
+    def for_model(self, budget: int = 8000) -> str:
+        """Output, outcome and hints as a model should see them, in at most `budget` bytes."""
+        return _render(self, budget, stdout_bytes=None, stderr_bytes=None, usage=None, changes=None)
+
+
+def result_of(data: Data, out: bytes, err: bytes) -> Result:
+    return build(
+        Result,
+        data,
+        stdout=out.decode(errors="replace"),
+        stderr=err.decode(errors="replace"),
+        stdout_bytes=out,
+        stderr_bytes=err,
+        usage=build(Usage, data["usage"]),
+        blocked=[build(Blocked, entry) for entry in data["blocked"]],
+        changes=[build(Change, entry) for entry in data["changes"]] if "changes" in data else None,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """The first 100 rows and 50 columns of a DataFrame."""
+
+    columns: list[Any]
+    index: list[Any]
+    data: list[Any]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What a piece of Python did. `text` is what it printed, then its last expression's `value`."""
+
+    text: str
+    value: str
+    error: str | None
+    images: list[bytes] = field(repr=False)
+    tables: list[Table]
+    blocked: list[Blocked]
+    truncated: bool
+    timed_out: bool
+    state_lost: bool
+
+    def for_model(self, budget: int = 8000) -> str:
+        return _render(self, budget, images=len(self.images), tables=None)
+
+
+def cell_of(data: Data) -> Cell:
+    return build(
+        Cell,
+        data,
+        images=[base64.b64decode(image) for image in data["images"]],
+        tables=[build(Table, table) for table in data["tables"]],
+        blocked=[build(Blocked, entry) for entry in data["blocked"]],
+    )
+
+
+def _render(ended: Result | Cell, budget: int, **replaced: object) -> str:
+    data = {member.name: getattr(ended, member.name) for member in fields(ended)} | replaced
+    return _native.render(json.dumps(data | {"blocked": list(map(asdict, ended.blocked))}), budget)
+
+
+@dataclass(frozen=True, slots=True)
+class JobOutput:
+    """What a job has written since the last read, and its result once it has ended."""
+
+    stdout: str
+    stderr: str
+    stdout_bytes: bytes = field(repr=False)
+    stderr_bytes: bytes = field(repr=False)
+    result: Result | None
+
+
+def job_output_of(data: Data) -> JobOutput:
+    out, err = exact(data, "stdout"), exact(data, "stderr")
+    result = result_of(data["result"], out, err) if data["result"] else None
+    return JobOutput(data["stdout"], data["stderr"], out, err, result)
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    name: str
+    type: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    modified: datetime
+
+
+def file_info_of(data: Data) -> FileInfo:
+    modified = datetime.fromisoformat(data["modified"].replace("Z", "+00:00"))
+    return build(FileInfo, data, name=os.fsdecode(exact(data, "name")), modified=modified)
+
+
+@dataclass(frozen=True, slots=True)
+class AuditReport:
+    """`ok` says that the log's hash chain is whole. `html` is one self-contained page."""
+
+    ok: bool
+    problem: str
+    headlines: list[str]
+    html: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str
+
+
+def hints_of(result: Result) -> str:
+    """What was blocked, as lines to follow the output, for a framework that has no place for it."""
+    return "".join(f"\n[blocked: {b.layer} {b.action} {b.target}. {b.hint}]" for b in result.blocked)

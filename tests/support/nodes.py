@@ -1,0 +1,49 @@
+"""A real Ray cluster on this machine's loopback, with a HUTCH_HOME for each node."""
+
+import os
+import subprocess
+
+from harness import Hutch
+
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+class Nodes:
+    def __init__(self, root):
+        import ray
+        from ray.cluster_utils import Cluster
+
+        import hutch
+
+        self.root = root
+        self.homes = []
+        (root / "shared").mkdir()
+        self.ray_cluster = Cluster()
+        quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+        # The head has no cgroup to use, so its preflight fails.
+        self.unfit = self.add({"HUTCH_CGROUP": "/absent"}, include_dashboard=False, _system_config=quick)
+        self.add()
+        ray.init(self.ray_cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
+        self.cluster = hutch.ray.Cluster(storage=root / "shared")
+
+    def add(self, variables=None, **options):
+        self.homes.append(self.root / f"home-{len(self.homes)}")
+        return self.ray_cluster.add_node(
+            num_cpus=1,
+            memory=64 << 30,
+            object_store_memory=100 << 20,
+            node_ip_address="127.0.0.1",
+            env_vars={"HUTCH_HOME": str(self.homes[-1]), **(variables or {})},
+            **options,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        import ray
+
+        ray.shutdown()
+        self.ray_cluster.shutdown()
+        for home in self.homes:
+            subprocess.run([Hutch.program, "session", "gc"], env={"HUTCH_HOME": str(home)}, check=True)
