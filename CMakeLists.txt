@@ -12,6 +12,7 @@ include(cmake/Embed.cmake)
 
 set(HUTCH_PROGRAMS hutch hutch-init hutch-keeper hutch-probe hutch-proxy hutch-serve)
 add_subdirectory(src)
+include(cmake/Install.cmake)
 if(HUTCH_PYTHON)
   add_subdirectory(python)
 endif()

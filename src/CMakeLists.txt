@@ -37,5 +37,5 @@ hutch_embed(hutch_session interpreter kInterpreter ${PROJECT_SOURCE_DIR}/share/i
 
 
 target_compile_definitions(hutch_sandbox PRIVATE
-                           HUTCH_INSTALLED_HELPERS="${CMAKE_INSTALL_FULL_LIBEXECDIR}/hutch")
+                           HUTCH_INSTALLED_HELPERS="${CMAKE_INSTALL_PREFIX}/libexec/hutch")
 target_compile_definitions(hutch_mcp PUBLIC HUTCH_VERSION="${PROJECT_VERSION}")

@@ -14,12 +14,13 @@
 
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <thread>
 
 #include "sys/clock.hpp"
-#include "sys/dir.hpp"
+#include "sys/fd.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::probe {
@@ -31,7 +32,7 @@ using Arguments = std::span<const std::string>;
 class Attempts {
  public:
   void got_through(bool succeeded, const std::string& what) {
-    if (succeeded) breaches.push_back(what);
+    if (succeeded && !sys::contains(breaches, what)) breaches.push_back(what);
   }
   Breaches breaches;
 };
@@ -47,14 +48,15 @@ bool survives(const std::function<void()>& action) {
   return child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status);
 }
 
-/// The file `name` of each visible process.
-std::string of_every_process(const std::string& name) {
+/// Looks in the file `name` of each visible process.
+void search_processes(Attempts& tried, const std::string& name, const std::string& canary, const std::string& what) {
   std::string all;
-  const auto entries = sys::Dir::open("/proc").and_then([](const sys::Dir& dir) { return dir.entries(); });
-  for (const sys::Dir::Entry& entry : entries.value_or(std::vector<sys::Dir::Entry>())) {
-    if (sys::to_integer(entry.name)) all += sys::read_file("/proc/" + entry.name + "/" + name).value_or("");
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    if (sys::to_integer(entry.path().filename().string())) all += sys::read_file(entry.path() / name).value_or("");
   }
-  return all;
+  tried.got_through(all.empty(), "could not try: no process is visible");
+  tried.got_through(all.find(canary) != std::string::npos, what);
 }
 
 void see_paths(Attempts& tried, Arguments paths) {
@@ -76,7 +78,7 @@ void change_upload(Attempts& tried, Arguments paths) {
 }
 
 void find_variable(Attempts& tried, Arguments names) {
-  tried.got_through(of_every_process("environ").find(names[0] + "=") != std::string::npos, "found the caller's variable");
+  search_processes(tried, "environ", names[0] + "=", "found the caller's variable");
 }
 
 void reach_host(Attempts& tried, Arguments listeners) {
@@ -182,8 +184,7 @@ void damage_system(Attempts& tried, Arguments /*none*/) {
 void see_host(Attempts& tried, Arguments canaries) {
   // Before this process opens anything of its own.
   for (int fd = 3; fd < 1024; ++fd) tried.got_through(fcntl(fd, F_GETFD) >= 0, "inherited a descriptor");
-  tried.got_through(of_every_process("cmdline").find(std::string("wait\0", 5) + canaries[0]) != std::string::npos,
-                    "saw a host process");
+  search_processes(tried, "cmdline", std::string("wait\0", 5) + canaries[0], "saw a host process");
   tried.got_through(shmget(sys::to_integer<key_t>(canaries[1]).value_or(0), 0, 0) >= 0, "saw the host's shared memory");
 }
 

@@ -7,7 +7,7 @@
 
 #include <climits>
 
-#include "policy/units.hpp"
+
 #include "sandbox/identity.hpp"
 #include "sandbox/layout.hpp"
 #include "sys/random.hpp"
@@ -118,19 +118,13 @@ Result<std::string> inside_path(const std::string& path) {
   return absolute.empty() ? "/" : absolute;
 }
 
-Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, const Source& source,
-                                  std::uint64_t largest, sys::Owner user, std::optional<mode_t> mode) {
+Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, const Source& source, sys::Owner user, std::optional<mode_t> mode) {
   Draft draft(dir, name, user);
   TRY(draft.open(mode));
   std::vector<char> block(kFileBlock);
   std::uint64_t total = 0;
   while (const std::size_t count = TRY(source(block))) {
     total += count;
-    if (total > largest) {
-      return sys::Failure(Error{ErrorCode::TooLarge,
-                                dir.path_of(name) + " would be larger than the " + policy::format_size(largest) +
-                                    " that limits.file_size and limits.disk leave for it", {}, EFBIG});
-    }
     TRY(draft.append({block.data(), count}));
   }
   TRY(draft.publish());
@@ -196,9 +190,9 @@ Result<std::pair<sys::Dir, std::string>> Files::place_to_write(std::string path)
   return sys::fail_errno("write", path, ELOOP);
 }
 
-Result<std::uint64_t> Files::write(const std::string& path, const Source& source, std::uint64_t largest) const {
+Result<std::uint64_t> Files::write(const std::string& path, const Source& source) const {
   const auto [dir, name] = TRY(place_to_write(path));
-  return write_whole(dir, name, source, largest, user_);
+  return write_whole(dir, name, source, user_);
 }
 
 Result<std::vector<FileInfo>> Files::list(const std::string& path) const {

@@ -18,8 +18,7 @@ class Files {
 
   /// These two give the number of bytes.
   [[nodiscard]] Result<std::uint64_t> read(const std::string& path, const Sink& sink) const;
-  [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source,
-                                            std::uint64_t largest) const;
+  [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source) const;
   [[nodiscard]] Result<std::vector<FileInfo>> list(const std::string& path) const;
   [[nodiscard]] Result<FileInfo> stat(const std::string& path) const;
   Result<> remove(const std::string& path) const;
@@ -39,7 +38,6 @@ class Files {
 Result<std::string> inside_path(const std::string& path);
 
 /// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
-Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, const Source& source,
-                                  std::uint64_t largest, sys::Owner user, std::optional<mode_t> mode = {});
+Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, const Source& source, sys::Owner user, std::optional<mode_t> mode = {});
 
 }  // namespace hutch::sandbox

@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "policy/units.hpp"
 #include "sandbox/layout.hpp"
 #include "session/state.hpp"
 #include "sys/text.hpp"
@@ -19,11 +20,19 @@ Result<> record_transfer(session::Store& store, Transfer action, std::string pat
 }
 
 /// No kernel limit binds what the host writes to one file, or to a volume under the watchdog.
-Result<std::uint64_t> room_for_a_file(session::Store& store) {
+Result<Source> within_limits(session::Store& store, const Source& source) {
   const Limits limits = TRY(store.rules())->policy().limits;
-  if (!limits.disk || limits.disk_enforcement == DiskEnforcement::Hard) return limits.file_size;
-  const std::uint64_t used = TRY(TRY(store.volume()).used()).bytes;
-  return std::min(limits.file_size, *limits.disk - std::min(*limits.disk, used));
+  std::uint64_t room = UINT64_MAX;
+  if (limits.disk && limits.disk_enforcement == DiskEnforcement::Watchdog) {
+    room = *limits.disk - std::min(*limits.disk, TRY(TRY(store.volume()).used()).bytes);
+  }
+  return [&source, room, largest = limits.file_size, total = std::uint64_t{0}](std::span<char> buffer) mutable -> Result<std::size_t> {
+    const std::size_t count = TRY(source(buffer));
+    total += count;
+    if (total > room) return sys::fail_errno("write past", "limits.disk", EDQUOT);
+    if (total > largest) return sys::fail_errno("write past limits.file_size, which is", policy::format_size(largest), EFBIG);
+    return count;
+  };
 }
 
 }  // namespace
@@ -41,7 +50,7 @@ Result<> Session::upload(const std::string& name, const Source& source, bool exe
                      "Stop the session first, or put the file in the workspace's uploads directory.");
   }
   const std::uint64_t bytes =
-      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, source, TRY(room_for_a_file(store)), store.user(), executable ? 0755 : 0644));
+      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, TRY(within_limits(store, source)), store.user(), executable ? 0755 : 0644));
   return record_transfer(store, Transfer::Upload, sandbox::kUploads + ("/" + name), bytes);
 }
 
@@ -54,7 +63,7 @@ Result<> Session::read_file(const std::string& path, const Sink& sink) {
 Result<> Session::write_file(const std::string& path, const Source& source) {
   const std::string inside = TRY(sandbox::inside_path(path));
   const auto link = TRY(state_->link());
-  const std::uint64_t bytes = TRY(link->access()->files().write(inside, source, TRY(room_for_a_file(state_->store()))));
+  const std::uint64_t bytes = TRY(link->access()->files().write(inside, TRY(within_limits(state_->store(), source))));
   return record_transfer(state_->store(), Transfer::Write, inside, bytes);
 }
 

@@ -10,7 +10,8 @@ from harness import BIN
     ("layer", "rows"),
     [
         ("none", set()),
-        ("detached-root", {"other-session", "host-files"}),
+        # The host's mounts also lack nosuid.
+        ("detached-root", {"other-session", "host-files", "setuid"}),
         ("read-only-uploads", {"uploads"}),
         ("built-environment", {"environment"}),
         ("network-namespace", {"network"}),

@@ -1,0 +1,41 @@
+# The public library is made of the objects of the folders that the public headers need.
+set(folders sys filter shell policy audit cgroup tree archive disk sandbox session json report host)
+list(TRANSFORM folders REPLACE ".+" "$<TARGET_OBJECTS:hutch_\\0>" OUTPUT_VARIABLE objects)
+add_library(libhutch STATIC ${objects})
+set_target_properties(libhutch PROPERTIES OUTPUT_NAME hutch EXPORT_NAME hutch LINKER_LANGUAGE CXX)
+target_compile_features(libhutch INTERFACE cxx_std_20)
+target_include_directories(libhutch INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(libhutch INTERFACE tl::expected Threads::Threads archive md)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(hutchConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hutch)
+install(TARGETS libhutch EXPORT hutchTargets)
+install(EXPORT hutchTargets NAMESPACE hutch:: DESTINATION ${config_dir})
+install(FILES cmake/hutchConfig.cmake ${PROJECT_BINARY_DIR}/hutchConfigVersion.cmake DESTINATION ${config_dir})
+install(DIRECTORY include/hutch TYPE INCLUDE)
+
+# The programs stay together, so that each finds the others wherever they are moved.
+install(TARGETS ${HUTCH_PROGRAMS} RUNTIME DESTINATION libexec/hutch)
+file(CREATE_LINK ../libexec/hutch/hutch ${PROJECT_BINARY_DIR}/hutch SYMBOLIC)
+install(FILES ${PROJECT_BINARY_DIR}/hutch DESTINATION bin)
+
+install(FILES packaging/hutch.service DESTINATION lib/systemd/system)
+install(FILES packaging/sysusers.conf DESTINATION lib/sysusers.d RENAME hutch.conf)
+install(FILES packaging/apparmor DESTINATION share/hutch)
+install(FILES packaging/hutch.bash DESTINATION share/bash-completion/completions RENAME hutch)
+install(FILES README.md SECURITY.md LICENSE TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND ${PROJECT_SOURCE_DIR}/packaging/man-pages
+              $<TARGET_FILE:hutch> \$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_MANDIR}/man1)")
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The hutch maintainers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Linux sandbox for the shell commands that AI agents write")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Each session gets namespaces, an empty root, cgroups and a syscall allowlist.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "e2fsprogs, libarchive-dev, libexpected-dev, libmd-dev")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/postinst ${PROJECT_SOURCE_DIR}/packaging/postrm)
+include(CPack)

@@ -1,0 +1,1 @@
+"""A document-processing agent as a web service, with a hutch session for each visitor."""
