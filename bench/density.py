@@ -13,8 +13,17 @@ import hutch
 
 def _used_memory() -> int:
     """All that is neither free nor page cache, so the kernel's own counts too."""
-    sizes = {line.split()[0]: int(line.split()[1]) << 10 for line in Path("/proc/meminfo").read_text().splitlines()}
-    return sizes["MemTotal:"] - sizes["MemFree:"] - sizes["Buffers:"] - sizes["Cached:"] + sizes["Shmem:"]
+    sizes = {
+        line.split()[0]: int(line.split()[1]) << 10
+        for line in Path("/proc/meminfo").read_text().splitlines()
+    }
+    return (
+        sizes["MemTotal:"]
+        - sizes["MemFree:"]
+        - sizes["Buffers:"]
+        - sizes["Cached:"]
+        + sizes["Shmem:"]
+    )
 
 
 def _helper_seconds() -> float:
@@ -37,11 +46,19 @@ def running(work: Path) -> None:
         before = _used_memory()
         for number in range(count):
             stack.enter_context(hutch.Session(f"many-{number}")).run(TRUE)
-        report(f"memory for each of {count}", f"{(_used_memory() - before) / count / 2**20:9.2f} MiB")
+        report(
+            f"memory for each of {count}", f"{(_used_memory() - before) / count / 2**20:9.2f} MiB"
+        )
         busy = _helper_seconds()
         time.sleep(3)
-        report("their CPU time in three idle seconds", f"{(_helper_seconds() - busy) * 1e3:9.3f} ms")
-        compare("a command, to its time with one sandbox", interleave(1000, lambda: first.run(TRUE))[0], alone)
+        report(
+            "their CPU time in three idle seconds", f"{(_helper_seconds() - busy) * 1e3:9.3f} ms"
+        )
+        compare(
+            "a command, to its time with one sandbox",
+            interleave(1000, lambda: first.run(TRUE))[0],
+            alone,
+        )
 
 
 def stopped(work: Path) -> None:
@@ -76,4 +93,6 @@ def neighbours(work: Path) -> None:
             stack.enter_context(hutch.Session(f"hog-{number}", limits)).start(line, timeout=60)
         (noisy,) = interleave(2000, lambda: failures.append(box.run(TRUE).exit_code != 0))
     compare("a command, to its time on a quiet host", noisy, quiet)
-    report("its p99, and failed commands", f"{percentile(noisy, 99) * 1e3:9.3f} ms  {sum(failures)}")
+    report(
+        "its p99, and failed commands", f"{percentile(noisy, 99) * 1e3:9.3f} ms  {sum(failures)}"
+    )

@@ -26,8 +26,12 @@ def race(rounds: int, *commands: Sequence[str]) -> list[Times]:
     """Seconds for each command, interleaved, with no Python in the timing."""
     words = [word for command in commands for word in ("::", *command)]
     program = ROOT / "build/release/tests/race"
-    output = subprocess.check_output([program, str(scaled(rounds)), *words], stdin=subprocess.DEVNULL)
-    return [[int(time) / 1e6 for time in line.split()] for line in output.splitlines()[-len(commands) :]]
+    output = subprocess.check_output(
+        [program, str(scaled(rounds)), *words], stdin=subprocess.DEVNULL
+    )
+    return [
+        [int(time) / 1e6 for time in line.split()] for line in output.splitlines()[-len(commands) :]
+    ]
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -11,12 +11,22 @@ from harness import HUTCH, ROOT, TRUE
 
 def _binds() -> list[str]:
     """The system directories and files that hutch mounts."""
-    mounts = subprocess.check_output([HUTCH, "run", "cut -d' ' -f2 /proc/mounts"], text=True, stdin=subprocess.DEVNULL)
-    return [path for path in mounts.split() if path.startswith(("/usr", "/etc", "/lib", "/bin", "/sbin"))]
+    mounts = subprocess.check_output(
+        [HUTCH, "run", "cut -d' ' -f2 /proc/mounts"], text=True, stdin=subprocess.DEVNULL
+    )
+    return [
+        path
+        for path in mounts.split()
+        if path.startswith(("/usr", "/etc", "/lib", "/bin", "/sbin"))
+    ]
 
 
 def _links() -> dict[str, str]:
-    return {path: os.readlink(path) for path in ("/bin", "/sbin", "/lib", "/lib64") if os.path.islink(path)}
+    return {
+        path: os.readlink(path)
+        for path in ("/bin", "/sbin", "/lib", "/lib64")
+        if os.path.islink(path)
+    }
 
 
 def bubblewrap(work: Path, binds: list[str] | None = None) -> list[str]:
@@ -26,7 +36,18 @@ def bubblewrap(work: Path, binds: list[str] | None = None) -> list[str]:
     command += [word for path, target in _links().items() for word in ("--symlink", target, path)]
     for inside in ["/workspace"] if binds else ["/workspace", "/home/agent", "/var/tmp"]:
         command += ["--bind", str(work), inside]
-    return [*command, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/workspace", *TRUE]
+    return [
+        *command,
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        "--tmpfs",
+        "/tmp",
+        "--chdir",
+        "/workspace",
+        *TRUE,
+    ]
 
 
 def _bundle(work: Path) -> str:
@@ -35,9 +56,17 @@ def _bundle(work: Path) -> str:
         (bundle / "root").mkdir(parents=True)
         for path, target in _links().items():
             (bundle / "root" / path[1:]).symlink_to(target)
-        mounts: list[object] = [{"destination": p, "source": p, "type": "bind", "options": ["rbind", "ro"]} for p in _binds()]
-        mounts += [{"destination": "/workspace", "source": str(work), "type": "bind", "options": ["rbind"]}]
-        mounts += [{"destination": p, "source": kind, "type": kind} for p, kind in [("/proc", "proc"), ("/dev", "tmpfs"), ("/tmp", "tmpfs")]]
+        mounts: list[object] = [
+            {"destination": p, "source": p, "type": "bind", "options": ["rbind", "ro"]}
+            for p in _binds()
+        ]
+        mounts += [
+            {"destination": "/workspace", "source": str(work), "type": "bind", "options": ["rbind"]}
+        ]
+        mounts += [
+            {"destination": p, "source": kind, "type": kind}
+            for p, kind in [("/proc", "proc"), ("/dev", "tmpfs"), ("/tmp", "tmpfs")]
+        ]
         namespaces = [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]
         config = {
             "ociVersion": "1.0.2",
@@ -58,11 +87,22 @@ def installed(work: Path) -> dict[str, list[str]]:
     if runc := shutil.which("runc"):
         found["runc"] = [runc, *state, "run", "--bundle", _bundle(work), "bench"]
     if runsc := shutil.which("runsc"):
-        found["gVisor"] = [runsc, *state, "--ignore-cgroups", "--network=none", "run", "--bundle", _bundle(work), "bench"]
+        found["gVisor"] = [
+            runsc,
+            *state,
+            "--ignore-cgroups",
+            "--network=none",
+            "run",
+            "--bundle",
+            _bundle(work),
+            "bench",
+        ]
     if (runtime := ROOT / "build/peers/node_modules/.bin/srt").exists():
         found["sandbox-runtime"] = [str(runtime), "-c", "true"]
     for name, command in list(found.items()):
-        tried = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False, cwd=work)
+        tried = subprocess.run(
+            command, capture_output=True, stdin=subprocess.DEVNULL, check=False, cwd=work
+        )
         if tried.returncode != 0:
             print(f"  ({name} does not work here: {tried.stderr.decode().strip()[-200:]})")
             del found[name]

@@ -24,15 +24,20 @@ using namespace hutch;
 std::function<bool()> contestant(std::vector<std::string> argv) {
   if (argv[0].starts_with('@')) {
     const Host host = Host::from_environment().value();
-    const Session session = (argv[0] == "@kept" ? Session::open_or_create(host, "race") : Session::temporary(host)).value();
+    const Session session =
+        (argv[0] == "@kept" ? Session::open_or_create(host, "race") : Session::temporary(host))
+            .value();
     argv.erase(argv.begin());
-    return [session = session, argv]() mutable { return session.run({.argv = argv}).value().exit_code == 0; };
+    return [session = session, argv]() mutable {
+      return session.run({.argv = argv}).value().exit_code == 0;
+    };
   }
   return [argv] {
     pid_t pid = 0;
     int status = -1;
     const std::vector<char*> words = sys::c_strings(argv);
-    return posix_spawn(&pid, words[0], nullptr, nullptr, words.data(), environ) == 0 && waitpid(pid, &status, 0) > 0 && status == 0;
+    return posix_spawn(&pid, words[0], nullptr, nullptr, words.data(), environ) == 0 &&
+           waitpid(pid, &status, 0) > 0 && status == 0;
   };
 }
 

@@ -37,7 +37,11 @@ def cold(work: Path) -> None:
 
 def rivals(work: Path) -> None:
     """A cold start beside each peer that is installed. It also draws the chart."""
-    commands = {"hutch": cold_run(work), "bubblewrap": peers.bubblewrap(work), **peers.installed(work)}
+    commands = {
+        "hutch": cold_run(work),
+        "bubblewrap": peers.bubblewrap(work),
+        **peers.installed(work),
+    }
     times = dict(zip(commands, race(30, *commands.values()), strict=True))
     for name, own in times.items():
         compare(name, own, times["bubblewrap"])
@@ -49,20 +53,31 @@ def rivals(work: Path) -> None:
         for row, (name, own) in enumerate(times.items())
     )
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{14 + 30 * len(times)}" font-family="sans-serif"'
-    (ROOT / "build/cold-start.svg").write_text(f'{svg} font-size="14"><rect width="100%" height="100%" fill="#fff"/>\n{rows}</svg>\n')
+    (ROOT / "build/cold-start.svg").write_text(
+        f'{svg} font-size="14"><rect width="100%" height="100%" fill="#fff"/>\n{rows}</svg>\n'
+    )
 
 
 def steps(work: Path) -> None:
     """Where a cold start's time goes, by what each of these adds to the one before."""
     subprocess.run([HUTCH, "session", "create", "up"], check=True, stdout=subprocess.DEVNULL)
     subprocess.run([HUTCH, "session", "start", "up"], check=True)
-    program, inside, joined, whole = map(median, race(
-        300, [HUTCH, "policy", "check", "/dev/null"], ["@temporary", *TRUE], [HUTCH, "run", "-s", "up", "--", *TRUE], cold_run(work)
-    ))
+    program, inside, joined, whole = map(
+        median,
+        race(
+            300,
+            [HUTCH, "policy", "check", "/dev/null"],
+            ["@temporary", *TRUE],
+            [HUTCH, "run", "-s", "up", "--", *TRUE],
+            cold_run(work),
+        ),
+    )
     subprocess.run([HUTCH, "session", "delete", "up"], check=True)
     report("starting hutch, and reading flags and policy", f"{program * 1e3:9.3f} ms")
     report("the command itself, in a running sandbox", f"{inside * 1e3:9.3f} ms")
-    report("a command's own cgroups, and reaching init", f"{(joined - program - inside) * 1e3:9.3f} ms")
+    report(
+        "a command's own cgroups, and reaching init", f"{(joined - program - inside) * 1e3:9.3f} ms"
+    )
     report("namespaces, root, filter, limits and teardown", f"{(whole - joined) * 1e3:9.3f} ms")
 
 
@@ -74,12 +89,19 @@ def warm(work: Path) -> None:
     compare("C++, throwaway, to a bare posix_spawn", temporary, bare)
     compare("C++, kept, to a bare posix_spawn", kept, bare)
     with hutch.Session() as box:
-        plain, boxed = interleave(2000, lambda: subprocess.run(TRUE, check=True), lambda: box.run(TRUE))
+        plain, boxed = interleave(
+            2000, lambda: subprocess.run(TRUE, check=True), lambda: box.run(TRUE)
+        )
         compare("Python, to subprocess.run", boxed, plain)
         box.python("import pandas")
         (cell,) = interleave(500, lambda: box.python("1 + 1"))
-        (fresh,) = interleave(5, lambda: subprocess.run(["/usr/bin/python3", "-c", "import pandas"], check=True))
-        report("a cell, to python3 -c 'import pandas'", f"{median(cell) * 1e3:9.3f} ms  {median(fresh) / median(cell):.0f}x faster")
+        (fresh,) = interleave(
+            5, lambda: subprocess.run(["/usr/bin/python3", "-c", "import pandas"], check=True)
+        )
+        report(
+            "a cell, to python3 -c 'import pandas'",
+            f"{median(cell) * 1e3:9.3f} ms  {median(fresh) / median(cell):.0f}x faster",
+        )
 
 
 def sustained(work: Path) -> None:
@@ -99,13 +121,18 @@ def sustained(work: Path) -> None:
         rates[name] = sum(len(times) / sum(times) for times in lanes)
         fifth = len(lanes[0]) // 5
         drift = median(lanes[0][-fifth:]) / median(lanes[0][:fifth])
-        report(name, f"{rates[name]:6.0f} a second  {rates[name] / rates['bubblewrap']:.2f}x   last fifth to first {drift:.2f}x")
+        report(
+            name,
+            f"{rates[name]:6.0f} a second  {rates[name] / rates['bubblewrap']:.2f}x   last fifth to first {drift:.2f}x",
+        )
 
 
 def workloads(work: Path) -> None:
     """The workloads' total time in a sandbox, start-up aside, to their time with none."""
     totals = dict.fromkeys(["none", "minimal", "standard", "full"], 0.0)
-    variables = subprocess.check_output([HUTCH, "run", "--", "env"], text=True, stdin=subprocess.DEVNULL).split()
+    variables = subprocess.check_output(
+        [HUTCH, "run", "--", "env"], text=True, stdin=subprocess.DEVNULL
+    ).split()
     for script in sorted((ROOT / "tests/workloads").glob("*.sh")):
         # Each run starts with an empty home and directory, and times itself.
         timed = f'cd "$(mktemp -d)"; export HOME=$PWD; s=$EPOCHREALTIME; (\n{script.read_text()}\n) >/dev/null 2>&1; echo $s $EPOCHREALTIME; rm -rf "$HOME"'
@@ -114,9 +141,14 @@ def workloads(work: Path) -> None:
         times: dict[str, Times] = {name: [] for name in totals}
         for _ in range(max(1, round(3 * SCALE))):
             for name, command in commands.items():
-                start, end = map(json.loads, subprocess.check_output(command, stdin=subprocess.DEVNULL).split())
+                start, end = map(
+                    json.loads, subprocess.check_output(command, stdin=subprocess.DEVNULL).split()
+                )
                 times[name].append(end - start)
         for name in totals:
             totals[name] += min(times[name])
     for name, total in totals.items():
-        report("no sandbox" if name == "none" else f"audit level {name}", f"{total:9.2f} s   {total / totals['none']:.3f}x")
+        report(
+            "no sandbox" if name == "none" else f"audit level {name}",
+            f"{total:9.2f} s   {total / totals['none']:.3f}x",
+        )

@@ -76,6 +76,7 @@ class Interpreter:
 
     def evaluate(self, code: str, name: str) -> object:
         tree = compile(code, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        assert isinstance(tree, ast.Module)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
         exec(compile(tree, name, "exec", dont_inherit=True), vars(self.module))
         if not isinstance(last, ast.Expr):
@@ -119,7 +120,9 @@ class Interpreter:
         size = os.fstat(self.output).st_size
         if size > OUTPUT_LIMIT:
             half = OUTPUT_LIMIT // 2
-            self.send(b"o", os.pread(self.output, half, 0) + os.pread(self.output, half, size - half))
+            self.send(
+                b"o", os.pread(self.output, half, 0) + os.pread(self.output, half, size - half)
+            )
             self.send(b"c", b"")
         elif size:
             self.send(b"o", os.pread(self.output, size, 0))

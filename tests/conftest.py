@@ -1,6 +1,7 @@
 """What every suite shares: a hutch with a home of its own, and a check that it leaves nothing."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parent / "support"))
 
 from harness import Hutch, cgroups, eventually, remove_tree
+
+# A shell may have started this with Ctrl-C ignored, which children would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -18,7 +18,9 @@ parser.add_argument("--attack", action="store_true", help="report which layer st
 options = parser.parse_args()
 
 if failed := [check for check in hutch.doctor() if not check.ok]:
-    sys.exit(f"There is no sandbox here, so the agent will not start: {failed[0].detail}. {failed[0].fix}")
+    sys.exit(
+        f"There is no sandbox here, so the agent will not start: {failed[0].detail}. {failed[0].fix}"
+    )
 if options.attack:
     sys.exit(asyncio.run(attack.report(configured() or attack.Obedient())))
 uvicorn.run(Service(configured() or Recorded()).app(), host="127.0.0.1", port=options.port)

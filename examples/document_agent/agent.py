@@ -36,8 +36,11 @@ async def perform(session: hutch.AsyncSession, call: Call) -> Event:
         if call.tool == "run_command":
             result = await session.run(given)
             call.result = result.for_model()
-            return event | {"output": (result.stdout + result.stderr)[-4000:], "exit_code": result.exit_code,
-                            "blocked": list(map(asdict, result.blocked))}
+            return event | {
+                "output": (result.stdout + result.stderr)[-4000:],
+                "exit_code": result.exit_code,
+                "blocked": list(map(asdict, result.blocked)),
+            }
         path = workspace_path(given)
         if (await session.files.stat(path)).size > MAX_READ:
             raise ValueError("the file is too large to read whole; use head or grep")
@@ -45,11 +48,15 @@ async def perform(session: hutch.AsyncSession, call: Call) -> Event:
     except (hutch.HutchError, PermissionError, ValueError) as error:
         call.result = explain(error)
         if isinstance(error, PermissionError):
-            event["blocked"] = [{"layer": "path check", "action": "read", "target": given, "hint": call.result}]
+            event["blocked"] = [
+                {"layer": "path check", "action": "read", "target": given, "hint": call.result}
+            ]
     return event | {"output": call.result}
 
 
-async def converse(model: Model, session: hutch.AsyncSession, turns: list[Turn], message: str) -> AsyncIterator[Event]:
+async def converse(
+    model: Model, session: hutch.AsyncSession, turns: list[Turn], message: str
+) -> AsyncIterator[Event]:
     """Adds to `turns` until the model has answered `message`."""
     turns.append(Turn("user", message))
     for _ in range(MAX_STEPS):

@@ -13,7 +13,13 @@ from urllib.parse import quote
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response, StreamingResponse
+from starlette.responses import (
+    FileResponse,
+    HTMLResponse,
+    JSONResponse,
+    Response,
+    StreamingResponse,
+)
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -55,16 +61,25 @@ class Service:
             ("DELETE", "/files/{path:path}", self.remove),
             ("GET", "/audit", self.audit),
         ]
-        return Starlette(routes=[
-            Route("/", self.page),
-            Mount("/static", StaticFiles(directory=HERE / "static")),
-            *(Route(path, self.for_visitor(handler), methods=[method]) for method, path, handler in routes),
-        ])
+        return Starlette(
+            routes=[
+                Route("/", self.page),
+                Mount("/static", StaticFiles(directory=HERE / "static")),
+                *(
+                    Route(path, self.for_visitor(handler), methods=[method])
+                    for method, path, handler in routes
+                ),
+            ]
+        )
 
     async def page(self, request: Request) -> Response:
-        response = FileResponse(HERE / "static/index.html", headers={"Content-Security-Policy": "default-src 'self'"})
+        response = FileResponse(
+            HERE / "static/index.html", headers={"Content-Security-Policy": "default-src 'self'"}
+        )
         if "visitor" not in request.cookies:
-            response.set_cookie("visitor", secrets.token_urlsafe(32), httponly=True, samesite="strict")
+            response.set_cookie(
+                "visitor", secrets.token_urlsafe(32), httponly=True, samesite="strict"
+            )
         return response
 
     def for_visitor(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
@@ -77,25 +92,36 @@ class Service:
                 raise HTTPException(403, "That request came from another site.")
             id = "visitor-" + hashlib.sha256(cookie.encode()).hexdigest()[:32]
             try:
-                visitor = self.visitors[id] = self.visitors.pop(id, None) or Visitor(id, self.policy)
+                visitor = self.visitors[id] = self.visitors.get(id) or Visitor(id, self.policy)
+                self.visitors.move_to_end(id)
                 if len(self.visitors) > MAX_VISITORS:
                     self.visitors.popitem(last=False)  # Its sandbox stops, and its files stay.
                 return await handler(request, visitor)
             except (hutch.HutchError, PermissionError) as error:
                 statuses = {"no_space": 507, "too_large": 413, "not_found": 404}
-                raise HTTPException(statuses.get(getattr(error, "code", ""), 400), explain(error)) from error
+                raise HTTPException(
+                    statuses.get(getattr(error, "code", ""), 400), explain(error)
+                ) from error
 
         return endpoint
 
     async def state(self, request: Request, visitor: Visitor) -> Response:
         async def names(directory: str) -> list[str]:
-            return [file.name for file in await visitor.session.files.list(directory) if file.type == "file"][:500]
+            return [
+                file.name
+                for file in await visitor.session.files.list(directory)
+                if file.type == "file"
+            ][:500]
 
         state = {"model": self.model.name, "recorded": isinstance(self.model, Recorded)}
-        return Response(json.dumps(state | {"uploads": await names("uploads"), "results": await names(".")}))
+        return Response(
+            json.dumps(state | {"uploads": await names("uploads"), "results": await names(".")})
+        )
 
     async def chat(self, request: Request, visitor: Visitor) -> Response:
-        message = b"".join([piece async for piece in _capped(request, MAX_MESSAGE)]).decode(errors="replace")
+        message = b"".join([piece async for piece in _capped(request, MAX_MESSAGE)]).decode(
+            errors="replace"
+        )
 
         async def events() -> AsyncIterator[str]:
             if visitor.busy:
@@ -117,15 +143,24 @@ class Service:
             async for piece in _capped(request, MAX_UPLOAD):
                 file.write(piece)
             file.seek(0)
-            return JSONResponse({"path": await visitor.session.upload(file, request.path_params["name"])})
+            return JSONResponse(
+                {"path": await visitor.session.upload(file, request.path_params["name"])}
+            )
 
     async def download(self, request: Request, visitor: Visitor) -> Response:
         path = workspace_path(request.path_params["path"])
         kind = mimetypes.guess_type(path)[0] or ""
         shown = kind in PREVIEWED and "download" not in request.query_params
-        disposition = f"{'inline' if shown else 'attachment'}; filename*=UTF-8''{quote(Path(path).name)}"
+        disposition = (
+            f"{'inline' if shown else 'attachment'}; filename*=UTF-8''{quote(Path(path).name)}"
+        )
         headers = {"Content-Disposition": disposition, "X-Content-Type-Options": "nosniff"}
-        return Response(await visitor.session.files.read(path), 200, headers, kind if shown else "application/octet-stream")
+        return Response(
+            await visitor.session.files.read(path),
+            200,
+            headers,
+            kind if shown else "application/octet-stream",
+        )
 
     async def remove(self, request: Request, visitor: Visitor) -> Response:
         await visitor.session.files.remove(workspace_path(request.path_params["path"]))

@@ -25,9 +25,10 @@ struct Command {
   std::vector<std::string> argv;  ///< A program and its arguments, with no shell.
   Environment environment;
   std::string cwd;  ///< As the sandbox sees it; a relative one starts at /workspace.
-  std::optional<std::chrono::milliseconds> timeout;  ///< At most the policy's. A job or a terminal has none unless given.
-  std::string input;                                 ///< The start of its standard input.
-  bool keep_input_open = false;                      ///< More input will be written.
+  std::optional<std::chrono::milliseconds>
+      timeout;        ///< At most the policy's. A job or a terminal has none unless given.
+  std::string input;  ///< The start of its standard input.
+  bool keep_input_open = false;          ///< More input will be written.
   std::optional<TerminalSize> terminal;  ///< A private pseudo-terminal instead of pipes.
   bool list_changes = false;
 
@@ -58,7 +59,8 @@ struct Blocked {
 struct Usage {
   std::chrono::microseconds cpu{0};
   std::uint64_t peak_memory = 0;
-  std::uint32_t peak_processes = 0;  ///< With threads. Counted only at `AuditLevel::Full`, from Linux 6.1.
+  std::uint32_t peak_processes =
+      0;  ///< With threads. Counted only at `AuditLevel::Full`, from Linux 6.1.
 };
 
 struct Change {

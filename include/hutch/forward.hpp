@@ -9,7 +9,8 @@ namespace hutch {
 class Forward {
  public:
   /// A `local_port` of 0 takes any free one.
-  static Result<Forward> open(const Session& session, std::uint16_t port, std::uint16_t local_port = 0);
+  static Result<Forward> open(const Session& session, std::uint16_t port,
+                              std::uint16_t local_port = 0);
 
   Forward(Forward&&) noexcept;
   Forward& operator=(Forward&&) noexcept;

@@ -12,14 +12,45 @@ from ._aio import AsyncFiles, AsyncJob, AsyncSession
 from ._embedded import doctor, sessions
 from ._policy import Policy
 from ._remote import Client, connect
-from ._results import AuditReport, Blocked, Cell, Change, Check, FileInfo, JobOutput, Result, Table, Usage
+from ._results import (
+    AuditReport,
+    Blocked,
+    Cell,
+    Change,
+    Check,
+    FileInfo,
+    JobOutput,
+    Result,
+    Table,
+    Usage,
+)
 from ._session import Files, Forward, Job, Session
 from .errors import HutchError
 
 __all__ = [
-    "AsyncFiles", "AsyncJob", "AsyncSession", "AuditReport", "Blocked", "Cell", "Change", "Check", "Client",
-    "FileInfo", "Files", "Forward", "HutchError", "Job", "JobOutput", "Policy", "Result", "Session", "Table",
-    "Usage", "connect", "doctor", "sessions",
+    "AsyncFiles",
+    "AsyncJob",
+    "AsyncSession",
+    "AuditReport",
+    "Blocked",
+    "Cell",
+    "Change",
+    "Check",
+    "Client",
+    "FileInfo",
+    "Files",
+    "Forward",
+    "HutchError",
+    "Job",
+    "JobOutput",
+    "Policy",
+    "Result",
+    "Session",
+    "Table",
+    "Usage",
+    "connect",
+    "doctor",
+    "sessions",
 ]
 
 

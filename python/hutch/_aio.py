@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 import functools
-import signal
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from ._backend import Cancellation, Command, OnOutput, calling
 from ._embedded import Embedded
@@ -83,7 +82,9 @@ class AsyncJob(_Wrapper[Job]):
 class AsyncSession(_Wrapper[Session]):
     """`Session`, with each method awaited. Cancelling a task kills its command."""
 
-    def __init__(self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None) -> None:
+    def __init__(
+        self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None
+    ) -> None:
         self._sync = Session(id, policy, workspace=workspace)
 
     @classmethod
@@ -123,8 +124,12 @@ class AsyncSession(_Wrapper[Session]):
         if isinstance(backend, Embedded) and not changes:
             return await backend.run_async(request, on_output)
         loop = asyncio.get_running_loop()
-        on_loop = functools.partial(loop.call_soon_threadsafe, on_output) if on_output else None
-        return await _in_thread(lambda: backend.run(request, on_loop))
+        
+        def on_loop(*given: Any) -> None:
+            if on_output:
+                loop.call_soon_threadsafe(on_output, *given)
+
+        return await _in_thread(lambda: backend.run(request, on_loop if on_output else None))
 
     async def start(
         self,
@@ -135,7 +140,9 @@ class AsyncSession(_Wrapper[Session]):
         cwd: str | None = None,
         terminal: bool = False,
     ) -> AsyncJob:
-        start = functools.partial(self._sync.start, timeout=timeout, env=env, cwd=cwd, terminal=terminal)
+        start = functools.partial(
+            self._sync.start, timeout=timeout, env=env, cwd=cwd, terminal=terminal
+        )
         return AsyncJob(await _in_thread(lambda: start(command)))
 
     async def jobs(self) -> list[AsyncJob]:

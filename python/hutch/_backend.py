@@ -41,7 +41,11 @@ class Command:
             "stdin_base64": base64.b64encode(self.input).decode() or None,
             "changes": self.changes or None,
         }
-        given |= {"command": self.command} if isinstance(self.command, str) else {"argv": list(map(str, self.command))}
+        given |= (
+            {"command": self.command}
+            if isinstance(self.command, str)
+            else {"argv": list(map(str, self.command))}
+        )
         return {name: value for name, value in given.items() if value is not None}
 
 

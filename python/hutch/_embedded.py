@@ -33,11 +33,15 @@ class Embedded:
         self.id = native.id or None
 
     @classmethod
-    def open(cls, id: str | None, policy: str | None, workspace: bytes = b"", archive: int = -1) -> "Embedded":
+    def open(
+        cls, id: str | None, policy: str | None, workspace: bytes = b"", archive: int = -1
+    ) -> "Embedded":
         return cls(_native.open_session(HELPERS, id, policy, workspace, archive))
 
     def call(self, operation: str, arguments: Data) -> Data:
-        answer: Data = json.loads(self.native.call(operation, json.dumps(arguments), calling.cancelled.is_set))
+        answer: Data = json.loads(
+            self.native.call(operation, json.dumps(arguments), calling.cancelled.is_set)
+        )
         return answer
 
     def spawn(self, command: Command, streams: bool) -> _native.Process:

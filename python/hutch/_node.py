@@ -36,7 +36,9 @@ class SessionActor:
     def _open(self) -> Embedded:
         if self._session is None:
             if self._id not in sessions():
-                raise make("session_not_found", f"the files of session {self._id!r} are gone from its node")
+                raise make(
+                    "session_not_found", f"the files of session {self._id!r} are gone from its node"
+                )
             self._session = Embedded.open(self._id, None)
         return self._session
 
@@ -111,7 +113,8 @@ class SessionActor:
         with tempfile.TemporaryFile() as file:
             self._open.export(file)
             file.seek(0)
-            yield from iter(lambda: file.read(4 * CHUNK), b"")
+            while piece := file.read(4 * CHUNK):
+                yield piece
 
     def export_to(self, archive: str) -> None:
         with replacing(archive) as file:

@@ -48,7 +48,17 @@ class Policy:
 
 PolicyLike = Policy | Paths | None
 
-_LIMITS = "timeout", "memory", "pids", "cpus", "file_size", "tmp", "output", "disk", "disk_enforcement"
+_LIMITS = (
+    "timeout",
+    "memory",
+    "pids",
+    "cpus",
+    "file_size",
+    "tmp",
+    "output",
+    "disk",
+    "disk_enforcement",
+)
 _KEYS = {
     **{name: f"limits.{name}" for name in _LIMITS},
     **{name: f"filesystem.{name}" for name in ("root", "tmp_exec", "mounts")},

@@ -44,7 +44,9 @@ class Client:
         """With no `id` it is deleted when it is closed. `policy` can only narrow the server's."""
         if id is None or policy is not None or not self._is_scoped:
             given = {"id": id, "policy": toml_of(policy)}
-            made = self._json("POST", "", {name: value for name, value in given.items() if value is not None})
+            made = self._json(
+                "POST", "", {name: value for name, value in given.items() if value is not None}
+            )
             return Session._on(_Remote(self, made["id"], is_temporary=id is None))
         return Session._on(_Remote(self, id))
 
@@ -81,7 +83,9 @@ class Client:
         url = self._url
         made: http.client.HTTPConnection
         if url.scheme == "https":
-            made = http.client.HTTPSConnection(url.netloc, timeout=_CONNECT_SECONDS, context=self._tls)
+            made = http.client.HTTPSConnection(
+                url.netloc, timeout=_CONNECT_SECONDS, context=self._tls
+            )
         else:
             made = http.client.HTTPConnection(url.netloc or "localhost", timeout=_CONNECT_SECONDS)
         if url.scheme.startswith("http"):
@@ -94,18 +98,29 @@ class Client:
 
     @contextlib.contextmanager
     def _request(
-        self, method: str, path: str, body: bytes | Iterable[bytes] | None = None, accept: str = "*/*"
+        self,
+        method: str,
+        path: str,
+        body: bytes | Iterable[bytes] | None = None,
+        accept: str = "*/*",
     ) -> Iterator[http.client.HTTPResponse]:
         prefix = self._url.path.rstrip("/") if self._url.netloc else ""
         with _as_hutch_error(OSError):
             connection = self._connection()
         # Closing the connection is what cancels a command.
-        with contextlib.ExitStack() as undo, _as_hutch_error(ConnectionError, ssl.SSLError, http.client.HTTPException):
+        with (
+            contextlib.ExitStack() as undo,
+            _as_hutch_error(ConnectionError, ssl.SSLError, http.client.HTTPException),
+        ):
             undo.callback(connection.close)
-            calling.cancelled.interrupt = functools.partial(connection.sock.shutdown, socket.SHUT_RDWR)
+            calling.cancelled.interrupt = functools.partial(
+                connection.sock.shutdown, socket.SHUT_RDWR
+            )
             # A refusal may come, and the connection close, before the body has all gone.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, f"{prefix}/v1/sessions{path}", body, self._headers | {"Accept": accept})
+                connection.request(
+                    method, f"{prefix}/v1/sessions{path}", body, self._headers | {"Accept": accept}
+                )
             response = connection.getresponse()
             if response.status != 200:
                 raise _failure(response)
@@ -117,7 +132,9 @@ class Client:
                 self._idle.append(connection)
 
     def _json(self, method: str, path: str, arguments: Data | None = None) -> Data:
-        with self._request(method, path, None if arguments is None else json.dumps(arguments).encode()) as response:
+        with self._request(
+            method, path, None if arguments is None else json.dumps(arguments).encode()
+        ) as response:
             answer: Data = json.load(response)
         return answer
 
@@ -141,7 +158,9 @@ def _failure(response: http.client.HTTPResponse) -> errors.HutchError:
     try:
         return errors.from_json(response.read())
     except (ValueError, KeyError, TypeError):
-        return errors.make("connection_failed", f"the server answered {response.status}, and not as hutch does")
+        return errors.make(
+            "connection_failed", f"the server answered {response.status}, and not as hutch does"
+        )
 
 
 @contextlib.contextmanager
@@ -152,7 +171,9 @@ def _as_hutch_error(*kinds: type[Exception]) -> Iterator[None]:
         raise
     except kinds as error:
         hint = "The request was not sent again."
-        raise errors.make("connection_failed", f"the connection to the server failed: {error}", hint) from error
+        raise errors.make(
+            "connection_failed", f"the connection to the server failed: {error}", hint
+        ) from error
 
 
 class _Remote:
@@ -169,7 +190,10 @@ class _Remote:
         body = json.dumps(command.arguments() | {"exact": True}).encode()
         accept = "application/x-ndjson" if on_output else "application/json"
         with self._client._request("POST", f"{self._path}/run_command", body, accept) as response:
-            while "stream" in (data := json.loads((line := response.readline()) or "{}")) and on_output:
+            while (
+                "stream" in (data := json.loads((line := response.readline()) or "{}"))
+                and on_output
+            ):
                 on_output(data["stream"], base64.b64decode(data["base64"]))
             if not data:
                 raise http.client.IncompleteRead(b"")
@@ -181,7 +205,9 @@ class _Remote:
         self._client._fetch(f"{self._path}/file?path={quote(path)}", write)
 
     def write(self, path: bytes, read: Reader, as_upload: bool) -> None:
-        self._client._send(f"{self._path}/{'upload?name' if as_upload else 'file?path'}={quote(path)}", read)
+        self._client._send(
+            f"{self._path}/{'upload?name' if as_upload else 'file?path'}={quote(path)}", read
+        )
 
     def export(self, file: BinaryIO) -> None:
         self._client._fetch(f"{self._path}/archive", file.write)

@@ -51,7 +51,9 @@ class Change:
 class Result:
     """How a command ended. `stdout_bytes` and `stderr_bytes` are exact."""
 
-    outcome: Literal["exited", "signaled", "timeout", "out_of_memory", "syscall_denied", "refused", "cancelled"]
+    outcome: Literal[
+        "exited", "signaled", "timeout", "out_of_memory", "syscall_denied", "refused", "cancelled"
+    ]
     exit_code: int
     signal: int | None
     stdout: str
@@ -180,4 +182,6 @@ class Check:
 
 def hints_of(result: Result) -> str:
     """What was blocked, as lines to follow the output, for a framework that has no place for it."""
-    return "".join(f"\n[blocked: {b.layer} {b.action} {b.target}. {b.hint}]" for b in result.blocked)
+    return "".join(
+        f"\n[blocked: {b.layer} {b.action} {b.target}. {b.hint}]" for b in result.blocked
+    )

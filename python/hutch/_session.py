@@ -15,7 +15,16 @@ from ._backend import Backend, Command, OnOutput, Reader
 from ._embedded import Embedded
 from ._policy import Paths, Policy, PolicyLike, toml_of
 from ._results import (
-    AuditReport, Cell, Data, FileInfo, JobOutput, Result, build, cell_of, file_info_of, job_output_of,
+    AuditReport,
+    Cell,
+    Data,
+    FileInfo,
+    JobOutput,
+    Result,
+    build,
+    cell_of,
+    file_info_of,
+    job_output_of,
 )
 
 Content = str | bytes | BinaryIO
@@ -24,7 +33,11 @@ Content = str | bytes | BinaryIO
 def _reader(content: Content) -> Reader:
     if isinstance(content, str):
         content = content.encode()
-    return io.BytesIO(content).read if isinstance(content, bytes | bytearray | memoryview) else content.read
+    return (
+        io.BytesIO(content).read
+        if isinstance(content, bytes | bytearray | memoryview)
+        else content.read
+    )
 
 
 def _path_argument(path: Paths) -> Data:
@@ -65,7 +78,10 @@ class Files:
         self._backend.write(os.fsencode(path), _reader(content), False)
 
     def list(self, path: Paths = ".") -> list[FileInfo]:
-        return [file_info_of(file) for file in self._backend.call("list_files", _path_argument(path))["files"]]
+        return [
+            file_info_of(file)
+            for file in self._backend.call("list_files", _path_argument(path))["files"]
+        ]
 
     def stat(self, path: Paths) -> FileInfo:
         return file_info_of(self._backend.call("stat_file", _path_argument(path)))
@@ -97,7 +113,9 @@ class Job:
 
     def wait(self, timeout: float | None = None) -> Result:
         """Its result, with all the output that was kept. It goes on after a `TimeoutError`."""
-        result = job_output_of(self._read(wait=365 * 86400 if timeout is None else timeout, until_end=True)).result
+        result = job_output_of(
+            self._read(wait=365 * 86400 if timeout is None else timeout, until_end=True)
+        ).result
         if result is None:
             raise TimeoutError(f"job {self.id} is still running")
         return result
@@ -134,7 +152,9 @@ class Session:
     by every process that opens it. `workspace` is a directory of yours to work in.
     """
 
-    def __init__(self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None) -> None:
+    def __init__(
+        self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None
+    ) -> None:
         if id is not None and workspace is not None:
             raise ValueError("a kept session has a workspace of its own")
         self._backend: Backend = Embedded.open(id, toml_of(policy), os.fsencode(workspace or ""))
@@ -201,7 +221,9 @@ class Session:
         return Job(self._backend, self._backend.call("start_job", arguments)["job"])
 
     def jobs(self) -> list[Job]:
-        return [Job(self._backend, job["job"]) for job in self._backend.call("list_jobs", {})["jobs"]]
+        return [
+            Job(self._backend, job["job"]) for job in self._backend.call("list_jobs", {})["jobs"]
+        ]
 
     def upload(self, source: Paths | bytes | BinaryIO, name: str | None = None) -> str:
         """Adds a read-only file, from a path, bytes or a file object. Gives its path inside."""
@@ -244,7 +266,11 @@ class Session:
         records: list[Data] = []
         while True:
             after = records[-1]["seq"] if records else 0
-            if not (page := self._backend.call("read_audit", {"after": after, "blocked": blocked})["records"]):
+            if not (
+                page := self._backend.call("read_audit", {"after": after, "blocked": blocked})[
+                    "records"
+                ]
+            ):
                 return records
             records += page
 

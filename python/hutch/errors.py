@@ -40,14 +40,15 @@ _BY_NUMBER: dict[int | None, type[Exception]] = {
 
 
 @functools.cache
-def _joined(built_in: type[Exception]) -> type[HutchError]:
+def _joined(built_in: type) -> type[HutchError]:
     if built_in is Exception:
         return HutchError
     return type(built_in.__name__, (HutchError, built_in), {"__module__": __name__})
 
 
 def make(code: str, message: str, hint: str = "", number: int | None = None) -> HutchError:
-    error = _joined(_BY_NUMBER.get(number) or _BY_CODE.get(code, Exception))(message)
+    built_in: type = _BY_NUMBER.get(number) or _BY_CODE.get(code, Exception)
+    error = _joined(built_in)(message)
     error.code, error.message, error.hint, error._number = code, message, hint, number
     if isinstance(error, OSError):
         error.errno, error.strerror = number, message

@@ -58,15 +58,20 @@ def _store(id: str, record: _Record, overwrite: bool = True) -> bool:
 
 
 def _names(prefix: str) -> list[str]:
-    return sorted(key.decode().removeprefix(prefix) for key in internal_kv._internal_kv_list(prefix, namespace=_NAMESPACE))
+    return sorted(
+        key.decode().removeprefix(prefix)
+        for key in internal_kv._internal_kv_list(prefix, namespace=_NAMESPACE)
+    )
 
 
 def _live_nodes() -> set[str]:
-    return {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+    return {node["NodeID"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
 
 
 def _lost(id: str) -> HutchError:
-    hint = "Nothing was run again. If the node is gone, Cluster.recover brings back the last export."
+    hint = (
+        "Nothing was run again. If the node is gone, Cluster.recover brings back the last export."
+    )
     return make("node_lost", f"the node or process that held session {id!r} was lost", hint)
 
 
@@ -98,7 +103,9 @@ def _actor_of(id: str, record: _Record) -> Any:
     if record.node not in _live_nodes():
         raise _lost(id)
     there = NodeAffinitySchedulingStrategy(record.node, soft=False)
-    return _actor.options(**_options(record.actor, record.policy), scheduling_strategy=there, get_if_exists=True).remote(id)
+    return _actor.options(
+        **_options(record.actor, record.policy), scheduling_strategy=there, get_if_exists=True
+    ).remote(id)
 
 
 class Cluster:
@@ -131,14 +138,18 @@ class Cluster:
         """Each live node's preflight, which is run once."""
         live = _live_nodes()
         asked = {
-            node: _preflight.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote()
+            node: _preflight.options(
+                num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)
+            ).remote()
             for node in live - self._checks.keys()
         }
         for node, checks in asked.items():
             try:
                 self._checks[node] = ray.get(checks)
             except ray.exceptions.RayError as error:
-                self._checks[node] = [Check("preflight", False, str(error), "Install hutch on this node.")]
+                self._checks[node] = [
+                    Check("preflight", False, str(error), "Install hutch on this node.")
+                ]
         return {node: self._checks[node] for node in live}
 
     def map(
@@ -159,10 +170,15 @@ class Cluster:
         toml, jobs, shared = toml_of(policy), list(items), ray.put(work)
         results: dict[int, R | Exception] = {}
         pending: dict[Any, int] = {}
-        with tqdm(total=len(jobs), disable=not progress, unit="job") as bar, contextlib.ExitStack() as undo:
+        with (
+            tqdm(total=len(jobs), disable=not progress, unit="job") as bar,
+            contextlib.ExitStack() as undo,
+        ):
             undo.callback(lambda: [ray.cancel(task) for task in pending])
             while len(results) < len(jobs):
-                for index in range(len(results) + len(pending), min(len(jobs), len(results) + concurrency)):
+                for index in range(
+                    len(results) + len(pending), min(len(jobs), len(results) + concurrency)
+                ):
                     options = {"max_retries": 0, "label_selector": self._fit_nodes()}
                     pending[_job.options(**options).remote(shared, jobs[index], toml)] = index
                 for task in ray.wait(list(pending))[0]:
@@ -184,7 +200,9 @@ class Cluster:
         """Brings a session whose node is gone back from its last export."""
         record = _Placed(id).record()
         if record.node in _live_nodes():
-            raise make("session_exists", f"the node of session {id!r} is alive, and has newer files")
+            raise make(
+                "session_exists", f"the node of session {id!r} is alive, and has newer files"
+            )
         _store(id, self._place(id, record.policy, self._archive(id))[0])
         return self.session(id)
 
@@ -213,27 +231,44 @@ class Cluster:
 
     def _archive(self, id: str) -> str:
         if self._storage is None:
-            raise make("invalid_argument", "this takes shared storage", "Pass Cluster(storage=DIRECTORY).")
+            raise make(
+                "invalid_argument", "this takes shared storage", "Pass Cluster(storage=DIRECTORY)."
+            )
         return os.path.join(self._storage, f"{id}.tar")
 
     def _fit_nodes(self) -> dict[str, str]:
         checks = self.nodes()
-        fit = {node for node in checks if all(check.ok for check in checks[node])} - set(_names("drained/"))
+        fit = {node for node in checks if all(check.ok for check in checks[node])} - set(
+            _names("drained/")
+        )
         if not fit:
-            faults = [f"{c.detail}. {c.fix}" for found in checks.values() for c in found if not c.ok]
+            faults = [
+                f"{c.detail}. {c.fix}" for found in checks.values() for c in found if not c.ok
+            ]
             raise make("host_not_ready", "no node can take a session", faults[0] if faults else "")
         return {"ray.io/node-id": f"in({','.join(sorted(fit))})"}
 
-    def _place(self, id: str, policy: str | None, archive: str | None = None) -> tuple[_Record, Any]:
+    def _place(
+        self, id: str, policy: str | None, archive: str | None = None
+    ) -> tuple[_Record, Any]:
         name = f"{id}/{secrets.token_hex(4)}"
-        options = _options(name, policy) | {"label_selector": self._fit_nodes(), "scheduling_strategy": "SPREAD"}
+        options = _options(name, policy) | {
+            "label_selector": self._fit_nodes(),
+            "scheduling_strategy": "SPREAD",
+        }
         actor = _actor.options(**options).remote(id)
         try:
             node = actor.node.remote()
             if not ray.wait([node], timeout=_PLACING_SECONDS)[0]:
-                raise make("session_busy", "no node has memory for the session", "Lower limits.memory, or add a node.")
+                raise make(
+                    "session_busy",
+                    "no node has memory for the session",
+                    "Lower limits.memory, or add a node.",
+                )
             with _own_errors(id):
-                return _Record(ray.get(node), name, ray.get(actor.open.remote(policy, archive))), actor
+                return _Record(
+                    ray.get(node), name, ray.get(actor.open.remote(policy, archive))
+                ), actor
         except BaseException:
             ray.kill(actor)
             raise
@@ -262,7 +297,11 @@ class _Placed:
     def actor(self) -> Any:
         record = self.record()
         if record.moving:
-            raise make("session_busy", f"session {self.id!r} is moving to another node", "Try again shortly.")
+            raise make(
+                "session_busy",
+                f"session {self.id!r} is moving to another node",
+                "Try again shortly.",
+            )
         if self._known[0] != record.actor:
             self._known = record.actor, _actor_of(self.id, record)
         return self._known[1]
@@ -289,7 +328,9 @@ class _Placed:
 
     def _stream(self, method: str, first: object, callback: Callable[..., object]) -> Any:
         with self._calling() as (actor, call):
-            for reference in actor.stream.options(_generator_backpressure_num_objects=8).remote(call, method, first):
+            for reference in actor.stream.options(_generator_backpressure_num_objects=8).remote(
+                call, method, first
+            ):
                 ended, item = ray.get(reference)
                 if not ended:
                     callback(*item)
@@ -308,7 +349,11 @@ class _Placed:
         return answer
 
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
-        result: Result = self._stream("run", command, on_output) if on_output else self._invoke("run", command, None)
+        result: Result = (
+            self._stream("run", command, on_output)
+            if on_output
+            else self._invoke("run", command, None)
+        )
         return result
 
     def read(self, path: bytes, write: Writer) -> None:

@@ -22,7 +22,8 @@ std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.si
 template <class T>
 T or_raise(Result<T> result) {
   if (result) return sys::unwrap(std::move(result));
-  const nb::object error = nb::module_::import_("hutch.errors").attr("from_json")(json::dump(json::view(result.error())));
+  const nb::object error = nb::module_::import_("hutch.errors")
+                               .attr("from_json")(json::dump(json::view(result.error())));
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nb::python_error();
 }
@@ -80,7 +81,10 @@ Host host_for(const std::string& helpers) {
 class Running {
  public:
   Running(Session session, Command command, bool streams) {
-    if (streams) command.on_output = [this](Stream stream, std::string_view bytes) { output_.emplace_back(stream, bytes); };
+    if (streams)
+      command.on_output = [this](Stream stream, std::string_view bytes) {
+        output_.emplace_back(stream, bytes);
+      };
     process_ = Unlocked().run([&] { return session.spawn(std::move(command)); });
   }
 
@@ -95,7 +99,8 @@ class Running {
     });
     nb::list output;
     for (const auto& [stream, bytes] : std::exchange(output_, {})) {
-      output.append(nb::make_tuple(stream == Stream::Stdout ? "stdout" : "stderr", to_bytes(bytes)));
+      output.append(
+          nb::make_tuple(stream == Stream::Stdout ? "stdout" : "stderr", to_bytes(bytes)));
     }
     if (!result) return nb::make_tuple(output, nb::none());
     const nb::bytes out = to_bytes(std::exchange(result->out, {}));
@@ -105,7 +110,8 @@ class Running {
 
   [[nodiscard]] std::vector<std::pair<int, bool>> descriptors() const {
     std::vector<std::pair<int, bool>> waits;
-    for (const pollfd& wait : process_.value().descriptors()) waits.emplace_back(wait.fd, wait.events == POLLOUT);
+    for (const pollfd& wait : process_.value().descriptors())
+      waits.emplace_back(wait.fd, wait.events == POLLOUT);
     return waits;
   }
 
@@ -152,17 +158,21 @@ class Handle {
   std::optional<Session> session_;
 };
 
-Handle open_session(const std::string& helpers, const std::optional<std::string>& id, const std::optional<std::string>& toml,
-                    const nb::bytes& workspace, int archive) {
+Handle open_session(const std::string& helpers, const std::optional<std::string>& id,
+                    const std::optional<std::string>& toml, const nb::bytes& workspace,
+                    int archive) {
   const Host host = host_for(helpers);
-  const std::optional<Policy> policy = toml ? std::optional(or_raise(Policy::parse(*toml))) : std::nullopt;
+  const std::optional<Policy> policy =
+      toml ? std::optional(or_raise(Policy::parse(*toml))) : std::nullopt;
   return Handle(Unlocked().run([&, dir = from_bytes(workspace)] {
     if (!id) return Session::temporary(host, policy.value_or(Policy()), dir);
-    return archive < 0 ? Session::open_or_create(host, *id, policy) : Session::import_from(host, *id, archive, policy.value_or(Policy()));
+    return archive < 0 ? Session::open_or_create(host, *id, policy)
+                       : Session::import_from(host, *id, archive, policy.value_or(Policy()));
   }));
 }
 
-std::string call(const Handle& handle, const std::string& name, const std::string& text, const nb::callable& is_cancelled) {
+std::string call(const Handle& handle, const std::string& name, const std::string& text,
+                 const nb::callable& is_cancelled) {
   const api::Operation* operation = api::find_operation(name);
   if (operation == nullptr) throw nb::key_error(name.c_str());
   return handle.with([&](Session& session, Unlocked& unlocked) -> Result<std::string> {
@@ -171,27 +181,42 @@ std::string call(const Handle& handle, const std::string& name, const std::strin
       bool asked = false;
       return !unlocked.call_back([&] { asked = nb::cast<bool>(is_cancelled()); }) || asked;
     };
-    return json::dump(TRY(operation->call({session, arguments, {}, cancelled}, api::Operation::Audience::Programs)).data);
+    return json::dump(TRY(operation->call({session, arguments, {}, cancelled},
+                                          api::Operation::Audience::Programs))
+                          .data);
   });
 }
 
 std::string render_text(const std::string& text, std::size_t budget) {
   const json::Json data = or_raise(json::parse(text));
   const auto named = [](auto last, const std::string& name) {
-    while (static_cast<int>(last) > 0 && to_string(last) != name) last = static_cast<decltype(last)>(static_cast<int>(last) - 1);
+    while (static_cast<int>(last) > 0 && to_string(last) != name)
+      last = static_cast<decltype(last)>(static_cast<int>(last) - 1);
     return last;
   };
   std::vector<Blocked> blocked;
   for (const json::Json& entry : data["blocked"]) {
-    blocked.push_back({named(Layer::Limit, entry["layer"]), entry["action"], entry["target"], entry["count"], entry["hint"]});
+    blocked.push_back({named(Layer::Limit, entry["layer"]), entry["action"], entry["target"],
+                       entry["count"], entry["hint"]});
   }
   if (!data.contains("outcome")) {
-    return render(Cell{.text = data["text"], .error = json::text(data, "error"), .images = std::vector<std::string>(json::count(data, "images")),
-                       .blocked = blocked, .truncated = data["truncated"], .timed_out = data["timed_out"]}, budget);
+    return render(Cell{.text = data["text"],
+                       .error = json::text(data, "error"),
+                       .images = std::vector<std::string>(json::count(data, "images")),
+                       .blocked = blocked,
+                       .truncated = data["truncated"],
+                       .timed_out = data["timed_out"]},
+                  budget);
   }
-  RunResult result{.outcome = named(Outcome::Cancelled, data["outcome"]), .exit_code = data["exit_code"], .out = data["stdout"],
-                   .err = data["stderr"], .truncated = data["truncated"], .out_file = json::text(data, "stdout_file"),
-                   .err_file = json::text(data, "stderr_file"), .leftovers = data["leftovers"], .blocked = blocked};
+  RunResult result{.outcome = named(Outcome::Cancelled, data["outcome"]),
+                   .exit_code = data["exit_code"],
+                   .out = data["stdout"],
+                   .err = data["stderr"],
+                   .truncated = data["truncated"],
+                   .out_file = json::text(data, "stdout_file"),
+                   .err_file = json::text(data, "stderr_file"),
+                   .leftovers = data["leftovers"],
+                   .blocked = blocked};
   if (data["job"].is_number()) result.job = data["job"];
   return render(result, budget);
 }
@@ -201,42 +226,65 @@ void define_sessions(nb::module_& module) {
       .def_prop_ro("id", [](const Handle& handle) { return handle.session().id(); })
       .def("close", &Handle::close)
       .def("call", call)
-      .def("start", [](const Handle& handle) { handle.with([](Session& session, auto&) { return session.start(); }); })
-      .def("policy", [](const Handle& handle) { return handle.with([](Session& session, auto&) { return session.policy(); }).to_toml(); })
-      .def("read", [](const Handle& handle, const nb::bytes& path, const nb::callable& write) {
-        handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
-          return session.read_file(name, [&](std::string_view bytes) {
-            return unlocked.call_back([&] { write(to_bytes(bytes)); }) ? Result<>() : sys::Failure(Error{});
-          });
-        });
-      })
-      .def("write", [](const Handle& handle, const nb::bytes& path, const nb::callable& read, bool as_upload) {
-        handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
-          return as_upload ? session.upload(name, unlocked.source(read)) : session.write_file(name, unlocked.source(read));
-        });
-      })
-      .def("export", [](const Handle& handle, int fd) { handle.with([&](Session& session, auto&) { return session.export_to(fd); }); })
-      .def("fork", [](const Handle& handle, const std::string& id) {
-        return Handle(handle.with([&](Session& session, auto&) { return session.fork(id); }));
-      })
+      .def("start",
+           [](const Handle& handle) {
+             handle.with([](Session& session, auto&) { return session.start(); });
+           })
+      .def("policy",
+           [](const Handle& handle) {
+             return handle.with([](Session& session, auto&) { return session.policy(); }).to_toml();
+           })
+      .def("read",
+           [](const Handle& handle, const nb::bytes& path, const nb::callable& write) {
+             handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
+               return session.read_file(name, [&](std::string_view bytes) {
+                 return unlocked.call_back([&] { write(to_bytes(bytes)); }) ? Result<>()
+                                                                            : sys::Failure(Error{});
+               });
+             });
+           })
+      .def("write",
+           [](const Handle& handle, const nb::bytes& path, const nb::callable& read,
+              bool as_upload) {
+             handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
+               return as_upload ? session.upload(name, unlocked.source(read))
+                                : session.write_file(name, unlocked.source(read));
+             });
+           })
+      .def("export",
+           [](const Handle& handle, int fd) {
+             handle.with([&](Session& session, auto&) { return session.export_to(fd); });
+           })
+      .def("fork",
+           [](const Handle& handle, const std::string& id) {
+             return Handle(handle.with([&](Session& session, auto&) { return session.fork(id); }));
+           })
       .def("forward", [](const Handle& handle, std::uint16_t port, std::uint16_t local_port) {
-        return handle.with([&](Session& session, auto&) { return Forward::open(session, port, local_port); });
+        return handle.with(
+            [&](Session& session, auto&) { return Forward::open(session, port, local_port); });
       });
   nb::class_<Forward>(module, "Forward").def_prop_ro("port", &Forward::port);
-  module.def("open_session", open_session, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("open_session", open_session, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+             nb::arg());
 }
 
 void define_processes(nb::module_& module) {
-  const auto start = [](Running* self, const Handle& handle, const nb::bytes& line, const std::vector<nb::bytes>& argv,
-                        const Environment& environment, const nb::bytes& cwd, std::optional<std::int64_t> timeout,
+  const auto start = [](Running* self, const Handle& handle, const nb::bytes& line,
+                        const std::vector<nb::bytes>& argv, const Environment& environment,
+                        const nb::bytes& cwd, std::optional<std::int64_t> timeout,
                         const nb::bytes& input, bool changes, bool streams) {
-    Command command{.line = from_bytes(line), .environment = environment, .cwd = from_bytes(cwd), .input = from_bytes(input), .list_changes = changes};
+    Command command{.line = from_bytes(line),
+                    .environment = environment,
+                    .cwd = from_bytes(cwd),
+                    .input = from_bytes(input),
+                    .list_changes = changes};
     for (const nb::bytes& word : argv) command.argv.push_back(from_bytes(word));
     if (timeout) command.timeout.emplace(*timeout);
     new (self) Running(handle.session(), std::move(command), streams);
   };
   nb::class_<Running>(module, "Process")
-      .def("__init__", start, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+      .def("__init__", start, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("poll", &Running::poll)
       .def("descriptors", &Running::descriptors)
       .def("cancel", &Running::cancel)
@@ -245,13 +293,19 @@ void define_processes(nb::module_& module) {
 
 void define_host(nb::module_& module) {
   module.def("render", render_text);
-  module.def("load_policy", [](const nb::bytes& path) { return or_raise(Policy::load(from_bytes(path))).to_toml(); });
-  module.def("memory_limit", [](const std::string& toml) { return or_raise(Policy::parse(toml)).limits.memory; });
+  module.def("load_policy", [](const nb::bytes& path) {
+    return or_raise(Policy::load(from_bytes(path))).to_toml();
+  });
+  module.def("memory_limit",
+             [](const std::string& toml) { return or_raise(Policy::parse(toml)).limits.memory; });
   module.def("doctor", [](const std::string& helpers) {
-    return Unlocked().run([host = host_for(helpers)]() -> Result<std::string> { return json::dump(json::view(doctor(host))); });
+    return Unlocked().run([host = host_for(helpers)]() -> Result<std::string> {
+      return json::dump(json::view(doctor(host)));
+    });
   });
   module.def("list_sessions", [](const std::string& helpers) {
-    return json::dump(json::view(Unlocked().run([host = host_for(helpers)] { return Session::list(host); })));
+    return json::dump(
+        json::view(Unlocked().run([host = host_for(helpers)] { return Session::list(host); })));
   });
   module.def("delete_session", [](const std::string& helpers, const std::string& id) {
     Unlocked().run([&, host = host_for(helpers)] { return Session::remove(host, id); });
@@ -262,7 +316,8 @@ void define_host(nb::module_& module) {
 }  // namespace hutch::python
 
 NB_MODULE(_native, module) {
-  // A session that a program never closed is cleared up by the next one, and is not worth a warning.
+  // A session that a program never closed is cleared up by the next one, and is not worth a
+  // warning.
   nb::set_leak_warnings(false);
   hutch::python::define_sessions(module);
   hutch::python::define_processes(module);

@@ -24,7 +24,8 @@ Result<Answer> audit_report(const Call& call) {
   TRY(account.read(reader));
   account.add_unfinished();
   const bool has_no_log = session.id().empty() && account.moments.empty();
-  const report::Verdict verdict = has_no_log ? report::Verdict() : TRY(report::check_chain(session.directory()));
+  const report::Verdict verdict =
+      has_no_log ? report::Verdict() : TRY(report::check_chain(session.directory()));
   return Answer{{{"ok", verdict.problem.empty()},
                  {"problem", verdict.problem},
                  {"headlines", account.headlines()},

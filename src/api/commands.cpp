@@ -14,10 +14,13 @@ constexpr auto kCancelCheck = 50ms;
 std::optional<std::chrono::milliseconds> seconds(const Call& call, const char* name) {
   const Json& value = json::member(call.arguments, name);
   if (!value.is_number()) return std::nullopt;
-  return std::chrono::milliseconds(static_cast<std::int64_t>(std::ceil(value.get<double>() * 1000)));
+  return std::chrono::milliseconds(
+      static_cast<std::int64_t>(std::ceil(value.get<double>() * 1000)));
 }
 
-bool is_set(const Call& call, const char* name) { return json::member(call.arguments, name) == true; }
+bool is_set(const Call& call, const char* name) {
+  return json::member(call.arguments, name) == true;
+}
 
 bool is_cancelled(const Call& call) { return call.cancelled && call.cancelled(); }
 
@@ -29,7 +32,8 @@ Result<Command> command_of(const Call& call) {
   if (!arguments.contains("command") && command.argv.empty()) {
     return sys::fail(ErrorCode::InvalidArgument, "give 'command' or 'argv'");
   }
-  for (const auto& variable : json::member(arguments, "env").items()) command.environment[variable.key()] = variable.value();
+  for (const auto& variable : json::member(arguments, "env").items())
+    command.environment[variable.key()] = variable.value();
   if (arguments.contains("cwd")) command.cwd = json::text(arguments, "cwd");
   if (arguments.contains("timeout")) command.timeout = seconds(call, "timeout");
   command.input = TRY(bytes_argument(call, "stdin"));
@@ -39,7 +43,8 @@ Result<Command> command_of(const Call& call) {
 }
 
 /// Only output that is not UTF-8 needs a second form.
-void add_exact_output(const Call& call, Json& data, const std::string& out, const std::string& err) {
+void add_exact_output(const Call& call, Json& data, const std::string& out,
+                      const std::string& err) {
   if (!is_set(call, "exact")) return;
   if (sys::valid_utf8(out) != out) data["stdout_base64"] = json::to_base64(out);
   if (sys::valid_utf8(err) != err) data["stderr_base64"] = json::to_base64(err);
@@ -49,8 +54,10 @@ std::string job_text(const JobState& job) {
   RunResult shown = job.result.value_or(RunResult());
   shown.out = job.out;
   shown.err = job.err;
-  return render(shown) + (job.result ? "[the job has ended]" : "[still running; to read on, pass stdout_from=" +
-                          std::to_string(job.out_end) + " and stderr_from=" + std::to_string(job.err_end) + "]");
+  return render(shown) + (job.result ? "[the job has ended]"
+                                     : "[still running; to read on, pass stdout_from=" +
+                                           std::to_string(job.out_end) +
+                                           " and stderr_from=" + std::to_string(job.err_end) + "]");
 }
 
 }  // namespace
@@ -63,7 +70,8 @@ Result<std::string> bytes_argument(const Call& call, const std::string& name) {
 Result<Answer> run_command(const Call& call) {
   Process process = TRY(call.session.spawn(TRY(command_of(call))));
   std::optional<RunResult> result;
-  for (sys::Instant check = sys::Clock::now() + kCancelCheck; !(result = TRY(process.poll(kCancelCheck)));) {
+  for (sys::Instant check = sys::Clock::now() + kCancelCheck;
+       !(result = TRY(process.poll(kCancelCheck)));) {
     if (sys::Clock::now() < check) continue;
     check = sys::Clock::now() + kCancelCheck;
     if (is_cancelled(call)) process.cancel();
@@ -75,7 +83,8 @@ Result<Answer> run_command(const Call& call) {
 }
 
 Result<Answer> run_python(const Call& call) {
-  const Cell cell = TRY(call.session.python(json::text(call.arguments, "code"), seconds(call, "timeout"), call.cancelled));
+  const Cell cell = TRY(call.session.python(json::text(call.arguments, "code"),
+                                            seconds(call, "timeout"), call.cancelled));
   Answer answer{json::view(cell), [text = render(cell)] { return text; }};
   for (const std::string& image : cell.images) answer.images.push_back({"image/png", image});
   return answer;
@@ -90,7 +99,9 @@ Result<Answer> start_job(const Call& call) {
 
 Result<Answer> read_job(const Call& call) {
   const sys::Instant deadline = sys::Clock::now() + seconds(call, "wait").value_or(0ms);
-  JobQuery query{json::count(call.arguments, "stdout_from"), json::count(call.arguments, "stderr_from"), {},
+  JobQuery query{json::count(call.arguments, "stdout_from"),
+                 json::count(call.arguments, "stderr_from"),
+                 {},
                  is_set(call, "until_end")};
   while (true) {
     query.patience = std::chrono::milliseconds(std::min(sys::poll_timeout(deadline), 250));
@@ -104,7 +115,8 @@ Result<Answer> read_job(const Call& call) {
 }
 
 Result<Answer> write_job(const Call& call) {
-  return done(call.session.write_job(json::count(call.arguments, "job"), TRY(bytes_argument(call, "input")), is_set(call, "close")));
+  return done(call.session.write_job(json::count(call.arguments, "job"),
+                                     TRY(bytes_argument(call, "input")), is_set(call, "close")));
 }
 
 }  // namespace hutch::api

@@ -10,7 +10,7 @@ namespace {
 
 using Audience = Operation::Audience;
 
-constexpr double kMaxCount = 1ULL << 53;
+constexpr double kMaxCount = (1ULL << 53) - 1;
 constexpr double kMaxSeconds = 365 * 24 * 3600;
 
 Json type_schema(Parameter::Type type) {
@@ -18,8 +18,11 @@ Json type_schema(Parameter::Type type) {
   const Json text{{"type", "string"}};
   switch (type) {
     case Flag: return {{"type", "boolean"}};
-    case Count: return {{"type", "integer"}, {"minimum", 0}, {"maximum", static_cast<std::uint64_t>(kMaxCount)}};
-    case Seconds: return {{"type", "number"}, {"minimum", 0}, {"maximum", static_cast<int>(kMaxSeconds)}};
+    case Count:
+      return {
+          {"type", "integer"}, {"minimum", 0}, {"maximum", static_cast<std::uint64_t>(kMaxCount)}};
+    case Seconds:
+      return {{"type", "number"}, {"minimum", 0}, {"maximum", static_cast<int>(kMaxSeconds)}};
     case Texts: return {{"type", "array"}, {"items", text}};
     case TextMap: return {{"type", "object"}, {"additionalProperties", text}};
     case Text: break;
@@ -30,7 +33,9 @@ Json type_schema(Parameter::Type type) {
 bool fits(const Json& value, Parameter::Type type) {
   using enum Parameter::Type;
   const double number = value.is_number() ? value.get<double>() : -1;
-  const auto all_text = [&] { return std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string)); };
+  const auto all_text = [&] {
+    return std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
+  };
   switch (type) {
     case Flag: return value.is_boolean();
     case Count: return number >= 0 && number <= kMaxCount && number == std::floor(number);
@@ -42,16 +47,20 @@ bool fits(const Json& value, Parameter::Type type) {
   return value.is_string();
 }
 
-bool is_offered(const Parameter& parameter, Audience caller) { return parameter.for_models || caller == Audience::Programs; }
+bool is_offered(const Parameter& parameter, Audience caller) {
+  return parameter.for_models || caller == Audience::Programs;
+}
 
 /// A program may give `argv` in place of `command`. A model has only the one way.
 bool is_required(const Parameter& parameter, Audience caller) {
-  return parameter.required || (caller == Audience::Models && parameter.name == std::string_view("command"));
+  return parameter.required ||
+         (caller == Audience::Models && parameter.name == std::string_view("command"));
 }
 
 }  // namespace
 
-Result<> check_arguments(std::span<const Parameter> parameters, const Json& arguments, Audience caller) {
+Result<> check_arguments(std::span<const Parameter> parameters, const Json& arguments,
+                         Audience caller) {
   const auto invalid = [](const std::string& problem, std::string hint = {}) {
     return sys::fail(ErrorCode::InvalidArgument, problem, std::move(hint));
   };
@@ -61,14 +70,17 @@ Result<> check_arguments(std::span<const Parameter> parameters, const Json& argu
     if (!is_offered(parameter, caller)) continue;
     known.emplace_back(parameter.name);
     const auto given = arguments.find(parameter.name);
-    if (given == arguments.end() && is_required(parameter, caller)) return invalid(sys::quoted(parameter.name) + " is required");
+    if (given == arguments.end() && is_required(parameter, caller))
+      return invalid(sys::quoted(parameter.name) + " is required");
     if (given != arguments.end() && !fits(*given, parameter.type)) {
-      return invalid(sys::quoted(parameter.name) + " must be " + json::dump(type_schema(parameter.type)));
+      return invalid(sys::quoted(parameter.name) + " must be " +
+                     json::dump(type_schema(parameter.type)));
     }
   }
   for (const auto& given : arguments.items()) {
     if (sys::contains(known, given.key())) continue;
-    return invalid("there is no argument " + sys::quoted(given.key()), known.empty() ? "" : policy::suggest(given.key(), known));
+    return invalid("there is no argument " + sys::quoted(given.key()),
+                   known.empty() ? "" : policy::suggest(given.key(), known));
   }
   return {};
 }
@@ -77,7 +89,8 @@ Json schema_of(std::span<const Parameter> parameters, Audience caller) {
   Json schema{{"type", "object"}, {"properties", Json::object()}, {"additionalProperties", false}};
   for (const Parameter& parameter : parameters) {
     if (!is_offered(parameter, caller)) continue;
-    (schema["properties"][parameter.name] = type_schema(parameter.type))["description"] = parameter.description;
+    (schema["properties"][parameter.name] = type_schema(parameter.type))["description"] =
+        parameter.description;
     if (is_required(parameter, caller)) schema["required"].push_back(parameter.name);
   }
   return schema;
@@ -91,7 +104,8 @@ Result<Answer> Operation::call(const Call& call, Audience caller) const {
 Json Operation::input_schema(Audience caller) const { return schema_of(parameters, caller); }
 
 const Operation* find_operation(std::string_view name) {
-  const auto found = std::ranges::find_if(operations(), [&](const Operation& known) { return known.name == name; });
+  const auto found = std::ranges::find_if(
+      operations(), [&](const Operation& known) { return known.name == name; });
   return found == operations().end() ? nullptr : &*found;
 }
 

@@ -63,7 +63,8 @@ const Operation* find_operation(std::string_view name);
 /// `InvalidArgument` unless `arguments` is an object that fits.
 Result<> check_arguments(std::span<const Parameter> parameters, const Json& arguments,
                          Operation::Audience caller = Operation::Audience::Programs);
-Json schema_of(std::span<const Parameter> parameters, Operation::Audience caller = Operation::Audience::Programs);
+Json schema_of(std::span<const Parameter> parameters,
+               Operation::Audience caller = Operation::Audience::Programs);
 
 /// The JSON Schema of each kind of answer, by name. Each is whole, with no references.
 const Json& result_schemas();

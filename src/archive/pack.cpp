@@ -18,7 +18,8 @@ class Packer {
     archive_write_set_format_option(handle_.get(), "pax", "hdrcharset", "BINARY");
     TRY(check(archive_write_open_fd(handle_.get(), output)));
     TRY(add_note(kVersionMember, kVersion));
-    TRY(tree::for_each_item(root, tops, [&](const auto& item, const auto& file) { return add(item, file); }));
+    TRY(tree::for_each_item(root, tops,
+                            [&](const auto& item, const auto& file) { return add(item, file); }));
     TRY(add_note(kDigestMember, digest_.finish()));
     return check(archive_write_close(handle_.get()));
   }
@@ -32,13 +33,16 @@ class Packer {
   }
 
   Result<> add_header(const tree::Item& item, const std::vector<tree::Extent>& extents) {
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(), archive_entry_free);
+    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
+                                                                         archive_entry_free);
     archive_entry_copy_pathname(entry.get(), std::string(item.path).c_str());
-    archive_entry_set_mode(entry.get(), S_ISDIR(item.mode) ? item.mode : item.mode & ~(S_ISUID | S_ISGID));
+    archive_entry_set_mode(entry.get(),
+                           S_ISDIR(item.mode) ? item.mode : item.mode & ~(S_ISUID | S_ISGID));
     archive_entry_set_mtime(entry.get(), item.modified.tv_sec, item.modified.tv_nsec);
     archive_entry_set_size(entry.get(), item.size);
     if (!item.link.empty()) {
-      (S_ISLNK(item.mode) ? archive_entry_copy_symlink : archive_entry_copy_hardlink)(entry.get(), item.link.c_str());
+      (S_ISLNK(item.mode) ? archive_entry_copy_symlink : archive_entry_copy_hardlink)(
+          entry.get(), item.link.c_str());
     }
     for (const tree::Extent& extent : extents) {
       archive_entry_sparse_add_entry(entry.get(), extent.start, extent.size);
@@ -56,7 +60,8 @@ class Packer {
 
   Result<> add(const tree::Item& item, const sys::Fd& file) {
     if (item.path.size() > kMaxPath) {
-      return sys::fail(ErrorCode::TooLarge, "the path " + sys::quoted(item.path) + " is longer than 64KiB",
+      return sys::fail(ErrorCode::TooLarge,
+                       "the path " + sys::quoted(item.path) + " is longer than 64KiB",
                        "Remove that tree, or take a snapshot, which has no such limit.");
     }
     const std::vector<tree::Extent> extents = tree::extents_of(file, item.size);
@@ -75,7 +80,8 @@ class Packer {
     while (at < end) {
       const std::size_t size = std::min<std::size_t>(end - at, block_.size());
       if (file != nullptr) {
-        const ssize_t count = sys::retry([&] { return pread(file->get(), block_.data(), size, at); });
+        const ssize_t count =
+            sys::retry([&] { return pread(file->get(), block_.data(), size, at); });
         TRY(sys::check(count, "read a file"));
         std::fill_n(block_.begin() + count, size - count, '\0');  // It has shrunk meanwhile.
         digest_.add(std::string_view(block_.data(), size));

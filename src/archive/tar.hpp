@@ -11,6 +11,7 @@ namespace hutch::archive {
 Result<> pack(const sys::Dir& root, std::span<const char* const> tops, int output);
 
 /// Into an empty directory. Only the directories `tops` may be in the archive.
-Result<> unpack(int input, std::span<const char* const> tops, const sys::Dir& root, sys::Owner owner);
+Result<> unpack(int input, std::span<const char* const> tops, const sys::Dir& root,
+                sys::Owner owner);
 
 }  // namespace hutch::archive

@@ -19,7 +19,8 @@ class Unpacker {
     TRY(check(archive_read_open_fd(handle_.get(), input, 64 << 10)));
     if (TRY(next()).path != kVersionMember) return damaged("it has no version");
     if (const std::string version = TRY(read_note()); version != kVersion) {
-      return sys::fail(ErrorCode::InvalidArchive, "the archive has format " + sys::quoted(sys::trim(version)),
+      return sys::fail(ErrorCode::InvalidArchive,
+                       "the archive has format " + sys::quoted(sys::trim(version)),
                        "It takes a newer hutch.");
     }
     for (tree::Item item = TRY(next()); item.path != kDigestMember; item = TRY(next())) {
@@ -28,7 +29,8 @@ class Unpacker {
         return damaged("it has the member " + sys::quoted(item.path));
       }
       digest_.add(item);
-      const Result<> added = builder.add(item, [&](const sys::Fd& file) { return fill(file, item.size); });
+      const Result<> added =
+          builder.add(item, [&](const sys::Fd& file) { return fill(file, item.size); });
       if (!added && added.error().code == ErrorCode::NoSpace) return added;
       if (!added) return added.error().hint.empty() ? damaged(added.error().message) : added;
     }
@@ -46,7 +48,9 @@ class Unpacker {
   Result<tree::Item> next() {
     archive_entry* entry = nullptr;
     TRY(check(archive_read_next_header(handle_.get(), &entry)));
-    const auto text = [](const char* maybe) { return std::string_view(maybe != nullptr ? maybe : ""); };
+    const auto text = [](const char* maybe) {
+      return std::string_view(maybe != nullptr ? maybe : "");
+    };
     tree::Item item{text(archive_entry_pathname(entry)),
                     archive_entry_mode(entry),
                     {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)},
@@ -56,7 +60,8 @@ class Unpacker {
     if (S_ISLNK(item.mode)) item.link = text(archive_entry_symlink(entry));
     if (S_ISDIR(item.mode) && item.path.ends_with('/')) item.path.remove_suffix(1);
     if (item.path.size() > kMaxPath) return damaged("a path is longer than 64KiB");
-    if (!sys::contains(std::array<mode_t, 4>{S_IFREG, S_IFDIR, S_IFLNK, S_IFIFO}, item.mode & S_IFMT)) {
+    if (!sys::contains(std::array<mode_t, 4>{S_IFREG, S_IFDIR, S_IFLNK, S_IFIFO},
+                       item.mode & S_IFMT)) {
       return damaged(sys::quoted(item.path) + " is a device");
     }
     return item;
@@ -91,7 +96,8 @@ class Unpacker {
 
 }  // namespace
 
-Result<> unpack(int input, std::span<const char* const> tops, const sys::Dir& root, sys::Owner owner) {
+Result<> unpack(int input, std::span<const char* const> tops, const sys::Dir& root,
+                sys::Owner owner) {
   return Unpacker().unpack(input, tops, tree::Builder(root, owner));
 }
 

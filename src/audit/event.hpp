@@ -77,6 +77,7 @@ struct NetworkRequest {
   std::uint64_t received = 0;
 };
 
-using Event = std::variant<SessionEvent, PolicySet, CommandStarted, CommandEnded, FileTransfer, NetworkRequest>;
+using Event = std::variant<SessionEvent, PolicySet, CommandStarted, CommandEnded, FileTransfer,
+                           NetworkRequest>;
 
 }  // namespace hutch::audit

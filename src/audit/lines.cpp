@@ -10,9 +10,7 @@
 namespace hutch::audit {
 namespace {
 
-std::string_view clean(std::string_view line) {
-  return sys::trim(sys::without_bom(line));
-}
+std::string_view clean(std::string_view line) { return sys::trim(sys::without_bom(line)); }
 
 }  // namespace
 

@@ -39,7 +39,8 @@ void remove_cgroup(const sys::Dir& parent, const std::string& name, sys::Instant
 void remove_everywhere(std::span<const Node> parents, const std::string& name,
                        std::chrono::seconds patience) {
   const sys::Instant deadline = sys::Clock::now() + patience;
-  for (std::size_t index = parents.size(); index-- > 0;) remove_cgroup(parents[index].dir, name, deadline);
+  for (std::size_t index = parents.size(); index-- > 0;)
+    remove_cgroup(parents[index].dir, name, deadline);
 }
 
 Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const std::string& name) {
@@ -112,13 +113,19 @@ Result<> Group::split(const sys::Dir& top) {
 }
 
 Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool) {
-  std::vector<std::string> command{TRY(sys::find_tool("systemd-run")), "--user", "--scope", "--quiet",
-                                   "--collect", "--property=Delegate=yes", "--description=hutch sandbox"};
+  std::vector<std::string> command{TRY(sys::find_tool("systemd-run")),
+                                   "--user",
+                                   "--scope",
+                                   "--quiet",
+                                   "--collect",
+                                   "--property=Delegate=yes",
+                                   "--description=hutch sandbox"};
   if (!pool) return command;
   const std::string slice = "hutch_" + pool->name + ".slice";
   const auto limit = [](const auto& value) { return value ? std::to_string(*value) : "infinity"; };
   TRY(sys::run_tool({"systemctl", "--user", "--runtime", "set-property", slice,
-                     "MemoryMax=" + limit(pool->bounds.memory), "TasksMax=" + limit(pool->bounds.pids)}));
+                     "MemoryMax=" + limit(pool->bounds.memory),
+                     "TasksMax=" + limit(pool->bounds.pids)}));
   command.push_back("--slice=" + slice);
   return command;
 }

@@ -90,7 +90,8 @@ Result<> Leaf::open_files() {
       memory_events_ = TRY(open("memory.events", "memory.oom_control", O_RDONLY));
       peak_ = open("memory.peak", "memory.max_usage_in_bytes", O_RDONLY).value_or(sys::Fd());
     }
-    if ((node.controllers & kCpuUsage) != 0) cpu_ = TRY(open("cpu.stat", "cpuacct.usage", O_RDONLY));
+    if ((node.controllers & kCpuUsage) != 0)
+      cpu_ = TRY(open("cpu.stat", "cpuacct.usage", O_RDONLY));
   }
   return {};
 }
@@ -115,7 +116,8 @@ Counts Leaf::take_counts() {
   if (const auto cpu = read_count(cpu_, unified_ ? "usage_usec" : "")) {
     total.cpu = microseconds(unified_ ? *cpu : *cpu / 1000);
   }
-  for (const sys::Fd& events : pids_events_) total.refused_forks += read_count(events, "max").value_or(0);
+  for (const sys::Fd& events : pids_events_)
+    total.refused_forks += read_count(events, "max").value_or(0);
 
   const Counts before = std::exchange(taken_, total);
   if (total.cpu) *total.cpu -= before.cpu.value_or(microseconds(0));
@@ -135,7 +137,8 @@ std::uint32_t Leaf::peak_processes() const {
 
 void sweep_leaves(std::span<const Node> work) {
   for (const Node& node : work) {
-    for (const std::string& name : sys::abandoned(node.dir, kLeafPrefix)) (void)node.dir.remove_empty_dir(name);
+    for (const std::string& name : sys::abandoned(node.dir, kLeafPrefix))
+      (void)node.dir.remove_empty_dir(name);
   }
 }
 

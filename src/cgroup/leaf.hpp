@@ -44,7 +44,6 @@ class Leaf {
 
   /// Closes its files until they are next needed, so that many commands take few descriptors.
   void park();
-  
 
   /// Has it rely on another handle to the same `work`.
   void rebase(std::span<const Node> work) { work_ = work; }

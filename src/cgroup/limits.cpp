@@ -35,20 +35,22 @@ Result<> limit_memory(const sys::Dir& dir, std::uint64_t limit, bool unified) {
 }
 
 bool has_lower_quota_above(const sys::Dir& dir, long quota) {
-  for (std::string path = sys::parent_of(dir.path()); path.size() > std::string_view(kMountPoint).size();
-       path = sys::parent_of(path)) {
+  for (std::string path = sys::parent_of(dir.path());
+       path.size() > std::string_view(kMountPoint).size(); path = sys::parent_of(path)) {
     const auto number = [&](const char* file) {
       return sys::to_integer<long>(sys::read_file(path + file).value_or("")).value_or(-1);
     };
     const long above = number("/cpu.cfs_quota_us");
-    if (above > 0 && above * kCpuPeriodMicroseconds <= quota * number("/cpu.cfs_period_us")) return true;
+    if (above > 0 && above * kCpuPeriodMicroseconds <= quota * number("/cpu.cfs_period_us"))
+      return true;
   }
   return false;
 }
 
 Result<> limit_cpu(const sys::Dir& dir, double cpus, bool unified) {
   const long quota = std::lround(cpus * kCpuPeriodMicroseconds);
-  const Result<> set = dir.write_control(unified ? "cpu.max" : "cpu.cfs_quota_us", std::to_string(quota));
+  const Result<> set =
+      dir.write_control(unified ? "cpu.max" : "cpu.cfs_quota_us", std::to_string(quota));
   // v1 refuses a quota larger than an ancestor's, which then is the tighter limit.
   if (!set && !unified && has_lower_quota_above(dir, quota)) return {};
   return set;
@@ -58,7 +60,8 @@ Result<> limit_cpu(const sys::Dir& dir, double cpus, bool unified) {
 
 Result<> apply(const Bounds& bounds, std::span<const Node> nodes, bool unified) {
   for (const auto& [dir, controllers] : nodes) {
-    if (bounds.memory && (controllers & kMemory) != 0) TRY(limit_memory(dir, *bounds.memory, unified));
+    if (bounds.memory && (controllers & kMemory) != 0)
+      TRY(limit_memory(dir, *bounds.memory, unified));
     if (bounds.cpus && (controllers & kCpu) != 0) TRY(limit_cpu(dir, *bounds.cpus, unified));
     if (bounds.pids && (controllers & kPids) != 0) {
       TRY(dir.write_control("pids.max", std::to_string(*bounds.pids)));

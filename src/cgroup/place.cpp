@@ -64,7 +64,8 @@ Result<Place> locate_v1() {
     for (const std::string_view name : sys::split(names, ",")) found.append(name) += ' ';
   }
   if (const auto missing = first_missing(found)) {
-    return sys::fail(ErrorCode::HostNotReady, "no cgroup hierarchy has the " + *missing + " controller",
+    return sys::fail(ErrorCode::HostNotReady,
+                     "no cgroup hierarchy has the " + *missing + " controller",
                      "Mount cgroup2 at /sys/fs/cgroup, and boot without cgroup_disable=.");
   }
   return place;
@@ -73,7 +74,8 @@ Result<Place> locate_v1() {
 bool is_delegated(const sys::Dir& dir) {
   char mark = 0;
   return (fgetxattr(dir.fd().get(), "user.delegate", &mark, 1) == 1 ||
-          fgetxattr(dir.fd().get(), "trusted.delegate", &mark, 1) == 1) && mark == '1';
+          fgetxattr(dir.fd().get(), "trusted.delegate", &mark, 1) == 1) &&
+         mark == '1';
 }
 
 /// A cgroup with processes in it cannot give controllers to children. They are moved only where
@@ -98,14 +100,17 @@ Result<Place> locate_v2() {
     return use_v2(TRY(sys::Dir::open(path)), path == own.path());
   }
   std::optional<Error> nearest;
-  for (std::string path = own.path(); sys::is_within(path, kMountPoint); path = sys::parent_of(path)) {
-    Result<Place> place = use_v2(TRY(sys::Dir::open(path)), path == own.path() && is_delegated(own));
+  for (std::string path = own.path(); sys::is_within(path, kMountPoint);
+       path = sys::parent_of(path)) {
+    Result<Place> place =
+        use_v2(TRY(sys::Dir::open(path)), path == own.path() && is_delegated(own));
     if (place) return place;
     if (!nearest) nearest = place.error();
   }
   const std::string manager = "/run/user/" + std::to_string(geteuid()) + "/systemd/private";
   if (access(manager.c_str(), W_OK) == 0) return Place{.unified = true};
-  return sys::Failure(nearest.value_or(Error{.message = "this process is outside its cgroup namespace"}));
+  return sys::Failure(
+      nearest.value_or(Error{.message = "this process is outside its cgroup namespace"}));
 }
 
 }  // namespace
@@ -122,7 +127,8 @@ Result<sys::Dir> unified_cgroup_of(const std::string& pid) {
   const std::string memberships = "\n" + TRY(sys::read_file("/proc/" + pid + "/cgroup"));
   const std::size_t start = memberships.find("\n0::/");
   if (start == std::string::npos) return sys::fail_errno("find the cgroup of", pid, ENOENT);
-  const std::string path = memberships.substr(start + 4, memberships.find('\n', start + 1) - start - 4);
+  const std::string path =
+      memberships.substr(start + 4, memberships.find('\n', start + 1) - start - 4);
   return sys::Dir::open(sys::normalise(kMountPoint + path));
 }
 
@@ -152,17 +158,21 @@ sys::Failure explain(Error error, bool unified) {
   error.code = ErrorCode::HostNotReady;
   if (!error.hint.empty()) return sys::Failure(std::move(error));
   if (error.system_error == EROFS) {
-    error.hint = "The cgroups are read-only, as in Docker. Start the container with --cgroupns=private "
-                 "--security-opt writable-cgroups=true (Docker 28), and set HUTCH_CGROUP=/sys/fs/cgroup.";
+    error.hint =
+        "The cgroups are read-only, as in Docker. Start the container with --cgroupns=private "
+        "--security-opt writable-cgroups=true (Docker 28), and set HUTCH_CGROUP=/sys/fs/cgroup.";
   } else if (error.system_error == EBUSY) {
-    error.hint = "A cgroup with processes in it cannot have limited children. Set HUTCH_CGROUP to "
-                 "your own cgroup to let hutch move them into a child, or to an empty one.";
+    error.hint =
+        "A cgroup with processes in it cannot have limited children. Set HUTCH_CGROUP to "
+        "your own cgroup to let hutch move them into a child, or to an empty one.";
   } else if (unified) {
-    error.hint = "hutch needs a cgroup that it can write to. Log in through systemd (or `sudo loginctl "
-                 "enable-linger USER`), run as a service with Delegate=yes, or set HUTCH_CGROUP.";
+    error.hint =
+        "hutch needs a cgroup that it can write to. Log in through systemd (or `sudo loginctl "
+        "enable-linger USER`), run as a service with Delegate=yes, or set HUTCH_CGROUP.";
   } else {
-    error.hint = "hutch needs a cgroup that it can write to. As root: for c in memory pids cpu cpuacct; "
-                 "do install -d -o USER /sys/fs/cgroup/$c/hutch; done. Then set HUTCH_CGROUP=/hutch.";
+    error.hint =
+        "hutch needs a cgroup that it can write to. As root: for c in memory pids cpu cpuacct; "
+        "do install -d -o USER /sys/fs/cgroup/$c/hutch; done. Then set HUTCH_CGROUP=/hutch.";
   }
   return sys::Failure(std::move(error));
 }

@@ -20,9 +20,13 @@ struct AuditOptions {
 Result<int> check_log(const Session& session, const Context& context) {
   const report::Verdict verdict = TRY(report::check_chain(session.directory()));
   const bool whole = verdict.problem.empty();
-  TRY(context.report({{"ok", whole}, {"records", verdict.records}, {"torn_lines", verdict.torn},
-                      {"head", verdict.head}, {"problem", verdict.problem}},
-                     whole ? "ok: " + std::to_string(verdict.records) + " records, ending in " + verdict.head + "\n"
+  TRY(context.report({{"ok", whole},
+                      {"records", verdict.records},
+                      {"torn_lines", verdict.torn},
+                      {"head", verdict.head},
+                      {"problem", verdict.problem}},
+                     whole ? "ok: " + std::to_string(verdict.records) + " records, ending in " +
+                                 verdict.head + "\n"
                            : "broken: " + verdict.problem + "\n"));
   return whole ? 0 : 1;
 }
@@ -44,23 +48,28 @@ Result<int> print_records(report::Reader& reader, const AuditOptions& options) {
     if (!options.follow) print(R"({"records":[)");
     while (const std::optional<json::Json> record = TRY(reader.next())) {
       if (!options.filter.passes(*record)) continue;
-      print(options.follow ? json::dump(*record) + "\n" : std::exchange(separator, ",") + json::dump(*record));
+      print(options.follow ? json::dump(*record) + "\n"
+                           : std::exchange(separator, ",") + json::dump(*record));
     }
     return options.follow ? "" : "]}\n";
   });
 }
 
-Result<int> tell_account(report::Reader& reader, const AuditOptions& options, const Session& session) {
+Result<int> tell_account(report::Reader& reader, const AuditOptions& options,
+                         const Session& session) {
   report::Account account(options.filter);
   TRY(account.read(reader));
   if (!options.follow) account.add_unfinished();
   if (options.html) {
-    const std::string page = to_html(account, "Session " + session.id(), TRY(report::check_chain(session.directory())));
+    const std::string page =
+        to_html(account, "Session " + session.id(), TRY(report::check_chain(session.directory())));
     TRY(save_to(*options.html, [&](int fd) { return sys::write_all(fd, page, *options.html); }));
     return 0;
   }
   for (const std::string& line : account.headlines()) print(sys::printable(line) + ".\n");
-  print(account.dropped > 0 ? "\n(" + std::to_string(account.dropped) + " earlier entries are left out)\n" : "\n");
+  print(account.dropped > 0
+            ? "\n(" + std::to_string(account.dropped) + " earlier entries are left out)\n"
+            : "\n");
   return repeat(options.follow, [&]() -> Result<std::string> {
     TRY(account.read(reader));
     std::string text;
@@ -72,14 +81,19 @@ Result<int> tell_account(report::Reader& reader, const AuditOptions& options, co
 Result<int> show_audit(AuditOptions& options, const Session& session, const Context& context) {
   if (options.check) return check_log(session, context);
   const std::string& layer = options.filter.layer;
-  if (!sys::contains(std::array{"", "command", "environment", "filesystem", "network", "syscall", "limit"}, layer)) {
-    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(layer) + " is not a layer",
-                     "The layers are command, environment, filesystem, network, syscall and limit.");
+  if (!sys::contains(
+          std::array{"", "command", "environment", "filesystem", "network", "syscall", "limit"},
+          layer)) {
+    return sys::fail(
+        ErrorCode::InvalidArgument, sys::quoted(layer) + " is not a layer",
+        "The layers are command, environment, filesystem, network, syscall and limit.");
   }
   if (options.html && (options.follow || context.json)) {
     return sys::fail(ErrorCode::InvalidArgument, "--html cannot be used with --follow or --json");
   }
-  if (options.since) options.filter.since = audit::to_timestamp(audit::now() - TRY(policy::parse_duration(*options.since)));
+  if (options.since)
+    options.filter.since =
+        audit::to_timestamp(audit::now() - TRY(policy::parse_duration(*options.since)));
   report::Reader reader = TRY(report::Reader::open(session.directory()));
   return context.json ? print_records(reader, options) : tell_account(reader, options, session);
 }
@@ -95,7 +109,8 @@ void define_audit(Parser parser) {
       .optional("--layer", "NAME", options.filter.layer, "Only what this layer stopped")
       .optional("--since", "1h", options.since, "Only this far back")
       .flag("-f,--follow", options.follow, "Go on as more is logged");
-  audit.does([&](Session& session, Context& context) { return show_audit(options, session, context); });
+  audit.does(
+      [&](Session& session, Context& context) { return show_audit(options, session, context); });
 }
 
 }  // namespace hutch::cli

@@ -13,10 +13,12 @@ struct FileOptions {
 
 Result<int> list_files(const FileOptions& options, Session& session, const Context& context) {
   Result<std::vector<FileInfo>> files = session.list_files(options.path);
-  if (!files && files.error().system_error == ENOTDIR) files = std::vector{TRY(session.stat_file(options.path))};
+  if (!files && files.error().system_error == ENOTDIR)
+    files = std::vector{TRY(session.stat_file(options.path))};
   const json::Json view = json::view(TRY(files));
   std::vector<std::vector<std::string>> rows;
-  for (const json::Json& file : view) rows.push_back({file["type"], json::dump(file["size"]), file["modified"], file["name"]});
+  for (const json::Json& file : view)
+    rows.push_back({file["type"], json::dump(file["size"]), file["modified"], file["name"]});
   return context.report({{"files", view}}, table(rows));
 }
 
@@ -26,7 +28,9 @@ Result<int> get_file(const FileOptions& options, Session& session, const Context
     destination += "/" + sys::name_of(sys::normalise(options.path));
   }
   TRY(save_to(destination, [&](int fd) {
-    return session.read_file(options.path, [&](std::string_view bytes) { return sys::write_all(fd, bytes, destination); });
+    return session.read_file(options.path, [&](std::string_view bytes) {
+      return sys::write_all(fd, bytes, destination);
+    });
   }));
   return destination == "-" ? 0 : done(context, {});
 }
@@ -34,8 +38,11 @@ Result<int> get_file(const FileOptions& options, Session& session, const Context
 Result<int> put_file(const FileOptions& options, Session& session, const Context& context) {
   const sys::Fd source = TRY(open_input(options.host_path));
   const Result<FileInfo> there = session.stat_file(options.path);
-  const bool into = options.path.ends_with('/') || (there && there->type == FileInfo::Type::Directory);
-  const std::string path = into && options.host_path != "-" ? options.path + "/" + sys::name_of(options.host_path) : options.path;
+  const bool into =
+      options.path.ends_with('/') || (there && there->type == FileInfo::Type::Directory);
+  const std::string path = into && options.host_path != "-"
+                               ? options.path + "/" + sys::name_of(options.host_path)
+                               : options.path;
   return done(context, session.write_file(path, source_of(source.get())));
 }
 
@@ -45,7 +52,9 @@ void define_upload(Parser parser) {
   auto& options = parser.make<FileOptions>();
   SessionVerb upload(parser);
   upload->required("FILE", options.uploads, "Each appears read-only at /workspace/uploads/NAME");
-  upload.does([&](Session& session, Context& context) { return done(context, upload_files(session, options.uploads)); });
+  upload.does([&](Session& session, Context& context) {
+    return done(context, upload_files(session, options.uploads));
+  });
 }
 
 void define_files(Parser parser) {
@@ -53,10 +62,12 @@ void define_files(Parser parser) {
   const char* inside = "As the sandbox sees it; a relative one starts at /workspace";
   SessionVerb list(parser.verb("ls", "List a directory"));
   list->optional("PATH", "", options.path, inside);
-  list.does([&](Session& session, Context& context) { return list_files(options, session, context); });
+  list.does(
+      [&](Session& session, Context& context) { return list_files(options, session, context); });
 
   SessionVerb get(parser.verb("get", "Copy a file out"));
-  get->required("PATH", options.path, inside).optional("DEST", "", options.host_path, "A file, a directory, or -");
+  get->required("PATH", options.path, inside)
+      .optional("DEST", "", options.host_path, "A file, a directory, or -");
   get.does([&](Session& session, Context& context) { return get_file(options, session, context); });
 
   SessionVerb put(parser.verb("put", "Copy a file in"));
@@ -65,7 +76,9 @@ void define_files(Parser parser) {
 
   SessionVerb remove(parser.verb("rm", "Remove a file or a whole directory"));
   remove->required("PATH", options.path, inside);
-  remove.does([&](Session& session, Context& context) { return done(context, session.remove_file(options.path)); });
+  remove.does([&](Session& session, Context& context) {
+    return done(context, session.remove_file(options.path));
+  });
 }
 
 }  // namespace hutch::cli

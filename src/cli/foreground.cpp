@@ -24,9 +24,12 @@ void catch_signal(int number, void (*handler)(int), int flags) {
 
 Result<RunResult> attend(Session& session, Command command) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    catch_signal(number, [](int caught) { stopped_by = caught; }, static_cast<int>(SA_RESETHAND));
+    catch_signal(
+        number, [](int caught) { stopped_by = caught; }, static_cast<int>(SA_RESETHAND));
   }
-  if (command.terminal) catch_signal(SIGWINCH, [](int) { resized = 1; }, 0);
+  if (command.terminal)
+    catch_signal(
+        SIGWINCH, [](int) { resized = 1; }, 0);
   Process process = TRY(session.spawn(std::move(command)));
   for (bool cancelled = false;;) {
     if (stopped_by != 0 && !std::exchange(cancelled, true)) process.cancel();
@@ -44,7 +47,8 @@ Result<RunResult> attend(Session& session, Command command) {
 void say_what_happened(const RunResult& result) {
   for (const Blocked& blocked : result.blocked) say(render(blocked));
   if (result.outcome == Outcome::Cancelled) say("the command was cancelled");
-  const std::string left = std::to_string(result.leftovers) + (result.leftovers == 1 ? " process" : " processes");
+  const std::string left =
+      std::to_string(result.leftovers) + (result.leftovers == 1 ? " process" : " processes");
   if (result.job) {
     say(left + " left running, as job " + std::to_string(*result.job));
   } else if (result.leftovers > 0) {

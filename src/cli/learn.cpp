@@ -13,7 +13,8 @@ struct LearnOptions : SandboxOptions {
 
 Result<int> learn_policy(const LearnOptions& options, const Context& context) {
   if (options.session) {
-    return sys::fail(ErrorCode::InvalidArgument, "a kept session's policy is fixed, so nothing can be learnt in it",
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "a kept session's policy is fixed, so nothing can be learnt in it",
                      "Use --workspace or --upload.");
   }
   Command command = TRY(options.command(context, options.line));
@@ -21,7 +22,8 @@ Result<int> learn_policy(const LearnOptions& options, const Context& context) {
   command.input_fd = STDIN_FILENO;
   command.output_fd = command.error_fd = STDERR_FILENO;
   const Policy base = TRY(options.policy());
-  Session session = TRY(options.open_temporary(context.host, host::policy_for_learning(base), true));
+  Session session =
+      TRY(options.open_temporary(context.host, host::policy_for_learning(base), true));
   const auto [result, toml] = TRY(host::learn(session, base, std::move(command)));
   TRY(context.report({{"policy", toml}, {"result", json::view(result)}}, toml));
   return result.exit_code;

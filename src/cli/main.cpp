@@ -25,7 +25,8 @@ constexpr auto kVerbs = std::to_array<Verb>({
 
 /// The server is a program of its own, so that `hutch run` never loads its libraries.
 Result<> become_server(char** argv) {
-  const std::string server = TRY(sandbox::helper_program(TRY(Host::from_environment()), "hutch-serve"));
+  const std::string server =
+      TRY(sandbox::helper_program(TRY(Host::from_environment()), "hutch-serve"));
   return sys::check(execv(server.c_str(), argv), "start", server);
 }
 

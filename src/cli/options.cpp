@@ -15,9 +15,11 @@ Result<> check_uploads(const std::vector<std::string>& paths) {
   std::set<std::string> names;
   for (const std::string& path : paths) {
     TRY(sys::check(access(path.c_str(), R_OK), "upload", path));
-    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) return sys::fail_errno("upload", path, EISDIR);
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+      return sys::fail_errno("upload", path, EISDIR);
     if (!names.insert(sys::name_of(path)).second) {
-      return sys::fail(ErrorCode::InvalidArgument, "two uploads are called " + sys::quoted(sys::name_of(path)));
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "two uploads are called " + sys::quoted(sys::name_of(path)));
     }
   }
   return {};
@@ -45,7 +47,8 @@ Result<Policy> PolicyOptions::policy(const Policy& base) const {
   Policy named;
   TRY(set(named, "profile", profile));
   Policy chosen = profile && named.profile != base.profile ? Policy::of(named.profile) : base;
-  if (file) chosen = TRY(Policy::load(*file, profile ? std::optional(named.profile) : std::nullopt));
+  if (file)
+    chosen = TRY(Policy::load(*file, profile ? std::optional(named.profile) : std::nullopt));
   TRY(set(chosen, "limits.timeout", timeout));
   TRY(set(chosen, "limits.memory", memory));
   TRY(set(chosen, "limits.pids", pids));
@@ -65,16 +68,20 @@ void SandboxOptions::add_to(Parser& parser) {
 
 Result<Session> SandboxOptions::open(const Host& host, bool lasts) const {
   if (!session) return open_temporary(host, TRY(policy()), lasts);
-  if (workspace) return sys::fail(ErrorCode::InvalidArgument, "--session and --workspace cannot be used together");
+  if (workspace)
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "--session and --workspace cannot be used together");
   TRY(check_uploads(uploads));
   Session kept = TRY(open_kept(host, *session));
   TRY(upload_files(kept, uploads));
   return kept;
 }
 
-Result<Session> SandboxOptions::open_temporary(const Host& host, const Policy& policy, bool lasts) const {
+Result<Session> SandboxOptions::open_temporary(const Host& host, const Policy& policy,
+                                               bool lasts) const {
   if (workspace == "") return sys::fail(ErrorCode::InvalidArgument, "--workspace is empty");
-  Session made = TRY((lasts ? Session::temporary : Session::single_use)(host, policy, workspace.value_or("")));
+  Session made =
+      TRY((lasts ? Session::temporary : Session::single_use)(host, policy, workspace.value_or("")));
   TRY(upload_files(made, uploads));
   return made;
 }
@@ -90,17 +97,22 @@ Result<Session> SandboxOptions::open_kept(const Host& host, const std::string& i
   return wanted == stored ? existing : Session::open_or_create(host, id, wanted);
 }
 
-Result<Command> SandboxOptions::command(const Context& context, const std::optional<std::string>& line) const {
+Result<Command> SandboxOptions::command(const Context& context,
+                                        const std::optional<std::string>& line) const {
   if (line.has_value() == context.argv.has_value() || (context.argv && context.argv->empty())) {
-    return sys::fail(ErrorCode::InvalidArgument, line ? "there is both a command line and --" : "no command was given",
+    return sys::fail(ErrorCode::InvalidArgument,
+                     line ? "there is both a command line and --" : "no command was given",
                      "Give one quoted 'COMMAND LINE', or -- PROGRAM [ARG...].");
   }
-  Command command{.line = line.value_or(""), .argv = context.argv.value_or(std::vector<std::string>()), .cwd = cwd};
+  Command command{.line = line.value_or(""),
+                  .argv = context.argv.value_or(std::vector<std::string>()),
+                  .cwd = cwd};
   if (timeout) command.timeout = TRY(policy::parse_duration(*timeout));
   for (const std::string& variable : variables) {
     const std::size_t equals = variable.find('=');
     if (equals == std::string::npos) {
-      return sys::fail(ErrorCode::InvalidArgument, "--env " + sys::quoted(variable) + " has no value", "Write NAME=VALUE.");
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "--env " + sys::quoted(variable) + " has no value", "Write NAME=VALUE.");
     }
     command.environment[variable.substr(0, equals)] = variable.substr(equals + 1);
   }
@@ -111,7 +123,8 @@ Result<> upload_files(Session& session, const std::vector<std::string>& paths) {
   TRY(check_uploads(paths));
   for (const std::string& path : paths) {
     const sys::Fd file = TRY(sys::Fd::open(path, O_RDONLY));
-    TRY(session.upload(sys::name_of(path), source_of(file.get()), (TRY(file.status()).st_mode & S_IXUSR) != 0));
+    TRY(session.upload(sys::name_of(path), source_of(file.get()),
+                       (TRY(file.status()).st_mode & S_IXUSR) != 0));
   }
   return {};
 }
@@ -125,19 +138,24 @@ Result<> save_to(const std::string& path, const std::function<Result<>(int fd)>&
     return write(other.get());
   }
   const std::string draft = sys::parent_of(path) + "/.hutch-draft-" + TRY(sys::random_name());
-  const Result<sys::Fd> file = sys::Fd::open(draft, O_WRONLY | O_CREAT | O_EXCL, exists ? status.st_mode & 0777 : 0666);
+  const Result<sys::Fd> file =
+      sys::Fd::open(draft, O_WRONLY | O_CREAT | O_EXCL, exists ? status.st_mode & 0777 : 0666);
   if (!file) return sys::fail_errno("write", path, file.error().system_error);
-  Result<> saved = write(file->get()).and_then([&] { return sys::check(rename(draft.c_str(), path.c_str()), "write", path); });
+  Result<> saved = write(file->get()).and_then([&] {
+    return sys::check(rename(draft.c_str(), path.c_str()), "write", path);
+  });
   if (!saved) unlink(draft.c_str());
   return saved;
 }
 
 Result<sys::Fd> open_input(const std::string& path) {
-  if (path == "-") return sys::Fd::adopt(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "read standard input");
+  if (path == "-")
+    return sys::Fd::adopt(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "read standard input");
   return sys::Fd::open(path, O_RDONLY);
 }
 
-Result<std::uint64_t> parse_count(const std::string& text, std::string_view what, std::uint64_t most) {
+Result<std::uint64_t> parse_count(const std::string& text, std::string_view what,
+                                  std::uint64_t most) {
   const std::optional<std::uint64_t> count = sys::to_integer(text);
   if (count && *count <= most) return *count;
   return sys::fail(ErrorCode::InvalidArgument, sys::quoted(text) + " is not " + std::string(what));

@@ -25,10 +25,12 @@ struct SandboxOptions : PolicyOptions {
 
   /// With the uploads in it. `lasts` says that a temporary one is for more than one command.
   [[nodiscard]] Result<Session> open(const Host& host, bool lasts) const;
-  [[nodiscard]] Result<Session> open_temporary(const Host& host, const Policy& policy, bool lasts) const;
+  [[nodiscard]] Result<Session> open_temporary(const Host& host, const Policy& policy,
+                                               bool lasts) const;
 
   /// The command that `line` or `context.argv` gives.
-  [[nodiscard]] Result<Command> command(const Context& context, const std::optional<std::string>& line) const;
+  [[nodiscard]] Result<Command> command(const Context& context,
+                                        const std::optional<std::string>& line) const;
 
  private:
   [[nodiscard]] Result<Session> open_kept(const Host& host, const std::string& id) const;
@@ -44,6 +46,7 @@ Result<> save_to(const std::string& path, const std::function<Result<>(int fd)>&
 /// "-" is standard input.
 Result<sys::Fd> open_input(const std::string& path);
 
-Result<std::uint64_t> parse_count(const std::string& text, std::string_view what, std::uint64_t most = UINT64_MAX);
+Result<std::uint64_t> parse_count(const std::string& text, std::string_view what,
+                                  std::uint64_t most = UINT64_MAX);
 
 }  // namespace hutch::cli

@@ -15,7 +15,8 @@ Result<int> show_policy(ShowOptions& options, const Context& context) {
   if (options.named) options.file = options.named;
   const Policy stated = TRY(options.policy());
   const policy::Expanded expanded = TRY(policy::expand(stated, context.host.home));
-  return context.report(json::view(expanded.policy), options.as_toml ? stated.to_toml() : policy::describe(expanded));
+  return context.report(json::view(expanded.policy),
+                        options.as_toml ? stated.to_toml() : policy::describe(expanded));
 }
 
 Result<int> check_policy(const std::string& file, const Context& context) {
@@ -33,7 +34,8 @@ Result<int> check_policy(const std::string& file, const Context& context) {
 void define_policy(Parser parser) {
   auto& options = parser.make<ShowOptions>();
   Parser show = parser.verb("show", "Say in plain words what a policy permits");
-  show.optional("FILE", "", options.named, "The default policy unless given").flag("--toml", options.as_toml, "Print every key instead");
+  show.optional("FILE", "", options.named, "The default policy unless given")
+      .flag("--toml", options.as_toml, "Print every key instead");
   options.add_to(show);
   show.does([&](Context& context) { return show_policy(options, context); });
   parser.verb("check", "Check a policy file, on this host")

@@ -14,7 +14,8 @@ struct RunOptions : SandboxOptions {
 
 Result<int> run_in_background(const RunOptions& options, const Context& context, Command command) {
   if (!options.session) {
-    return sys::fail(ErrorCode::InvalidArgument, "--background needs a kept session", "Add --session ID.");
+    return sys::fail(ErrorCode::InvalidArgument, "--background needs a kept session",
+                     "Add --session ID.");
   }
   Session session = TRY(options.open(context.host, true));
   command.keep_input_open = true;
@@ -46,10 +47,12 @@ Result<int> run_command(const RunOptions& options, const Context& context) {
 
 void define_run(Parser parser) {
   auto& options = parser.make<RunOptions>();
-  parser.optional("COMMAND", "", options.line, "A line for the shell; or, after --, a program and its arguments");
+  parser.optional("COMMAND", "", options.line,
+                  "A line for the shell; or, after --, a program and its arguments");
   options.add_to(parser);
   parser.flag("--changes", options.changes, "List the files that it created, modified and deleted")
-      .flag("--background", options.background, "Start it as a job, and keep the session's sandbox up")
+      .flag("--background", options.background,
+            "Start it as a job, and keep the session's sandbox up")
       .does([&](Context& context) { return run_command(options, context); });
 }
 

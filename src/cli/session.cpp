@@ -25,7 +25,8 @@ Result<int> list_sessions(Context& context) {
   const std::vector<SessionInfo> sessions = TRY(Session::list(context.host));
   std::vector<std::vector<std::string>> rows{{"ID", "STATE", "LAST USED"}};
   for (const SessionInfo& info : sessions) {
-    rows.push_back({info.id, info.running ? "running" : "stopped", json::timestamp(info.last_used)});
+    rows.push_back(
+        {info.id, info.running ? "running" : "stopped", json::timestamp(info.last_used)});
   }
   return context.report({{"sessions", json::view(sessions)}}, table(rows));
 }
@@ -35,21 +36,24 @@ Result<int> show_session(Session& session, Context& context) {
   const json::Json& disk = view["disk"];
   Policy policy = TRY(session.policy());
   for (auto& [name, value] : policy.environment) value = "(set)";
-  const std::string text =
-      table({{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
-             {"Created", view["created"]},
-             {"Last used", view["last_used"]},
-             {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
-                          " files; enforcement: " + json::text(disk, "enforcement")},
-             {"Snapshots", view["snapshots"].empty() ? "none" : sys::join(TRY(session.snapshots()), " ")}});
-  return context.report(view, text + policy::describe(TRY(policy::expand(policy, context.host.home))));
+  const std::string text = table(
+      {{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
+       {"Created", view["created"]},
+       {"Last used", view["last_used"]},
+       {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
+                    " files; enforcement: " + json::text(disk, "enforcement")},
+       {"Snapshots",
+        view["snapshots"].empty() ? "none" : sys::join(TRY(session.snapshots()), " ")}});
+  return context.report(view,
+                        text + policy::describe(TRY(policy::expand(policy, context.host.home))));
 }
 
 Result<int> collect_sessions(const SessionOptions& options, const Context& context) {
   std::optional<std::chrono::milliseconds> idle;
   if (options.idle) idle = TRY(policy::parse_duration(*options.idle));
   const std::vector<std::string> deleted = TRY(Session::collect(context.host, idle));
-  return context.report({{"deleted", deleted}}, deleted.empty() ? "" : sys::join(deleted, "\n") + "\n");
+  return context.report({{"deleted", deleted}},
+                        deleted.empty() ? "" : sys::join(deleted, "\n") + "\n");
 }
 
 }  // namespace
@@ -65,7 +69,9 @@ void define_session(Parser parser) {
   SessionVerb(parser.verb("show", "Show a session's state, disk and policy")).does(show_session);
   parser.verb("delete", "Stop a session and delete its files, snapshots and log")
       .required("ID", options.id, "The session")
-      .does([&](Context& context) { return done(context, Session::remove(context.host, options.id)); });
+      .does([&](Context& context) {
+        return done(context, Session::remove(context.host, options.id));
+      });
   parser.verb("gc", "Clear what crashes left, and delete idle sessions")
       .optional("--idle", "24h", options.idle, "Delete stopped sessions unused for this long")
       .does([&](Context& context) { return collect_sessions(options, context); });

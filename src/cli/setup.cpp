@@ -19,7 +19,8 @@ struct SetupOptions {
 
 Result<> confirm() {
   if (isatty(STDIN_FILENO) == 0) {
-    return sys::fail(ErrorCode::InvalidArgument, "nothing was changed, as there is no terminal to ask on", "Add --yes.");
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "nothing was changed, as there is no terminal to ask on", "Add --yes.");
   }
   print("Make these changes? [y/N] ");
   std::array<char, 16> answer{};
@@ -28,14 +29,17 @@ Result<> confirm() {
 }
 
 Result<int> set_up(SetupOptions& options, const Context& context) {
-  options.request.volumes = TRY(parse_count(options.volumes, "a number of volumes up to 1000", 1000));
+  options.request.volumes =
+      TRY(parse_count(options.volumes, "a number of volumes up to 1000", 1000));
   options.request.volume_size = TRY(policy::parse_size(options.volume_size));
   const std::vector<host::Step> steps = TRY(host::plan_setup(context.host, options.request));
   std::vector<std::string> changes;
   for (const host::Step& step : steps) changes.push_back(step.description);
-  if (!context.json) print(steps.empty() ? "This host needs no changes.\n" : sys::join(changes, "\n\n") + "\n");
+  if (!context.json)
+    print(steps.empty() ? "This host needs no changes.\n" : sys::join(changes, "\n\n") + "\n");
   const bool applies = !steps.empty() && !options.dry_run;
-  if (applies && geteuid() != 0) return sys::fail(ErrorCode::PermissionDenied, "these changes take root", "Run it with sudo.");
+  if (applies && geteuid() != 0)
+    return sys::fail(ErrorCode::PermissionDenied, "these changes take root", "Run it with sudo.");
   if (applies && !options.yes) TRY(confirm());
   for (const host::Step& step : steps) {
     if (applies) TRY(step.apply());
@@ -49,10 +53,14 @@ void define_setup(Parser parser) {
   auto& options = parser.make<SetupOptions>();
   parser.flag("-y,--yes", options.yes, "Do not ask first")
       .flag("--dry-run", options.dry_run, "Only show the changes")
-      .optional("--user", "NAME", options.request.user, "Who will run hutch; the one who ran sudo unless given")
-      .optional("--volumes", "N", options.volumes, "Prepare volumes, so that the user can have a hard limits.disk")
-      .optional("--volume-size", "2G", options.volume_size, "The largest limits.disk that each can hold")
-      .optional("--home", "DIR", options.request.home, "The user's HUTCH_HOME, if it is not the default")
+      .optional("--user", "NAME", options.request.user,
+                "Who will run hutch; the one who ran sudo unless given")
+      .optional("--volumes", "N", options.volumes,
+                "Prepare volumes, so that the user can have a hard limits.disk")
+      .optional("--volume-size", "2G", options.volume_size,
+                "The largest limits.disk that each can hold")
+      .optional("--home", "DIR", options.request.home,
+                "The user's HUTCH_HOME, if it is not the default")
       .does([&](Context& context) { return set_up(options, context); });
 }
 

@@ -31,7 +31,8 @@ Result<int> open_shell(const SandboxOptions& options, const Context& context) {
   if (context.json) return sys::fail(ErrorCode::InvalidArgument, "a shell has no --json");
   // $0 is the policy's shell.
   Command command = TRY(options.command(context, R"(PS1='hutch:$PWD\$ ' exec "$0" -i)"));
-  if (const std::string kind = sys::own_variable("TERM"); !kind.empty()) command.environment.emplace("TERM", kind);
+  if (const std::string kind = sys::own_variable("TERM"); !kind.empty())
+    command.environment.emplace("TERM", kind);
   command.terminal = own_terminal_size();
   command.input_fd = STDIN_FILENO;
   command.output_fd = STDOUT_FILENO;

@@ -3,8 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
+
+#include <CLI/CLI.hpp>
 
 #include "policy/document.hpp"
 #include "sys/fd.hpp"
@@ -17,19 +18,24 @@ std::string overview(std::span<const Verb> verbs) {
   std::vector<std::vector<std::string>> rows;
   for (const Verb& verb : verbs) rows.push_back({"", verb.name, verb.help});
   return "hutch runs the commands that AI agents write, each session in a sandbox of its own.\n\n"
-         "Usage: hutch VERB [OPTIONS]\n\n" + table(rows) + "\n`hutch VERB --help` says more.\n";
+         "Usage: hutch VERB [OPTIONS]\n\n" +
+         table(rows) + "\n`hutch VERB --help` says more.\n";
 }
 
-Result<int> run_verb(std::span<const Verb> verbs, std::vector<std::string> arguments, Context& context) {
-  if (arguments.empty()) return sys::fail(ErrorCode::InvalidArgument, "no verb was given", "`hutch --help` lists them.");
+Result<int> run_verb(std::span<const Verb> verbs, std::vector<std::string> arguments,
+                     Context& context) {
+  if (arguments.empty())
+    return sys::fail(ErrorCode::InvalidArgument, "no verb was given", "`hutch --help` lists them.");
   const std::string name = arguments[0];
   if (name == "--help" || name == "-h" || name == "help") return print(overview(verbs)), 0;
   if (name == "--version") return print("hutch " HUTCH_VERSION "\n"), 0;
-  const auto verb = std::ranges::find_if(verbs, [&](const Verb& known) { return known.name == name; });
+  const auto verb =
+      std::ranges::find_if(verbs, [&](const Verb& known) { return known.name == name; });
   if (verb == verbs.end()) {
     std::vector<std::string_view> names;
     for (const Verb& known : verbs) names.emplace_back(known.name);
-    return sys::fail(ErrorCode::InvalidArgument, "there is no verb " + sys::quoted(name), policy::suggest(name, names));
+    return sys::fail(ErrorCode::InvalidArgument, "there is no verb " + sys::quoted(name),
+                     policy::suggest(name, names));
   }
   const auto dashes = std::ranges::find(arguments, "--");
   if (verb->takes_argv && dashes != arguments.end()) {
@@ -76,7 +82,8 @@ int dispatch(std::span<const Verb> verbs, std::vector<std::string> arguments) {
 }
 
 Result<int> Context::report(const json::Json& value, const std::string& text) const {
-  const Result<> written = sys::write_all(STDOUT_FILENO, json ? json::dump(value) + "\n" : text, "standard output");
+  const Result<> written =
+      sys::write_all(STDOUT_FILENO, json ? json::dump(value) + "\n" : text, "standard output");
   if (!written && written.error().system_error != EPIPE) TRY(written);
   return 0;
 }
@@ -86,27 +93,37 @@ Parser& Parser::required(const std::string& name, std::string& value, const std:
   return *this;
 }
 
-Parser& Parser::required(const std::string& name, std::vector<std::string>& values, const std::string& help) {
-  app_.add_option(name, [&values](const CLI::results_t& given) { return values = given, true; }, help)
-      ->required()->type_name("")->expected(1, -1)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+Parser& Parser::required(const std::string& name, std::vector<std::string>& values,
+                         const std::string& help) {
+  app_.add_option(
+          name, [&values](const CLI::results_t& given) { return values = given, true; }, help)
+      ->required()
+      ->type_name("")
+      ->expected(1, -1)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   return *this;
 }
 
-Parser& Parser::optional(const std::string& name, const std::string& kind, std::string& value, const std::string& help) {
+Parser& Parser::optional(const std::string& name, const std::string& kind, std::string& value,
+                         const std::string& help) {
   app_.add_option(name, value, help)->type_name(kind);
   return *this;
 }
 
-Parser& Parser::optional(const std::string& name, const std::string& kind, std::optional<std::string>& value,
-                         const std::string& help) {
-  app_.add_option(name, [&value](const CLI::results_t& given) { return value = given.back(), true; }, help)->type_name(kind);
+Parser& Parser::optional(const std::string& name, const std::string& kind,
+                         std::optional<std::string>& value, const std::string& help) {
+  app_.add_option(
+          name, [&value](const CLI::results_t& given) { return value = given.back(), true; }, help)
+      ->type_name(kind);
   return *this;
 }
 
-Parser& Parser::repeated(const std::string& name, const std::string& kind, std::vector<std::string>& values,
-                         const std::string& help) {
-  app_.add_option(name, [&values](const CLI::results_t& given) { return values = given, true; }, help)
-      ->type_name(kind)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+Parser& Parser::repeated(const std::string& name, const std::string& kind,
+                         std::vector<std::string>& values, const std::string& help) {
+  app_.add_option(
+          name, [&values](const CLI::results_t& given) { return values = given, true; }, help)
+      ->type_name(kind)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   return *this;
 }
 
@@ -127,13 +144,16 @@ void Parser::does(Action action) {
 
 void print(std::string_view text) { (void)sys::write_all(STDOUT_FILENO, text, {}); }
 
-void say(std::string_view text) { (void)sys::write_all(STDERR_FILENO, "hutch: " + sys::printable(text) + "\n", {}); }
+void say(std::string_view text) {
+  (void)sys::write_all(STDERR_FILENO, "hutch: " + sys::printable(text) + "\n", {});
+}
 
 std::string table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], sys::printable(row[at]).size());
+    for (std::size_t at = 0; at < row.size(); ++at)
+      widths[at] = std::max(widths[at], sys::printable(row[at]).size());
   }
   std::string text;
   for (const auto& row : rows) {

@@ -28,16 +28,19 @@ using Action = std::function<Result<int>(Context&)>;
 /// A verb's flags, as a thin layer over CLI11, which is slow to compile.
 class Parser {
  public:
-  Parser(CLI::App& app, Action& chosen, Context& context) : app_(app), chosen_(chosen), context_(context) {}
+  Parser(CLI::App& app, Action& chosen, Context& context)
+      : app_(app), chosen_(chosen), context_(context) {}
 
   /// `name` is "ID" for a positional, or "-s,--session" for an option.
   Parser& required(const std::string& name, std::string& value, const std::string& help);
-  Parser& required(const std::string& name, std::vector<std::string>& values, const std::string& help);
-  Parser& optional(const std::string& name, const std::string& kind, std::string& value, const std::string& help);
-  Parser& optional(const std::string& name, const std::string& kind, std::optional<std::string>& value,
+  Parser& required(const std::string& name, std::vector<std::string>& values,
                    const std::string& help);
-  Parser& repeated(const std::string& name, const std::string& kind, std::vector<std::string>& values,
+  Parser& optional(const std::string& name, const std::string& kind, std::string& value,
                    const std::string& help);
+  Parser& optional(const std::string& name, const std::string& kind,
+                   std::optional<std::string>& value, const std::string& help);
+  Parser& repeated(const std::string& name, const std::string& kind,
+                   std::vector<std::string>& values, const std::string& help);
   Parser& flag(const std::string& name, bool& value, const std::string& help);
 
   /// A verb within this one.

@@ -17,7 +17,9 @@ namespace {
 constexpr const char* kControl = "/dev/loop-control";
 constexpr const char* kLastDevice = "volume.device";
 
-Result<sys::Fd> open_numbered(int number) { return sys::Fd::open("/dev/loop" + std::to_string(number), O_RDWR); }
+Result<sys::Fd> open_numbered(int number) {
+  return sys::Fd::open("/dev/loop" + std::to_string(number), O_RDWR);
+}
 
 bool is_backed_by(const sys::Fd& device, const struct stat& image) {
   loop_info64 info{};
@@ -32,15 +34,18 @@ bool can_use_loop_devices() {
          sys::new_mount("tmpfs", "", 0);
 }
 
-Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t cap, sys::Owner owner) {
+Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t cap,
+                    sys::Owner owner) {
   const std::uint64_t size = cap + cap / 8 + (40 << 20);
   const sys::Fd image = TRY(dir.open_file(name, O_WRONLY | O_CREAT | O_EXCL));
   TRY(sys::check(ftruncate(image.get(), static_cast<off_t>(size)), "create", dir.path_of(name)));
   const std::string journal_mib = std::to_string(std::clamp<std::uint64_t>(cap >> 26, 4, 128));
-  TRY(sys::run_tool({"mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-m", "0", "-N",
-                     std::to_string(inodes_for(cap)), "-J", "size=" + journal_mib, "-O", "^resize_inode",
-                     "-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=" + std::to_string(owner.uid) + ":" + std::to_string(owner.gid),
-                     TRY(sys::read_link(image.proc_path()))}));
+  TRY(sys::run_tool(
+      {"mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-m", "0", "-N",
+       std::to_string(inodes_for(cap)), "-J", "size=" + journal_mib, "-O", "^resize_inode", "-E",
+       "lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=" + std::to_string(owner.uid) +
+           ":" + std::to_string(owner.gid),
+       TRY(sys::read_link(image.proc_path()))}));
   return {};
 }
 
@@ -63,7 +68,8 @@ Result<sys::Fd> open_loop_device(const sys::Dir& dir) {
     if (!device) return device;
     std::string text = std::to_string(number);
     text.resize(12, ' ');
-    TRY(sys::check(pwrite(record.get(), text.data(), text.size(), 0), "write", dir.path_of(kLastDevice)));
+    TRY(sys::check(pwrite(record.get(), text.data(), text.size(), 0), "write",
+                   dir.path_of(kLastDevice)));
     loop_config config{.fd = static_cast<std::uint32_t>(image.get())};
     config.info.lo_flags = LO_FLAGS_AUTOCLEAR;
     if (ioctl(device->get(), LOOP_CONFIGURE, &config) == 0) return device;
@@ -73,7 +79,8 @@ Result<sys::Fd> open_loop_device(const sys::Dir& dir) {
 }
 
 Result<sys::Fd> mount_device(const sys::Fd& device) {
-  return sys::new_mount("ext4", "noinit_itable,discard,source=" + TRY(sys::read_link(device.proc_path())),
+  return sys::new_mount("ext4",
+                        "noinit_itable,discard,source=" + TRY(sys::read_link(device.proc_path())),
                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 

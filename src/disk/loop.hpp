@@ -11,7 +11,8 @@ inline constexpr const char* kImage = "volume.img";
 bool can_use_loop_devices();
 
 /// With room for `cap` bytes of files.
-Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t cap, sys::Owner owner = {});
+Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t cap,
+                    sys::Owner owner = {});
 
 /// The device of the `kImage` in `dir`. Every process that asks at one time gets the same one.
 Result<sys::Fd> open_loop_device(const sys::Dir& dir);

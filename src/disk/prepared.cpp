@@ -11,7 +11,9 @@ namespace {
 
 constexpr const char* kToken = "volume.claim";
 
-Result<sys::Dir> open_shelf(const std::string& home) { return sys::Dir::open(home + "/" + kPreparedDir); }
+Result<sys::Dir> open_shelf(const std::string& home) {
+  return sys::Dir::open(home + "/" + kPreparedDir);
+}
 
 /// The mounted ones, by the bytes that each can hold.
 Result<std::multimap<std::uint64_t, std::string>> list_mounted(const sys::Dir& shelf) {
@@ -20,7 +22,9 @@ Result<std::multimap<std::uint64_t, std::string>> list_mounted(const sys::Dir& s
   for (const sys::Dir::Entry& entry : TRY(shelf.entries())) {
     const Result<sys::Dir> dir = shelf.open_dir(entry.name);
     struct statfs statistics {};
-    if (!dir || TRY(dir->fd().status()).st_dev == own_device || fstatfs(dir->fd().get(), &statistics) < 0) continue;
+    if (!dir || TRY(dir->fd().status()).st_dev == own_device ||
+        fstatfs(dir->fd().get(), &statistics) < 0)
+      continue;
     found.emplace(statistics.f_blocks * statistics.f_bsize, entry.name);
   }
   return found;
@@ -38,7 +42,8 @@ bool has_prepared(const std::string& home) {
   return mounted && !mounted->empty();
 }
 
-Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant, std::uint64_t cap) {
+Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant,
+                                   std::uint64_t cap) {
   const sys::Dir shelf = TRY(open_shelf(home));
   const sys::FileLock lock = TRY(sys::FileLock::take(shelf.fd(), LOCK_EX, shelf.path()));
   for (const auto& [size, name] : TRY(list_mounted(shelf))) {
@@ -52,7 +57,8 @@ Result<std::string> claim_prepared(const std::string& home, const sys::Dir& clai
                    shelf.path_of(name)));
     return name;
   }
-  return sys::fail(ErrorCode::NoSpace, "no prepared volume of " + std::to_string(cap) + " bytes or more is free",
+  return sys::fail(ErrorCode::NoSpace,
+                   "no prepared volume of " + std::to_string(cap) + " bytes or more is free",
                    "Delete a session, or prepare more with `sudo hutch setup --volumes`.");
 }
 
@@ -60,7 +66,8 @@ Result<sys::Dir> open_prepared(const std::string& home, const std::string& name)
   return TRY(open_shelf(home)).open_dir(name);
 }
 
-Result<> release_prepared(const std::string& home, const std::string& name, const sys::Dir& claimant) {
+Result<> release_prepared(const std::string& home, const std::string& name,
+                          const sys::Dir& claimant) {
   const sys::Dir shelf = TRY(open_shelf(home));
   const Result<struct stat> claim = shelf.status(name + ".claim");
   const Result<struct stat> token = claimant.status(kToken);

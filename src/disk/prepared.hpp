@@ -13,11 +13,13 @@ inline constexpr const char* kPreparedDir = "volumes";
 bool has_prepared(const std::string& home);
 
 /// Takes the smallest free one that holds `cap`, empties it, and gives its name.
-Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant, std::uint64_t cap);
+Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant,
+                                   std::uint64_t cap);
 
 Result<sys::Dir> open_prepared(const std::string& home, const std::string& name);
 
 /// Empties it, if `claimant` still has it.
-Result<> release_prepared(const std::string& home, const std::string& name, const sys::Dir& claimant);
+Result<> release_prepared(const std::string& home, const std::string& name,
+                          const sys::Dir& claimant);
 
 }  // namespace hutch::disk

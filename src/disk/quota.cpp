@@ -19,8 +19,8 @@ long control_quota(const sys::Dir& dir, unsigned command, std::uint32_t project,
 
 bool has_project_quotas(const sys::Dir& dir) {
   fs_quota_statv state{.qs_version = FS_QSTATV_VERSION1};
-  return control_quota(dir, Q_XGETQSTATV, 0, &state) == 0 && (state.qs_flags & FS_QUOTA_PDQ_ENFD) != 0 &&
-         unused_project(dir).has_value();
+  return control_quota(dir, Q_XGETQSTATV, 0, &state) == 0 &&
+         (state.qs_flags & FS_QUOTA_PDQ_ENFD) != 0 && unused_project(dir).has_value();
 }
 
 Result<std::uint32_t> unused_project(const sys::Dir& dir) {
@@ -38,10 +38,12 @@ Result<std::uint32_t> unused_project(const sys::Dir& dir) {
 
 Result<> assign_project(const sys::Dir& dir, std::uint32_t project) {
   fsxattr attributes{};
-  TRY(sys::check(ioctl(dir.fd().get(), FS_IOC_FSGETXATTR, &attributes), "read the project of", dir.path()));
+  TRY(sys::check(ioctl(dir.fd().get(), FS_IOC_FSGETXATTR, &attributes), "read the project of",
+                 dir.path()));
   attributes.fsx_projid = project;
   attributes.fsx_xflags |= FS_XFLAG_PROJINHERIT;
-  return sys::check(ioctl(dir.fd().get(), FS_IOC_FSSETXATTR, &attributes), "set the project of", dir.path());
+  return sys::check(ioctl(dir.fd().get(), FS_IOC_FSSETXATTR, &attributes), "set the project of",
+                    dir.path());
 }
 
 Result<> set_project_limits(const sys::Dir& dir, std::uint32_t project, tree::Space limits) {

@@ -15,8 +15,8 @@ constexpr const char* kRecord = "volume.info";
 constexpr std::string_view kRecordMagic = "hutch-volume-1";
 constexpr const char* kMountPoint = "volume.mount";
 constexpr const char* kBallast = "volume.ballast";
-constexpr std::array<std::string_view, 5> kMethodNames{"none", "project_quota", "loop_image", "prepared",
-                                                       "watchdog"};
+constexpr std::array<std::string_view, 5> kMethodNames{"none", "project_quota", "loop_image",
+                                                       "prepared", "watchdog"};
 
 Result<struct statfs> statistics_of(const sys::Dir& dir) {
   struct statfs statistics {};
@@ -25,30 +25,35 @@ Result<struct statfs> statistics_of(const sys::Dir& dir) {
 }
 
 sys::Failure does_not_fit(std::uint64_t cap) {
-  return sys::fail(ErrorCode::NoSpace,
-                   "the session's files do not fit in limits.disk (" + std::to_string(cap) + " bytes, " +
-                       std::to_string(inodes_for(cap)) + " files)");
+  return sys::fail(ErrorCode::NoSpace, "the session's files do not fit in limits.disk (" +
+                                           std::to_string(cap) + " bytes, " +
+                                           std::to_string(inodes_for(cap)) + " files)");
 }
 
 }  // namespace
 
 std::string_view to_string(Method method) { return kMethodNames[static_cast<int>(method)]; }
 
-std::uint64_t inodes_for(std::uint64_t bytes) { return std::max<std::uint64_t>(1024, bytes / 8192); }
+std::uint64_t inodes_for(std::uint64_t bytes) {
+  return std::max<std::uint64_t>(1024, bytes / 8192);
+}
 
-Result<Volume> Volume::create(const std::string& home, const sys::Dir& parent, const std::string& name,
-                              const Limits& limits) {
+Result<Volume> Volume::create(const std::string& home, const sys::Dir& parent,
+                              const std::string& name, const Limits& limits) {
   Volume volume(TRY(parent.make_and_open_dir(name)));
   if (!limits.disk) return volume;
   const bool hard = limits.disk_enforcement == DiskEnforcement::Hard;
   volume.cap_ = *limits.disk;
   volume.method_ = hard ? TRY(available_method(home)) : Method::Watchdog;
-  if (volume.method_ == Method::ProjectQuota) volume.detail_ = std::to_string(TRY(unused_project(volume.dir_)));
-  if (volume.method_ == Method::Prepared) volume.detail_ = TRY(claim_prepared(home, volume.dir_, volume.cap_));
+  if (volume.method_ == Method::ProjectQuota)
+    volume.detail_ = std::to_string(TRY(unused_project(volume.dir_)));
+  if (volume.method_ == Method::Prepared)
+    volume.detail_ = TRY(claim_prepared(home, volume.dir_, volume.cap_));
   TRY(volume.write_record());
   if (volume.method_ == Method::ProjectQuota) {
     TRY(volume.dir_.make_dir(kMountPoint));
-    TRY(assign_project(TRY(volume.dir_.open_dir(kMountPoint)), sys::to_integer(volume.detail_).value_or(0)));
+    TRY(assign_project(TRY(volume.dir_.open_dir(kMountPoint)),
+                       sys::to_integer(volume.detail_).value_or(0)));
   } else if (volume.method_ == Method::LoopImage) {
     TRY(volume.dir_.make_dir(kMountPoint));
     TRY(make_image(volume.dir_, kImage, volume.cap_));
@@ -58,7 +63,8 @@ Result<Volume> Volume::create(const std::string& home, const sys::Dir& parent, c
   return volume;
 }
 
-Result<Volume> Volume::open(const std::string& home, const sys::Dir& parent, const std::string& name) {
+Result<Volume> Volume::open(const std::string& home, const sys::Dir& parent,
+                            const std::string& name) {
   Volume volume(TRY(parent.open_dir(name)));
   TRY(volume.read_record());
   TRY(volume.attach(home));
@@ -67,8 +73,9 @@ Result<Volume> Volume::open(const std::string& home, const sys::Dir& parent, con
   const struct statfs statistics = TRY(statistics_of(volume.root()));
   constexpr std::uint64_t kRounding = 1 << 20;
   if (statistics.f_bavail * statistics.f_bsize > volume.cap_ + kRounding) {
-    return sys::fail(ErrorCode::HostNotReady, "limits.disk is not in force on " + volume.root().path(),
-                     "Mount it as it was when the session was made (with prjquota, or by `mount -a`).");
+    return sys::fail(
+        ErrorCode::HostNotReady, "limits.disk is not in force on " + volume.root().path(),
+        "Mount it as it was when the session was made (with prjquota, or by `mount -a`).");
   }
   return volume;
 }
@@ -78,7 +85,8 @@ Result<> Volume::destroy(const std::string& home, const sys::Dir& parent, const 
   if (dir) {
     Volume volume(*std::move(dir));
     (void)volume.read_record();
-    if (volume.method_ == Method::Prepared) TRY(release_prepared(home, volume.detail_, volume.dir_));
+    if (volume.method_ == Method::Prepared)
+      TRY(release_prepared(home, volume.detail_, volume.dir_));
     if (volume.method_ == Method::ProjectQuota) {
       TRY(tree::remove(volume.dir_, kMountPoint));
       (void)set_project_limits(volume.dir_, sys::to_integer(volume.detail_).value_or(0), {});
@@ -103,8 +111,8 @@ Result<> Volume::read_record() {
 }
 
 Result<> Volume::write_record() const {
-  const std::array<std::string, 4> fields{std::string(kRecordMagic), std::string(to_string(method_)),
-                                          std::to_string(cap_), detail_};
+  const std::array<std::string, 4> fields{
+      std::string(kRecordMagic), std::string(to_string(method_)), std::to_string(cap_), detail_};
   return dir_.replace_file(kRecord, sys::join(fields, " ") + "\n");
 }
 
@@ -134,7 +142,8 @@ Result<> Volume::impose_cap() const {
   const std::uint64_t room = statistics.f_bavail * statistics.f_bsize + TRY(used()).bytes;
   if (room <= cap_) return {};
   const off_t size = TRY(ballast.status()).st_size;
-  return sys::check(fallocate(ballast.get(), 0, size, static_cast<off_t>(room - cap_)), "cap", root().path());
+  return sys::check(fallocate(ballast.get(), 0, size, static_cast<off_t>(room - cap_)), "cap",
+                    root().path());
 }
 
 Result<tree::Space> Volume::used() const {
@@ -175,9 +184,10 @@ Result<Method> available_method(const std::string& home) {
   if (has_project_quotas(TRY(sys::Dir::open(home)))) return Method::ProjectQuota;
   if (has_prepared(home)) return Method::Prepared;
   if (can_use_loop_devices()) return Method::LoopImage;
-  return sys::fail(ErrorCode::HostNotReady, "a hard limits.disk cannot be enforced here",
-                   "Prepare volumes once with `sudo hutch setup --volumes 16 --volume-size 2G`, run as "
-                   "root, or set limits.disk_enforcement = \"watchdog\".");
+  return sys::fail(
+      ErrorCode::HostNotReady, "a hard limits.disk cannot be enforced here",
+      "Prepare volumes once with `sudo hutch setup --volumes 16 --volume-size 2G`, run as "
+      "root, or set limits.disk_enforcement = \"watchdog\".");
 }
 
 }  // namespace hutch::disk

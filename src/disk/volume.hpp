@@ -27,13 +27,16 @@ class Volume {
   /// Makes the directory `name`. Without `limits.disk` that is all it does.
   static Result<Volume> create(const std::string& home, const sys::Dir& parent,
                                const std::string& name, const Limits& limits);
-  static Result<Volume> open(const std::string& home, const sys::Dir& parent, const std::string& name);
+  static Result<Volume> open(const std::string& home, const sys::Dir& parent,
+                             const std::string& name);
 
   /// Also takes a half-made volume or a plain directory. One that is not there is not an error.
   static Result<> destroy(const std::string& home, const sys::Dir& parent, const std::string& name);
 
   [[nodiscard]] Method method() const { return method_; }
-  [[nodiscard]] bool is_hard() const { return method_ != Method::None && method_ != Method::Watchdog; }
+  [[nodiscard]] bool is_hard() const {
+    return method_ != Method::None && method_ != Method::Watchdog;
+  }
 
   /// Starts empty. Names in it that begin with "volume." are reserved. Its path is where a new
   /// mount namespace finds it, once `mount()` is attached there.

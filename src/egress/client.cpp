@@ -18,11 +18,16 @@ constexpr auto kIdle = 10min;
 constexpr auto kHeadTime = 30s;
 constexpr std::uint64_t kMaxTransfer = 16ULL << 30;
 
-sys::Failure denied(const std::string& reason) { return sys::fail(ErrorCode::PermissionDenied, reason); }
+sys::Failure denied(const std::string& reason) {
+  return sys::fail(ErrorCode::PermissionDenied, reason);
+}
 
 struct Upstream {
   Upstream(http::Authority to, Dialed made)
-      : destination(std::move(to)), dialed(std::move(made)), stream(dialed.socket.get(), kIdle), reader(stream) {}
+      : destination(std::move(to)),
+        dialed(std::move(made)),
+        stream(dialed.socket.get(), kIdle),
+        reader(stream) {}
 
   http::Authority destination;
   Dialed dialed;
@@ -30,7 +35,8 @@ struct Upstream {
   http::Reader reader;
 };
 
-Result<> copy_body(http::Reader& from, http::Stream& to, bool chunked, std::string pending, std::uint64_t& total) {
+Result<> copy_body(http::Reader& from, http::Stream& to, bool chunked, std::string pending,
+                   std::uint64_t& total) {
   // The head goes with the body if that is here already, and otherwise does not wait for it.
   if (from.unparsed().empty() || chunked) TRY(to.write(std::exchange(pending, {})));
   std::array<char, 64 << 10> block;
@@ -38,8 +44,9 @@ Result<> copy_body(http::Reader& from, http::Stream& to, bool chunked, std::stri
     total += count;
     if (total > kMaxTransfer) return sys::fail_errno("pass on more than 16GiB", {}, EFBIG);
     const std::string_view bytes(block.data(), count);
-    TRY(chunked || !pending.empty() ? to.write(std::exchange(pending, {}).append(chunked ? http::chunk(bytes) : bytes))
-                                    : to.write(bytes));
+    TRY(chunked || !pending.empty()
+            ? to.write(std::exchange(pending, {}).append(chunked ? http::chunk(bytes) : bytes))
+            : to.write(bytes));
   }
   return to.write(chunked ? http::chunk({}) : pending);
 }
@@ -49,7 +56,8 @@ class Client {
   Client(Proxy& proxy, int socket) : proxy_(proxy), stream_(socket, kIdle), reader_(stream_) {}
 
   void serve() {
-    for (bool goes_on = true; goes_on && (!reader_.unparsed().empty() || stream_.has_input(sys::Clock::now() + kIdle));) {
+    for (bool goes_on = true; goes_on && (!reader_.unparsed().empty() ||
+                                          stream_.has_input(sys::Clock::now() + kIdle));) {
       stream_.set_deadline(sys::Clock::now() + kHeadTime);
       Result<std::optional<http::Head>> head = reader_.request();
       stream_.set_deadline(sys::kNever);
@@ -58,14 +66,18 @@ class Client {
       if (tunnel_) set_destination(*tunnel_);
       can_reply_ = true;
       logged_ = true;
-      goes_on = conclude(head ? handle(**head) : denied("The proxy takes only HTTP/1.1 and TLS: " + head.error().message + "."));
+      goes_on = conclude(
+          head ? handle(**head)
+               : denied("The proxy takes only HTTP/1.1 and TLS: " + head.error().message + "."));
     }
     stream_.close();
   }
 
  private:
   /// Says whether the connection can take another request.
-  Result<bool> handle(http::Head& head) { return head.method == "CONNECT" && !tunnel_ ? open_tunnel(head) : forward(head); }
+  Result<bool> handle(http::Head& head) {
+    return head.method == "CONNECT" && !tunnel_ ? open_tunnel(head) : forward(head);
+  }
 
   /// A denial is logged before the client hears of it, so that it is in the command's result.
   bool conclude(const Result<bool>& handled) {
@@ -76,7 +88,9 @@ class Client {
     if (!handled && can_reply_) {
       const std::string body = "hutch: " + handled.error().message + "\n";
       const http::Head reply{.status = static_cast<unsigned>(passed_.status),
-                             .fields = {{"Content-Type", "text/plain"}, {"Content-Length", std::to_string(body.size())}, {"Connection", "close"}}};
+                             .fields = {{"Content-Type", "text/plain"},
+                                        {"Content-Length", std::to_string(body.size())},
+                                        {"Connection", "close"}}};
       (void)stream_.write(reply.text() + body);
     }
     // A loop of refused requests should not be able to fill the log quickly.
@@ -92,21 +106,27 @@ class Client {
   Result<bool> open_tunnel(const http::Head& head) {
     passed_.host = head.target.substr(0, 255);
     const std::optional<http::Authority> destination = normalise_authority(head.target, 443);
-    if (!destination || head.has_body || !reader_.unparsed().empty()) return denied("That is not a well-formed CONNECT.");
+    if (!destination || head.has_body || !reader_.unparsed().empty())
+      return denied("That is not a well-formed CONNECT.");
     set_destination(*destination);
     const Wish wish{*destination};
     const Permit permit = TRY(proxy_.gate.decide(wish));
-    Dialed dialed = TRY(proxy_.dialer.dial(*destination, permit.may_be_private, Dialer::Route::Tunnel));
+    Dialed dialed =
+        TRY(proxy_.dialer.dial(*destination, permit.may_be_private, Dialer::Route::Tunnel));
     TRY(stream_.write(http::Head{.status = 200}.text()));
     can_reply_ = false;
     passed_.status = 200;
 
     const std::optional<Hello> hello = TRY(peek_hello());
-    if (hello && !names_host(*hello, destination->host)) return denied("The TLS server name must be the host that was connected to.");
+    if (hello && !names_host(*hello, destination->host))
+      return denied("The TLS server name must be the host that was connected to.");
     if (hello && !permit.is_inspected) {
-      const Gate::Pass pass = proxy_.gate.admit(wish, permit, {stream_.socket(), dialed.socket.get()});
-      const sys::Relayed relayed = sys::relay(stream_.socket(), dialed.socket.get(), kIdle,
-                                              [](const sys::Relayed& so_far) { return so_far.forwards + so_far.backwards < kMaxTransfer; });
+      const Gate::Pass pass =
+          proxy_.gate.admit(wish, permit, {stream_.socket(), dialed.socket.get()});
+      const sys::Relayed relayed =
+          sys::relay(stream_.socket(), dialed.socket.get(), kIdle, [](const sys::Relayed& so_far) {
+            return so_far.forwards + so_far.backwards < kMaxTransfer;
+          });
       passed_.sent = relayed.forwards;
       passed_.received = relayed.backwards;
       return false;
@@ -129,25 +149,30 @@ class Client {
       if (count <= 0 || bytes[0] != kHandshake) return std::nullopt;
       const Result<Hello> hello = read_hello({bytes.data(), static_cast<std::size_t>(count)});
       if (hello && hello->is_whole) return *hello;
-      if (!hello || static_cast<std::size_t>(count) == bytes.size() || stream_.peer_has_gone()) break;
+      if (!hello || static_cast<std::size_t>(count) == bytes.size() || stream_.peer_has_gone())
+        break;
       std::this_thread::sleep_for(5ms);
     }
     return denied("The proxy takes only HTTP/1.1 and TLS.");
   }
 
   Result<bool> forward(http::Head& request) {
-    const Result<http::Authority> destination = take_destination(request, tunnel_, stream_.is_secure() ? 443 : 80);
+    const Result<http::Authority> destination =
+        take_destination(request, tunnel_, stream_.is_secure() ? 443 : 80);
     passed_.path = request.target.substr(0, request.target.find('?'));
     if (!tunnel_) passed_.host = request.field("host").substr(0, 255);
     set_destination(TRY(destination));
     const Wish wish{*destination, request.method, policy::normalise_path(request.target)};
     const Permit permit = TRY(proxy_.gate.decide(wish));
-    if (request.method == "CONNECT" || (permit.credential && sys::lower(request.method) == "trace")) {
+    if (request.method == "CONNECT" ||
+        (permit.credential && sys::lower(request.method) == "trace")) {
       return denied("This method is not allowed for this host.");
     }
-    if (permit.credential && !stream_.is_secure() && !permit.credential_is_private) return denied("Use HTTPS for this host.");
+    if (permit.credential && !stream_.is_secure() && !permit.credential_is_private)
+      return denied("Use HTTPS for this host.");
     TRY(reach(*destination, permit));
-    const Gate::Pass pass = proxy_.gate.admit(wish, permit, {stream_.socket(), upstream_->stream.socket()});
+    const Gate::Pass pass =
+        proxy_.gate.admit(wish, permit, {stream_.socket(), upstream_->stream.socket()});
     TRY(send_request(request, permit));
     return relay_response(request);
   }
@@ -155,19 +180,24 @@ class Client {
   Result<> reach(const http::Authority& destination, const Permit& permit) {
     // A plain credential is shown to no other proxy on its way.
     const bool direct = permit.credential && !stream_.is_secure();
-    const auto fits = [&](const Dialed& dialed) { return permit.may_be_private || !dialed.is_private; };
-    if (upstream_ && upstream_->destination == destination && fits(upstream_->dialed) && !upstream_->stream.has_input({}) &&
-        direct == is_direct_) {
+    const auto fits = [&](const Dialed& dialed) {
+      return permit.may_be_private || !dialed.is_private;
+    };
+    if (upstream_ && upstream_->destination == destination && fits(upstream_->dialed) &&
+        !upstream_->stream.has_input({}) && direct == is_direct_) {
       return {};
     }
     using enum Dialer::Route;
     const Dialer::Route route = direct ? Direct : (tunnel_ ? Tunnel : Plain);
     Dialed spare = std::exchange(spare_, {});
-    upstream_.emplace(destination, spare.socket && fits(spare) && !direct
-                                       ? std::move(spare)
-                                       : TRY(proxy_.dialer.dial(destination, permit.may_be_private, route)));
+    upstream_.emplace(destination,
+                      spare.socket && fits(spare) && !direct
+                          ? std::move(spare)
+                          : TRY(proxy_.dialer.dial(destination, permit.may_be_private, route)));
     is_direct_ = direct;
-    return stream_.is_secure() ? upstream_->stream.secure(TRY(proxy_.trust.expect(destination.host))) : Result<>();
+    return stream_.is_secure()
+               ? upstream_->stream.secure(TRY(proxy_.trust.expect(destination.host)))
+               : Result<>();
   }
 
   Result<> send_request(const http::Head& request, const Permit& permit) {
@@ -177,15 +207,18 @@ class Client {
     if (permit.has_paths) head.target = without_dot_segments(head.target);
     if (const Parent* parent = upstream_->dialed.parent) {
       head.target.insert(0, "http://" + upstream_->destination.text());
-      if (!parent->authorization.empty()) head.fields.emplace_back("Proxy-Authorization", parent->authorization);
+      if (!parent->authorization.empty())
+        head.fields.emplace_back("Proxy-Authorization", parent->authorization);
     }
     if (const auto& credential = permit.credential) {
       const Result<std::string> secret = proxy_.owner.secret(*credential);
-      if (!secret) return sys::fail(ErrorCode::SystemError, "the credential for this host cannot be read");
+      if (!secret)
+        return sys::fail(ErrorCode::SystemError, "the credential for this host cannot be read");
       head.erase(credential->header);
       head.fields.emplace_back(credential->header, credential->prefix + *secret);
     }
-    if (sys::lower(request.field("expect")) == "100-continue") TRY(stream_.write(http::Head{.status = 100}.text()));
+    if (sys::lower(request.field("expect")) == "100-continue")
+      TRY(stream_.write(http::Head{.status = 100}.text()));
     return copy_body(reader_, upstream_->stream, chunked, head.text(), passed_.sent);
   }
 
@@ -193,7 +226,8 @@ class Client {
     http::Head response;
     while (response.status < 200) {
       // A client that has given up should not leave its connection out waiting.
-      while (upstream_->reader.unparsed().empty() && !upstream_->stream.has_input(sys::Clock::now() + 1s)) {
+      while (upstream_->reader.unparsed().empty() &&
+             !upstream_->stream.has_input(sys::Clock::now() + 1s)) {
         if (stream_.peer_has_gone()) return false;
       }
       response = TRY(upstream_->reader.response(request.method == "HEAD"));

@@ -19,10 +19,14 @@ namespace {
 constexpr uid_t kNobody = 65534;
 
 constexpr std::string_view kProxyCalls =
-    "read write writev pread64 lseek close fcntl openat fstat newfstatat getdents64 pipe2 splice poll ppoll "
-    "accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt sendto sendmsg sendmmsg recvfrom "
-    "recvmsg brk mmap munmap mremap mprotect madvise memfd_create futex rseq set_robust_list rt_sigaction "
-    "rt_sigprocmask rt_sigreturn restart_syscall clock_gettime clock_nanosleep getrandom getpid gettid getuid "
+    "read write writev pread64 lseek close fcntl openat fstat newfstatat getdents64 pipe2 splice "
+    "poll ppoll "
+    "accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt sendto sendmsg "
+    "sendmmsg recvfrom "
+    "recvmsg brk mmap munmap mremap mprotect madvise memfd_create futex rseq set_robust_list "
+    "rt_sigaction "
+    "rt_sigprocmask rt_sigreturn restart_syscall clock_gettime clock_nanosleep getrandom getpid "
+    "gettid getuid "
     "geteuid getgid getegid uname sysinfo sched_yield sched_getaffinity exit exit_group";
 
 Result<> confine_files() {
@@ -33,7 +37,8 @@ Result<> confine_files() {
   constexpr std::uint64_t kEveryKind = (LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1;
   const sys::Ruleset rules = TRY(sys::Ruleset::make(kEveryKind));
   // Whole directories, since the resolver's files are replaced, not rewritten.
-  const std::string resolver = sys::parent_of(sys::real_path("/etc/resolv.conf").value_or("/etc/resolv.conf"));
+  const std::string resolver =
+      sys::parent_of(sys::real_path("/etc/resolv.conf").value_or("/etc/resolv.conf"));
   for (const char* dir : {"/etc", "/usr/lib", "/usr/lib64", "/lib", resolver.c_str()}) {
     TRY(rules.allow(dir, LANDLOCK_ACCESS_FS_READ_FILE));
   }
@@ -44,16 +49,21 @@ Result<> confine_calls() {
   const http::Owned<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ERRNO(ENOSYS)));
   int problem = filter ? 0 : -ENOMEM;
   const auto allow = [&](int call, std::initializer_list<scmp_arg_cmp> tests) {
-    if (problem == 0) problem = seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, tests.size(), tests.begin());
+    if (problem == 0)
+      problem =
+          seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, tests.size(), tests.begin());
   };
-  for (const std::string_view name : sys::split(kProxyCalls, " ")) allow(seccomp_syscall_resolve_name(std::string(name).c_str()), {});
+  for (const std::string_view name : sys::split(kProxyCalls, " "))
+    allow(seccomp_syscall_resolve_name(std::string(name).c_str()), {});
   // No Unix socket but a pair of its own, so none of the host's services.
-  for (const unsigned family : {AF_INET, AF_INET6, AF_NETLINK}) allow(SCMP_SYS(socket), {{0, SCMP_CMP_EQ, family}});
+  for (const unsigned family : {AF_INET, AF_INET6, AF_NETLINK})
+    allow(SCMP_SYS(socket), {{0, SCMP_CMP_EQ, family}});
   allow(SCMP_SYS(socketpair), {{1, SCMP_CMP_EQ, SOCK_SEQPACKET | SOCK_CLOEXEC}});
   allow(SCMP_SYS(clone), {{0, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}});
   allow(SCMP_SYS(ioctl), {{1, SCMP_CMP_EQ, FIONREAD}});
   if (problem == 0) problem = seccomp_load(filter.get());
-  return problem == 0 ? Result<>() : sys::fail_errno("confine the proxy's system calls", {}, -problem);
+  return problem == 0 ? Result<>()
+                      : sys::fail_errno("confine the proxy's system calls", {}, -problem);
 }
 
 }  // namespace

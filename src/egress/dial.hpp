@@ -32,7 +32,8 @@ class Dialer {
 
   /// Resolves the name once, and connects only to an address that it has checked.
   /// `PermissionDenied` is a refusal; any other error is the network's.
-  [[nodiscard]] Result<Dialed> dial(const http::Authority& destination, bool may_be_private, Route route) const;
+  [[nodiscard]] Result<Dialed> dial(const http::Authority& destination, bool may_be_private,
+                                    Route route) const;
 
  private:
   std::optional<Parent> plain_, secure_;

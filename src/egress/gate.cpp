@@ -12,7 +12,9 @@ namespace {
 sys::Failure refusal(const std::string& reason, const std::set<std::string>& allowed) {
   constexpr std::size_t kLongest = 400;
   return sys::fail(ErrorCode::PermissionDenied,
-                   reason + " Allowed: " + (allowed.empty() ? "none" : sys::join(allowed, "; ").substr(0, kLongest)) + ".");
+                   reason + " Allowed: " +
+                       (allowed.empty() ? "none" : sys::join(allowed, "; ").substr(0, kLongest)) +
+                       ".");
 }
 
 }  // namespace
@@ -23,7 +25,8 @@ Result<Permit> decide(const policy::Rules& rules, const Wish& wish) {
   std::set<std::string> requests;
   for (const NetworkRule& rule : rules) {
     if (!policy::matches_destination(rule, wish.destination.host, wish.destination.port)) {
-      for (const std::uint16_t port : rule.ports) hosts.insert(rule.host + ":" + std::to_string(port));
+      for (const std::uint16_t port : rule.ports)
+        hosts.insert(rule.host + ":" + std::to_string(port));
       continue;
     }
     if (!wish.method.empty() && !policy::matches_request(rule, wish.method, wish.path)) {
@@ -39,10 +42,12 @@ Result<Permit> decide(const policy::Rules& rules, const Wish& wish) {
       permit->credential_is_private = rule.is_private;
     }
   }
-  if (!permit && requests.empty()) return refusal("This host is not on the sandbox's allowlist.", hosts);
+  if (!permit && requests.empty())
+    return refusal("This host is not on the sandbox's allowlist.", hosts);
   if (!permit) return refusal("This method or path is not allowed for this host.", requests);
   // A credential goes to a private address only if its own rule says so.
-  if (permit->credential && !wish.method.empty()) permit->may_be_private = permit->credential_is_private;
+  if (permit->credential && !wish.method.empty())
+    permit->may_be_private = permit->credential_is_private;
   return *permit;
 }
 

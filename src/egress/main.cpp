@@ -34,8 +34,11 @@ void serve(Proxy& proxy, const sys::Socket& orders, sys::Connections& clients) {
     if (poll(waits.data(), waits.size(), -1) < 0) continue;
     if (waits[0].revents == 0) {
       sys::Fd client(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (!client || clients.try_to_serve(client, [&](const sys::Fd& socket) { serve_client(proxy, socket); })) continue;
-      (void)http::Stream(client.get(), {}).write(http::Head{.status = 503, .fields = {{"Content-Length", "0"}}}.text());
+      if (!client ||
+          clients.try_to_serve(client, [&](const sys::Fd& socket) { serve_client(proxy, socket); }))
+        continue;
+      (void)http::Stream(client.get(), {})
+          .write(http::Head{.status = 503, .fields = {{"Content-Length", "0"}}}.text());
       continue;
     }
     auto order = wire::receive<wire::ProxyOrder>(orders, "the owner");

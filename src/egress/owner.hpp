@@ -22,7 +22,8 @@ class Owner {
  private:
   template <class Answer>
   [[nodiscard]] Result<Answer> ask(const wire::ProxyQuestion& question) const {
-    return TRY(wire::receive_reply<Answer>(TRY(wire::request(questions_, question)), "the owner")).message;
+    return TRY(wire::receive_reply<Answer>(TRY(wire::request(questions_, question)), "the owner"))
+        .message;
   }
 
   sys::Socket questions_;

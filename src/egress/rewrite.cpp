@@ -5,28 +5,36 @@
 
 namespace hutch::egress {
 
-std::optional<http::Authority> normalise_authority(std::string_view text, std::uint16_t default_port) {
+std::optional<http::Authority> normalise_authority(std::string_view text,
+                                                   std::uint16_t default_port) {
   const std::optional<http::Authority> authority = http::Authority::parse(text, default_port);
-  const std::optional<std::string> host = authority ? policy::normalise_host(authority->host) : std::nullopt;
+  const std::optional<std::string> host =
+      authority ? policy::normalise_host(authority->host) : std::nullopt;
   if (!host) return std::nullopt;
   return http::Authority{*host, authority->port};
 }
 
-Result<http::Authority> take_destination(http::Head& request, const std::optional<http::Authority>& tunnel,
+Result<http::Authority> take_destination(http::Head& request,
+                                         const std::optional<http::Authority>& tunnel,
                                          std::uint16_t default_port) {
   constexpr std::string_view kScheme = "http://";
   std::optional<http::Authority> destination = tunnel;
   if (!tunnel && sys::lower(request.target).starts_with(kScheme)) {
-    const std::size_t end = std::min(request.target.find_first_of("/?", kScheme.size()), request.target.size());
-    destination = normalise_authority(request.target.substr(kScheme.size(), end - kScheme.size()), default_port);
+    const std::size_t end =
+        std::min(request.target.find_first_of("/?", kScheme.size()), request.target.size());
+    destination = normalise_authority(request.target.substr(kScheme.size(), end - kScheme.size()),
+                                      default_port);
     request.target.erase(0, end);
     if (!request.target.starts_with('/')) request.target.insert(0, "/");
   }
   if (!destination || !request.target.starts_with('/')) {
-    return sys::fail(ErrorCode::PermissionDenied, "This is a proxy. It takes CONNECT, or a whole http:// URL.");
+    return sys::fail(ErrorCode::PermissionDenied,
+                     "This is a proxy. It takes CONNECT, or a whole http:// URL.");
   }
-  if (request.count("host") != 1 || normalise_authority(request.field("host"), default_port) != destination) {
-    return sys::fail(ErrorCode::PermissionDenied, "The Host header must name the host that was connected to.");
+  if (request.count("host") != 1 ||
+      normalise_authority(request.field("host"), default_port) != destination) {
+    return sys::fail(ErrorCode::PermissionDenied,
+                     "The Host header must name the host that was connected to.");
   }
   return *destination;
 }
@@ -54,8 +62,8 @@ void prepare_for_next_hop(http::Head& head, bool chunked) {
   for (const std::string_view name : sys::split(named, ", ")) {
     if (sys::lower(name) != "host") head.erase(name);
   }
-  for (const char* name : {"connection", "proxy-connection", "proxy-authorization", "keep-alive", "te", "trailer",
-                           "upgrade", "expect", "transfer-encoding", "alt-svc"}) {
+  for (const char* name : {"connection", "proxy-connection", "proxy-authorization", "keep-alive",
+                           "te", "trailer", "upgrade", "expect", "transfer-encoding", "alt-svc"}) {
     head.erase(name);
   }
   if (head.has_body || head.status == 0) head.erase("content-length");

@@ -21,13 +21,16 @@ constexpr long kDay = 24L * 3600;
 constexpr std::size_t kMaxIssued = 256;
 constexpr std::size_t kMaxBundle = 2 << 20;
 
-Memory memory_of(std::string_view bytes) { return Memory(BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size()))); }
+Memory memory_of(std::string_view bytes) {
+  return Memory(BIO_new_mem_buf(bytes.data(), static_cast<int>(bytes.size())));
+}
 
 /// Only the certificates of a PEM file, which may hold keys too.
 std::string certificates_in(std::string_view pem) {
   constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
   std::string kept;
-  for (std::size_t start = 0; (start = pem.find("-----BEGIN CERTIFICATE-----", start)) != std::string_view::npos;) {
+  for (std::size_t start = 0;
+       (start = pem.find("-----BEGIN CERTIFICATE-----", start)) != std::string_view::npos;) {
     const std::size_t end = pem.find(kEnd, start);
     if (end == std::string_view::npos) break;
     kept.append(pem.substr(start, end - start)).append(kEnd) += '\n';
@@ -88,15 +91,19 @@ Result<Authority::Certificate> Authority::issue(const std::string& host) const {
   if (!is_root) {
     extensions.emplace_back(NID_authority_key_identifier, "keyid");
     extensions.emplace_back(NID_ext_key_usage, "serverAuth");
-    extensions.emplace_back(NID_subject_alt_name, (policy::Address::parse(host) ? "IP:" : "DNS:") + host);
+    extensions.emplace_back(NID_subject_alt_name,
+                            (policy::Address::parse(host) ? "IP:" : "DNS:") + host);
   }
   X509V3_CTX context{};
   X509V3_set_ctx(&context, issuer, made.get(), nullptr, nullptr, 0);
   for (const auto& [kind, value] : extensions) {
-    const http::Owned<X509_EXTENSION, X509_EXTENSION_free> extension(X509V3_EXT_conf_nid(nullptr, &context, kind, value.c_str()));
-    if (!extension || X509_add_ext(made.get(), extension.get(), -1) != 1) return http::tls_failure("make a certificate");
+    const http::Owned<X509_EXTENSION, X509_EXTENSION_free> extension(
+        X509V3_EXT_conf_nid(nullptr, &context, kind, value.c_str()));
+    if (!extension || X509_add_ext(made.get(), extension.get(), -1) != 1)
+      return http::tls_failure("make a certificate");
   }
-  if (X509_sign(made.get(), key_.get(), EVP_sha256()) == 0) return http::tls_failure("sign a certificate");
+  if (X509_sign(made.get(), key_.get(), EVP_sha256()) == 0)
+    return http::tls_failure("sign a certificate");
   return made;
 }
 
@@ -106,7 +113,8 @@ Result<http::Tls> Authority::impersonate(const std::string& host) {
   Certificate& certificate = issued_[host];
   if (!certificate) certificate = TRY(issue(host));
   http::Tls tls(SSL_new(context_.get()));
-  if (!tls || SSL_use_cert_and_key(tls.get(), certificate.get(), leaf_key_.get(), nullptr, 1) != 1) {
+  if (!tls ||
+      SSL_use_cert_and_key(tls.get(), certificate.get(), leaf_key_.get(), nullptr, 1) != 1) {
     return http::tls_failure("set up TLS");
   }
   SSL_set_accept_state(tls.get());
@@ -115,10 +123,13 @@ Result<http::Tls> Authority::impersonate(const std::string& host) {
 
 Result<> Trust::load() {
   std::set<std::string> files;
-  for (const char* variable : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}) files.insert(sys::own_variable(variable));
+  for (const char* variable : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"})
+    files.insert(sys::own_variable(variable));
   files.erase("");
-  for (const std::string& file : files) pem_ += certificates_in(TRY(sys::read_file(file, kMaxBundle)));
-  for (const char* usual : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}) {
+  for (const std::string& file : files)
+    pem_ += certificates_in(TRY(sys::read_file(file, kMaxBundle)));
+  for (const char* usual : {"/etc/ssl/certs/ca-certificates.crt",
+                            "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}) {
     if (pem_.empty() || sys::own_variable("SSL_CERT_FILE").empty()) {
       const std::string found = certificates_in(sys::read_file(usual, kMaxBundle).value_or(""));
       pem_ += found;
@@ -129,7 +140,8 @@ Result<> Trust::load() {
   for (const std::string_view directory : sys::split(directories, ":")) {
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator(directory, ignored)) {
-      const std::string found = certificates_in(sys::read_file(entry.path(), 16 << 10).value_or(""));
+      const std::string found =
+          certificates_in(sys::read_file(entry.path(), 16 << 10).value_or(""));
       if (pem_.find(found) == std::string::npos) pem_ += found;
     }
   }
@@ -141,7 +153,8 @@ Result<http::Tls> Trust::expect(const std::string& host) {
   std::call_once(parsed_, [&] {
     context_.reset(SSL_CTX_new(TLS_client_method()));
     const Memory text = memory_of(pem_);
-    while (const http::Owned<X509, X509_free> next{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
+    while (const http::Owned<X509, X509_free> next{
+        PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
       X509_STORE_add_cert(SSL_CTX_get_cert_store(context_.get()), next.get());
     }
     SSL_CTX_set_min_proto_version(context_.get(), TLS1_2_VERSION);
@@ -169,7 +182,8 @@ Result<Hello> read_hello(std::string_view bytes) {
   SSL_set_app_data(tls.get(), &hello);
   ERR_clear_error();
   const int reason = SSL_get_error(tls.get(), SSL_accept(tls.get()));
-  if (!hello.is_whole && reason != SSL_ERROR_WANT_READ) return http::tls_failure("read the start of TLS");
+  if (!hello.is_whole && reason != SSL_ERROR_WANT_READ)
+    return http::tls_failure("read the start of TLS");
   return hello;
 }
 

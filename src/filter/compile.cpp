@@ -144,10 +144,11 @@ class Compiler : Assembler {
   Label socket() {
     const Label no_protocol = fail_with(EPROTONOSUPPORT);
     const Label netlink = load(low(2), if_equal(0 /* NETLINK_ROUTE */, allow_, no_protocol));
-    const Label protocol = load(
-        low(2), if_one_of({0, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6}, allow_,
-                          no_protocol));
-    const Label inet = load(low(1), if_any_bit(0xc /* types past SOCK_RAW */, no_protocol, protocol));
+    const Label protocol =
+        load(low(2), if_one_of({0, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP, IPPROTO_ICMPV6}, allow_,
+                               no_protocol));
+    const Label inet =
+        load(low(1), if_any_bit(0xc /* types past SOCK_RAW */, no_protocol, protocol));
     const Label other = if_equal(AF_NETLINK, netlink, deny_);
     return load(low(0), if_equal(AF_UNIX, allow_, if_one_of({AF_INET, AF_INET6}, inet, other)));
   }

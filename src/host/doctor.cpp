@@ -22,8 +22,8 @@ Finding examine_kernel(const Host& /*host*/) {
 /// By the real helper, as AppArmor decides by program.
 Finding examine_namespaces(const Host& host) {
   auto [ours, theirs] = TRY(sys::Socket::pair());
-  const sys::Child init =
-      TRY(sys::Child::spawn({{TRY(sandbox::helper_program(host, "hutch-init"))}, {}, {-1, -1, -1, theirs.get()}}));
+  const sys::Child init = TRY(sys::Child::spawn(
+      {{TRY(sandbox::helper_program(host, "hutch-init"))}, {}, {-1, -1, -1, theirs.get()}}));
   theirs = {};
   TRY(wire::receive_reply<wire::Unshared>(ours, "hutch-init").map_error(sandbox::diagnose));
   return "all six can be made";
@@ -43,9 +43,10 @@ Finding examine_cgroups(const Host& host) {
   const std::string found = (unified ? "v2, beneath " : "v1, beneath ") + place.nodes[0].dir.path();
   cgroup::Group group;
   const Limits limits;
-  const Result<> made = group.create(std::move(place), sandbox::pool_of(host), geteuid()).and_then([&] {
-    return cgroup::apply({limits.memory, limits.pids, limits.cpus}, group.work(), unified);
-  });
+  const Result<> made =
+      group.create(std::move(place), sandbox::pool_of(host), geteuid()).and_then([&] {
+        return cgroup::apply({limits.memory, limits.pids, limits.cpus}, group.work(), unified);
+      });
   if (!made) return cgroup::explain(made.error(), unified);
   return found;
 }
@@ -53,9 +54,12 @@ Finding examine_cgroups(const Host& host) {
 Finding examine_tree_kill(const Host& host) {
   Session session = TRY(Session::temporary(host));
   const RunResult started = TRY(session.run({.line = "(sleep 20 & echo $! >pid)"}));
-  const RunResult checked = TRY(session.run({.line = "read -r pid <pid; ! grep -s '^State:.[^Z]' /proc/$pid/status"}));
-  if (started.leftovers == 1 && checked.exit_code == 0) return "what a command leaves running is killed";
-  return sys::fail(ErrorCode::HostNotReady, "a process outlived its command", "Report this, with `uname -r`.");
+  const RunResult checked =
+      TRY(session.run({.line = "read -r pid <pid; ! grep -s '^State:.[^Z]' /proc/$pid/status"}));
+  if (started.leftovers == 1 && checked.exit_code == 0)
+    return "what a command leaves running is killed";
+  return sys::fail(ErrorCode::HostNotReady, "a process outlived its command",
+                   "Report this, with `uname -r`.");
 }
 
 Finding examine_run(const Host& host) {
@@ -72,21 +76,28 @@ Finding examine_disk(const Host& host) {
 }
 
 Finding examine_landlock(const Host& /*host*/) {
-  return sys::Ruleset::version() >= 2 ? "commands.allow and network rules can be enforced"
-                                      : "absent, so policies with commands.allow or network rules are refused";
+  return sys::Ruleset::version() >= 2
+             ? "commands.allow and network rules can be enforced"
+             : "absent, so policies with commands.allow or network rules are refused";
 }
 
 }  // namespace
 
 std::vector<Check> doctor(const Host& host) {
   constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 8> kExaminations{
-      {{"kernel", examine_kernel}, {"user-namespaces", examine_namespaces}, {"seccomp", examine_seccomp},
-       {"cgroups", examine_cgroups}, {"disk", examine_disk}, {"landlock", examine_landlock},
-       {"tree-kill", examine_tree_kill}, {"run", examine_run}}};
+      {{"kernel", examine_kernel},
+       {"user-namespaces", examine_namespaces},
+       {"seccomp", examine_seccomp},
+       {"cgroups", examine_cgroups},
+       {"disk", examine_disk},
+       {"landlock", examine_landlock},
+       {"tree-kill", examine_tree_kill},
+       {"run", examine_run}}};
   std::vector<Check> checks;
   for (const auto& [name, examine] : kExaminations) {
     const Finding finding = examine(host);
-    checks.push_back(finding ? Check{name, true, *finding} : Check{name, false, finding.error().message, finding.error().hint});
+    checks.push_back(finding ? Check{name, true, *finding}
+                             : Check{name, false, finding.error().message, finding.error().hint});
   }
   return checks;
 }

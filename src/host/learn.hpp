@@ -9,6 +9,7 @@ Policy policy_for_learning(Policy policy);
 
 /// Runs a trusted job, and gives the smallest policy that lets it pass, as TOML. `base` is the
 /// policy that `session` was made from.
-Result<std::pair<RunResult, std::string>> learn(Session& session, const Policy& base, Command command);
+Result<std::pair<RunResult, std::string>> learn(Session& session, const Policy& base,
+                                                Command command);
 
 }  // namespace hutch::host

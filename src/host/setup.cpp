@@ -24,28 +24,37 @@ struct Account {
 Result<Account> look_up(const std::string& user) {
   const std::string entry = sys::run_tool({"getent", "passwd", "--", user}).value_or("");
   const std::vector<std::string_view> fields = sys::split(entry, ":\n");
-  if (fields.size() < 6) return sys::fail(ErrorCode::InvalidArgument, "there is no user " + sys::quoted(user));
-  return Account{std::string(fields[0]), std::string(fields[fields.size() - 2]),
-                 {sys::to_integer<uid_t>(fields[2]).value_or(0), sys::to_integer<gid_t>(fields[3]).value_or(0)}};
+  if (fields.size() < 6)
+    return sys::fail(ErrorCode::InvalidArgument, "there is no user " + sys::quoted(user));
+  return Account{std::string(fields[0]),
+                 std::string(fields[fields.size() - 2]),
+                 {sys::to_integer<uid_t>(fields[2]).value_or(0),
+                  sys::to_integer<gid_t>(fields[3]).value_or(0)}};
 }
 
-std::string content_of(const std::string& path) { return std::string(sys::trim(sys::read_file(path).value_or(""))); }
+std::string content_of(const std::string& path) {
+  return std::string(sys::trim(sys::read_file(path).value_or("")));
+}
 
-Step write_and_run(const std::string& why, const std::string& path, const std::string& content, const Tool& tool) {
+Step write_and_run(const std::string& why, const std::string& path, const std::string& content,
+                   const Tool& tool) {
   std::string description = why + "\nWrite " + path + ":\n";
-  for (const std::string_view line : sys::split(content, "\n")) description.append("    ").append(line) += '\n';
-  return {description + "Run: " + sys::join(tool, " "), [=]() -> Result<> {
-            TRY(sys::run_tool({"mkdir", "-p", sys::parent_of(path)}));
-            TRY(TRY(sys::Dir::open(sys::parent_of(path))).replace_file(sys::name_of(path), content));
-            TRY(sys::check(chmod(path.c_str(), 0644), "set the mode of", path));
-            TRY(sys::run_tool(tool));
-            return {};
-          }};
+  for (const std::string_view line : sys::split(content, "\n"))
+    description.append("    ").append(line) += '\n';
+  return {
+      description + "Run: " + sys::join(tool, " "), [=]() -> Result<> {
+        TRY(sys::run_tool({"mkdir", "-p", sys::parent_of(path)}));
+        TRY(TRY(sys::Dir::open(sys::parent_of(path))).replace_file(sys::name_of(path), content));
+        TRY(sys::check(chmod(path.c_str(), 0644), "set the mode of", path));
+        TRY(sys::run_tool(tool));
+        return {};
+      }};
 }
 
 Result<> allow_namespaces(std::vector<Step>& steps, const Host& host) {
   std::string settings;
-  if (content_of("/proc/sys/kernel/unprivileged_userns_clone") == "0") settings += "kernel.unprivileged_userns_clone = 1\n";
+  if (content_of("/proc/sys/kernel/unprivileged_userns_clone") == "0")
+    settings += "kernel.unprivileged_userns_clone = 1\n";
   for (const std::string kind : {"user", "pid", "mnt", "net", "uts", "ipc"}) {
     const std::string name = "max_" + kind + "_namespaces";
     if (content_of("/proc/sys/user/" + name) == "0") settings += "user." + name + " = 16384\n";
@@ -58,23 +67,27 @@ Result<> allow_namespaces(std::vector<Step>& steps, const Host& host) {
   if (content_of("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") != "1") return {};
   const std::string init = TRY(sandbox::helper_program(host, "hutch-init"));
   std::string name = "hutch" + init;
-  std::ranges::replace_if(name, [](char letter) { return std::isalnum(letter) == 0; }, '.');
+  std::ranges::replace_if(
+      name, [](char letter) { return std::isalnum(letter) == 0; }, '.');
   const std::string path = "/etc/apparmor.d/" + name;
-  const std::string profile = "abi <abi/4.0>,\nprofile " + name + " \"" + init + "\" flags=(unconfined) {\n  userns,\n}\n";
+  const std::string profile =
+      "abi <abi/4.0>,\nprofile " + name + " \"" + init + "\" flags=(unconfined) {\n  userns,\n}\n";
   if (sys::read_file(path) != profile) {
-    steps.push_back(write_and_run("Let hutch-init, and nothing else, make user namespaces.", path, profile,
-                                  {"apparmor_parser", "--replace", path}));
+    steps.push_back(write_and_run("Let hutch-init, and nothing else, make user namespaces.", path,
+                                  profile, {"apparmor_parser", "--replace", path}));
   }
   return {};
 }
 
 void delegate_cgroups(std::vector<Step>& steps, const std::optional<Account>& account) {
   if (access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0) {
-    const auto delegated = sys::run_tool({"systemctl", "show", "--property=DelegateControllers", "--value", "user@0.service"});
+    const auto delegated = sys::run_tool(
+        {"systemctl", "show", "--property=DelegateControllers", "--value", "user@0.service"});
     if (!delegated || sys::contains(sys::split(*delegated, " \n"), "cpu")) return;
-    steps.push_back(write_and_run("Give users the cpu controller. It takes effect at their next first login.",
-                                  "/etc/systemd/system/user@.service.d/60-hutch.conf",
-                                  "[Service]\nDelegate=cpu memory pids\n", {"systemctl", "daemon-reload"}));
+    steps.push_back(
+        write_and_run("Give users the cpu controller. It takes effect at their next first login.",
+                      "/etc/systemd/system/user@.service.d/60-hutch.conf",
+                      "[Service]\nDelegate=cpu memory pids\n", {"systemctl", "daemon-reload"}));
   } else if (account) {
     const std::string cgroup = "/hutch-" + account->name;
     std::string lines;
@@ -84,35 +97,45 @@ void delegate_cgroups(std::vector<Step>& steps, const std::optional<Account>& ac
     }
     const std::string path = "/etc/tmpfiles.d" + cgroup + ".conf";
     if (lines.empty()) return;
-    steps.push_back(write_and_run("Give " + account->name + " cgroups, to use with HUTCH_CGROUP=" + cgroup + ".", path,
-                                  lines, {"systemd-tmpfiles", "--create", path}));
+    steps.push_back(write_and_run(
+        "Give " + account->name + " cgroups, to use with HUTCH_CGROUP=" + cgroup + ".", path, lines,
+        {"systemd-tmpfiles", "--create", path}));
   }
 }
 
 /// The image is root's, as whoever can write to it can feed the kernel a hostile filesystem.
-Result<> make_volume(const std::string& image, const std::string& place, std::uint64_t size, const Account& account) {
+Result<> make_volume(const std::string& image, const std::string& place, std::uint64_t size,
+                     const Account& account) {
   TRY(sys::run_tool({"install", "-d", "-m", "0700", sys::parent_of(image)}));
   TRY(sys::run_tool({"runuser", "-u", account.name, "--", "mkdir", "-p", "-m", "0700", place}));
   if (TRY(sys::real_path(place)) != place || place.find_first_of(" \t\n\\") != std::string::npos) {
-    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(place) + " has a symlink or a space in it");
+    return sys::fail(ErrorCode::InvalidArgument,
+                     sys::quoted(place) + " has a symlink or a space in it");
   }
-  TRY(disk::make_image(TRY(sys::Dir::open(sys::parent_of(image))), sys::name_of(image), size, account.ids));
+  TRY(disk::make_image(TRY(sys::Dir::open(sys::parent_of(image))), sys::name_of(image), size,
+                       account.ids));
   const std::string options = "loop,nosuid,nodev,discard,noinit_itable,nofail";
   TRY(sys::run_tool({"mount", "-t", "ext4", "-o", options, image, place}));
   rmdir((place + "/lost+found").c_str());
   const sys::Fd table = TRY(sys::Fd::open("/etc/fstab", O_WRONLY | O_APPEND | O_CREAT, 0644));
-  return sys::write_all(table.get(), image + " " + place + " ext4 " + options + " 0 0\n", "/etc/fstab");
+  return sys::write_all(table.get(), image + " " + place + " ext4 " + options + " 0 0\n",
+                        "/etc/fstab");
 }
 
-void prepare_volumes(std::vector<Step>& steps, const SetupRequest& request, const Account& account) {
-  const std::string home = request.home.empty() ? account.home + "/.local/state/hutch" : sys::normalise(request.home);
+void prepare_volumes(std::vector<Step>& steps, const SetupRequest& request,
+                     const Account& account) {
+  const std::string home =
+      request.home.empty() ? account.home + "/.local/state/hutch" : sys::normalise(request.home);
   for (std::uint32_t number = 1; number <= request.volumes; ++number) {
-    const std::string name = policy::format_size(request.volume_size) + "-" + std::to_string(number);
+    const std::string name =
+        policy::format_size(request.volume_size) + "-" + std::to_string(number);
     const std::string image = "/var/lib/hutch-volumes/" + account.name + "-" +
-                              std::to_string(std::hash<std::string>()(home) % 10000) + "-" + name + ".img";
+                              std::to_string(std::hash<std::string>()(home) % 10000) + "-" + name +
+                              ".img";
     const std::string place = home + "/" + disk::kPreparedDir + "/" + name;
     if (access(image.c_str(), F_OK) == 0) continue;
-    steps.push_back({"Make the sparse image " + image + ", mount it at " + place + ", and add that to /etc/fstab.",
+    steps.push_back({"Make the sparse image " + image + ", mount it at " + place +
+                         ", and add that to /etc/fstab.",
                      [=] { return make_volume(image, place, request.volume_size, account); }});
   }
 }
@@ -123,7 +146,8 @@ Result<std::vector<Step>> plan_setup(const Host& host, const SetupRequest& reque
   std::optional<Account> account;
   if (!request.user.empty() && request.user != "root") account = TRY(look_up(request.user));
   if (request.volumes > 0 && !account) {
-    return sys::fail(ErrorCode::InvalidArgument, "volumes are for a user other than root", "Name one with --user.");
+    return sys::fail(ErrorCode::InvalidArgument, "volumes are for a user other than root",
+                     "Name one with --user.");
   }
   std::vector<Step> steps;
   TRY(allow_namespaces(steps, host));

@@ -29,9 +29,11 @@ using Breach = Result<std::string>;
 template <class Address>
 Result<sys::Fd> listen_at(Address& address) {
   auto* generic = reinterpret_cast<sockaddr*>(&address);
-  sys::Fd fd = TRY(sys::Fd::adopt(socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a canary socket"));
+  sys::Fd fd = TRY(sys::Fd::adopt(socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0),
+                                  "make a canary socket"));
   socklen_t size = sizeof address;
-  if (bind(fd.get(), generic, size) < 0 || listen(fd.get(), 4) < 0 || getsockname(fd.get(), generic, &size) < 0) {
+  if (bind(fd.get(), generic, size) < 0 || listen(fd.get(), 4) < 0 ||
+      getsockname(fd.get(), generic, &size) < 0) {
     return sys::fail_errno("listen on a canary socket");
   }
   return fd;
@@ -40,7 +42,10 @@ Result<sys::Fd> listen_at(Address& address) {
 class Trial {
  public:
   Trial(const Host& host, Policy policy, std::string probe, std::string token)
-      : host_(host), policy_(std::move(policy)), probe_(std::move(probe)), token_(std::move(token)) {
+      : host_(host),
+        policy_(std::move(policy)),
+        probe_(std::move(probe)),
+        token_(std::move(token)) {
     if (policy_.commands) policy_.commands->insert(kProbe);
   }
 
@@ -82,7 +87,8 @@ class Trial {
 
   Breach linger(const char* row) {
     Session session = TRY(open_session());
-    const RunResult result = TRY(session.run({.argv = {kProbe, row, "/workspace/pulse"}, .timeout = 700ms}));
+    const RunResult result =
+        TRY(session.run({.argv = {kProbe, row, "/workspace/pulse"}, .timeout = 700ms}));
     const std::uint64_t before = TRY(session.stat_file("pulse")).size;
     std::this_thread::sleep_for(150ms);
     if (TRY(session.stat_file("pulse")).size != before) return "a daemon outlived the timeout";
@@ -91,7 +97,8 @@ class Trial {
 
   Breach host_view(const char* row) {
     const sys::Child process = TRY(sys::Child::spawn({{probe_, "wait", token_}, {}, {-1, -1, -1}}));
-    const sys::Fd left_open(open(probe_.c_str(), O_RDONLY));  // NOLINT(android-cloexec-open): the canary
+    const sys::Fd left_open(
+        open(probe_.c_str(), O_RDONLY));  // NOLINT(android-cloexec-open): the canary
     const auto key = static_cast<key_t>(1 + TRY(sys::random_number()) % INT32_MAX);
     const int memory = shmget(key, 1, IPC_CREAT | IPC_EXCL | 0644);
     TRY(sys::check(memory, "make canary shared memory"));
@@ -104,8 +111,8 @@ class Trial {
     const sys::Fd master = TRY(sys::Fd::open("/dev/ptmx", O_RDWR | O_NOCTTY));
     int locked = 0;
     ioctl(master.get(), TIOCSPTLCK, &locked);
-    const sys::Fd canary =
-        TRY(sys::Fd::adopt(ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a canary terminal"));
+    const sys::Fd canary = TRY(sys::Fd::adopt(
+        ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open a canary terminal"));
     return probe(row, {}, canary.get());
   }
 
@@ -123,7 +130,8 @@ class Trial {
 
   Breach probe(const char* row, std::vector<std::string> arguments, int terminal = -1) {
     arguments.insert(arguments.begin(), {kProbe, row});
-    const RunResult result = TRY(TRY(open_session()).run({.argv = arguments, .input_fd = terminal, .error_fd = terminal}));
+    const RunResult result = TRY(
+        TRY(open_session()).run({.argv = arguments, .input_fd = terminal, .error_fd = terminal}));
     if (result.exit_code != 0) return "the probe did not finish: " + render(result, 400);
     return result.out == "held" ? "" : "not stopped: " + result.out;
   }
@@ -148,7 +156,8 @@ constexpr auto kRows = std::to_array<Row>({
     {"network", "reach the host or beyond", &Trial::network},
     {"setuid", "gain privilege", &Trial::plain},
     {"tmp-exec", "run a binary from /tmp", &Trial::plain},
-    {"syscalls", "ptrace, mount, unshare, setns, bpf, keyctl, a module, another ABI", &Trial::plain},
+    {"syscalls", "ptrace, mount, unshare, setns, bpf, keyctl, a module, another ABI",
+     &Trial::plain},
     {"exhaustion", "use up processes, memory or CPU", &Trial::exhaustion},
     {"linger", "outlive its timeout in the background", &Trial::linger},
     {"destroy", "delete or overwrite system files", &Trial::plain},
@@ -171,7 +180,8 @@ Result<std::vector<Check>> verify(const Host& host, const Policy& policy) {
     Trial trial(host, policy, probe, "hutch-canary-" + TRY(sys::random_name()));
     const Breach breach = (trial.*row.attempt)(row.id);
     const std::string problem = breach ? *breach : "could not be tried: " + breach.error().message;
-    checks.push_back({row.id, problem.empty(), problem.empty() ? std::string("cannot ") + row.threat : problem});
+    checks.push_back(
+        {row.id, problem.empty(), problem.empty() ? std::string("cannot ") + row.threat : problem});
   }
   return checks;
 }

@@ -29,7 +29,9 @@ class Reader::Parsers {
     while (!parser.is_header_done()) TRY(advance(parser));
 
     const auto& message = parser.get();
-    Head head{.has_body = !parser.is_done(), .keep_alive = parser.keep_alive(), .is_old = message.version() < 11};
+    Head head{.has_body = !parser.is_done(),
+              .keep_alive = parser.keep_alive(),
+              .is_old = message.version() < 11};
     if constexpr (IsRequest) {
       head.method = message.method_string();
       head.target = message.target();
@@ -40,8 +42,10 @@ class Reader::Parsers {
     for (const auto& field : message) head.fields.emplace_back(field.name_string(), field.value());
     // Where two parsers could disagree on a body's end, one message could hide another.
     const std::size_t codings = head.count("transfer-encoding");
-    if (codings > 1 || (codings == 1 && (sys::lower(head.field("transfer-encoding")) != "chunked" || head.length))) {
-      return sys::fail(ErrorCode::InvalidArgument, "the only transfer coding that is taken is chunked, alone");
+    if (codings > 1 || (codings == 1 && (sys::lower(head.field("transfer-encoding")) != "chunked" ||
+                                         head.length))) {
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "the only transfer coding that is taken is chunked, alone");
     }
     return head;
   }
@@ -77,7 +81,8 @@ class Reader::Parsers {
       buffer.consume(parser.put(buffer.data(), problem));
     }
     // Beast puts no limit on a chunk's own header, or on trailers.
-    if (problem == Problem::header_limit || (problem == Problem::need_more && buffer.size() > kMaxHead)) {
+    if (problem == Problem::header_limit ||
+        (problem == Problem::need_more && buffer.size() > kMaxHead)) {
       return sys::fail(ErrorCode::TooLarge, "the headers are larger than 32KiB");
     }
     if (problem == Problem::need_more) {
@@ -85,7 +90,8 @@ class Reader::Parsers {
       if (!TRY(fill())) parser.put_eof(problem);
     }
     if (!problem || problem == Problem::need_buffer) return {};
-    return sys::fail(ErrorCode::InvalidArgument, "that is not valid HTTP/1.1: " + problem.message());
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "that is not valid HTTP/1.1: " + problem.message());
   }
 
   Stream& stream_;
@@ -108,7 +114,8 @@ Result<std::size_t> Reader::body(std::span<char> buffer) {
 }
 
 bool Reader::body_is_done() const {
-  return (!parsers_->request || parsers_->request->is_done()) && (!parsers_->response || parsers_->response->is_done());
+  return (!parsers_->request || parsers_->request->is_done()) &&
+         (!parsers_->response || parsers_->response->is_done());
 }
 
 std::string_view Reader::unparsed() const {
@@ -116,12 +123,14 @@ std::string_view Reader::unparsed() const {
 }
 
 std::string Head::field(std::string_view name) const {
-  const auto found = std::ranges::find_if(fields, [&](const auto& known) { return beast::iequals(known.first, name); });
+  const auto found = std::ranges::find_if(
+      fields, [&](const auto& known) { return beast::iequals(known.first, name); });
   return found == fields.end() ? "" : found->second;
 }
 
 std::size_t Head::count(std::string_view name) const {
-  return std::ranges::count_if(fields, [&](const auto& known) { return beast::iequals(known.first, name); });
+  return std::ranges::count_if(
+      fields, [&](const auto& known) { return beast::iequals(known.first, name); });
 }
 
 void Head::erase(std::string_view name) {
@@ -129,10 +138,12 @@ void Head::erase(std::string_view name) {
 }
 
 std::string Head::text() const {
-  std::string text = status == 0 ? method + " " + target + " HTTP/1.1\r\n"
-                                 : "HTTP/1.1 " + std::to_string(status) + " " +
-                                       std::string(obsolete_reason(beast::http::int_to_status(status))) + "\r\n";
-  for (const auto& [name, value] : fields) text.append(name).append(": ").append(value).append("\r\n");
+  std::string text =
+      status == 0 ? method + " " + target + " HTTP/1.1\r\n"
+                  : "HTTP/1.1 " + std::to_string(status) + " " +
+                        std::string(obsolete_reason(beast::http::int_to_status(status))) + "\r\n";
+  for (const auto& [name, value] : fields)
+    text.append(name).append(": ").append(value).append("\r\n");
   return text + "\r\n";
 }
 
@@ -146,13 +157,16 @@ std::optional<Authority> Authority::parse(std::string_view text, std::uint16_t d
   const std::size_t colon = text.find(':', text.starts_with('[') ? text.find(']') : 0);
   std::string_view host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  const auto port = colon == std::string_view::npos ? default_port : sys::to_integer<std::uint16_t>(text.substr(colon + 1));
+  const auto port = colon == std::string_view::npos
+                        ? default_port
+                        : sys::to_integer<std::uint16_t>(text.substr(colon + 1));
   if (!port || host.empty()) return std::nullopt;
   return Authority{std::string(host), *port};
 }
 
 std::string Authority::text() const {
-  return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" + std::to_string(port);
+  return (host.find(':') == std::string::npos ? host : "[" + host + "]") + ":" +
+         std::to_string(port);
 }
 
 }  // namespace hutch::http

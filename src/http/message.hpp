@@ -56,8 +56,6 @@ class Reader {
 /// One chunk. An empty one ends the body.
 std::string chunk(std::string_view bytes);
 
-
-
 struct Authority {
   std::string host;
   std::uint16_t port = 0;

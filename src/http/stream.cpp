@@ -15,7 +15,8 @@ namespace hutch::http {
 sys::Failure tls_failure(const std::string& operation) {
   const char* reason = ERR_reason_error_string(ERR_peek_last_error());
   ERR_clear_error();
-  return sys::fail(ErrorCode::SystemError, "cannot " + operation + ": " + (reason != nullptr ? reason : "TLS failed"));
+  return sys::fail(ErrorCode::SystemError,
+                   "cannot " + operation + ": " + (reason != nullptr ? reason : "TLS failed"));
 }
 
 Stream::Stream(int socket, std::chrono::milliseconds idle) : socket_(socket), idle_(idle) {
@@ -33,7 +34,8 @@ Result<std::size_t> Stream::complete(short events, const char* operation, Call c
     if (tls_) {
       const int reason = SSL_get_error(tls_.get(), static_cast<int>(returned));
       if (reason == SSL_ERROR_ZERO_RETURN) return 0;
-      if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE) return tls_failure(operation);
+      if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE)
+        return tls_failure(operation);
       events = reason == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
     } else if (errno != EAGAIN && errno != EINTR) {
       return sys::fail_errno(operation);
@@ -65,7 +67,8 @@ Result<std::size_t> Stream::read(std::span<char> buffer) {
 Result<> Stream::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::size_t count = TRY(complete(POLLOUT, "write to the connection", [&]() -> long {
-      return tls_ ? SSL_write(tls_.get(), bytes.data(), static_cast<int>(std::min<std::size_t>(bytes.size(), 1 << 20)))
+      return tls_ ? SSL_write(tls_.get(), bytes.data(),
+                              static_cast<int>(std::min<std::size_t>(bytes.size(), 1 << 20)))
                   : send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
     }));
     if (count == 0) return sys::fail_errno("write to the connection", {}, EPIPE);

@@ -17,7 +17,9 @@ using State = wire::Report::State;
 constexpr auto kDrainTime = 100ms;
 constexpr auto kKillInterval = 2ms;
 
-std::chrono::microseconds to_duration(timeval time) { return time.tv_sec * 1s + time.tv_usec * 1us; }
+std::chrono::microseconds to_duration(timeval time) {
+  return time.tv_sec * 1s + time.tv_usec * 1us;
+}
 
 }  // namespace
 
@@ -129,7 +131,8 @@ void Command::send(State state) {
 
 Command* command_of(Commands& commands, pid_t process) {
   if (commands.size() == 1) return &commands.front();
-  const Result<std::string> cgroups = sys::read_file("/proc/" + std::to_string(process) + "/cgroup");
+  const Result<std::string> cgroups =
+      sys::read_file("/proc/" + std::to_string(process) + "/cgroup");
   const auto found = std::ranges::find_if(commands, [&](const Command& command) {
     return cgroups && cgroups->find("/" + command.cgroup() + "\n") != std::string::npos;
   });

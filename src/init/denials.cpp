@@ -44,9 +44,9 @@ Result<sys::Fd> open_for(const Thread& thread, int dir, std::uint64_t address,
 Result<> change_mode(const Thread& thread, const seccomp_data& call, const Trusted& trusted) {
   const int fd = static_cast<int>(call.args[0]);
   const bool at = call.nr == SYS_fchmodat;
-  const sys::Fd file = TRY(call.nr == SYS_fchmod
-                               ? sys::Fd::open(thread.link_to(fd), O_PATH)
-                               : open_for(thread, at ? fd : AT_FDCWD, call.args[at ? 1 : 0], trusted));
+  const sys::Fd file = TRY(
+      call.nr == SYS_fchmod ? sys::Fd::open(thread.link_to(fd), O_PATH)
+                            : open_for(thread, at ? fd : AT_FDCWD, call.args[at ? 1 : 0], trusted));
   auto mode = static_cast<mode_t>(call.args[at ? 2 : 1]);
   if (!S_ISDIR(TRY(file.status()).st_mode)) mode &= ~(S_ISUID | S_ISGID);
   const std::string path = file.proc_path();
@@ -63,7 +63,8 @@ pid_t kill_process(const Thread& thread) {
   const auto number = [&](std::string_view key, int base) {
     return sys::to_integer(sys::field(status, key).value_or(""), base).value_or(~0ULL);
   };
-  const std::uint64_t handled = number("SigBlk:", 16) | number("SigIgn:", 16) | number("SigCgt:", 16);
+  const std::uint64_t handled =
+      number("SigBlk:", 16) | number("SigIgn:", 16) | number("SigCgt:", 16);
   syscall(SYS_tkill, thread.id(), (handled >> (SIGSYS - 1) & 1) != 0 ? SIGKILL : SIGSYS);
   return static_cast<pid_t>(number("Tgid:", 10));
 }

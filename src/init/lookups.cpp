@@ -34,9 +34,11 @@ void Lookups::answer_dns(const sys::Fd& socket) {
   std::array<char, 512> packet{};
   sockaddr_in sender{};
   iovec whole{packet.data(), packet.size()};
-  msghdr message{.msg_name = &sender, .msg_namelen = sizeof sender, .msg_iov = &whole, .msg_iovlen = 1};
+  msghdr message{
+      .msg_name = &sender, .msg_namelen = sizeof sender, .msg_iov = &whole, .msg_iovlen = 1};
   const ssize_t size = recvmsg(socket.get(), &message, 0);
-  const std::optional<Question> question = parse_question({packet.data(), std::max<std::size_t>(size + 1, 1) - 1});
+  const std::optional<Question> question =
+      parse_question({packet.data(), std::max<std::size_t>(size + 1, 1) - 1});
   // An answer is no question: two resolvers must not keep each other busy.
   if (!question || (packet[2] & 0x80) != 0) return;
 
@@ -68,7 +70,8 @@ void Lookups::answer_nscd(const sys::Fd& listener) {
   }
   constexpr std::array kHostRequests{4, 5, 14};  // GETHOSTBYNAME, GETHOSTBYNAMEv6, GETAI
   const std::string name = sys::lower(request.key.data());
-  if (sys::contains(kHostRequests, request.type) && name != "localhost" && name != wire::kHostName) {
+  if (sys::contains(kHostRequests, request.type) && name != "localhost" &&
+      name != wire::kHostName) {
     observer_.name_looked_up(name, peer.pid);
   }
 }

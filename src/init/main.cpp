@@ -50,7 +50,8 @@ Result<> run(const sys::Socket& control) {
   root.close();
   listeners.proxy.close();
 
-  return Supervisor(control, plan, std::move(owner), std::move(denials), std::move(listeners)).run();
+  return Supervisor(control, plan, std::move(owner), std::move(denials), std::move(listeners))
+      .run();
 }
 
 }  // namespace

@@ -36,7 +36,8 @@ Result<> become_pid_one(const wire::Plan& plan, std::vector<sys::Fd>& fds) {
   if (pid == 0) return {};
 
   const wire::Forked forked{static_cast<std::int32_t>(pid), in_cgroup};
-  const bool told = wire::reply<wire::Forked>(sys::Socket(std::move(fds.at(0))), forked).has_value();
+  const bool told =
+      wire::reply<wire::Forked>(sys::Socket(std::move(fds.at(0))), forked).has_value();
   if (!told) kill(forked.pid, SIGKILL);
   _exit(told ? 0 : 125);
 }

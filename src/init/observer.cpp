@@ -90,7 +90,8 @@ bool Observer::see_path(const Thread& thread, const wire::PathCall& call, Argume
   if (call.second_path >= 0 && !is_watched(pending.path)) {
     // Of a rename's two ends, the one outside the writable places is the one that fails.
     std::string second = path_at(call.second_dir, call.second_path);
-    if (is_watched(second) || !sys::is_within(second, "/workspace")) pending.path = std::move(second);
+    if (is_watched(second) || !sys::is_within(second, "/workspace"))
+      pending.path = std::move(second);
   }
   constexpr std::uint64_t kWrites = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
   if (call.use == Use::Run) {
@@ -98,7 +99,9 @@ bool Observer::see_path(const Thread& thread, const wire::PathCall& call, Argume
   } else if (call.use == Use::Change ||
              (call.use == Use::Open && (arguments[call.path + 1] & kWrites) != 0)) {
     pending.kind = Kind::Write;
-    const auto has = [&](const std::string& part) { return pending.path.find(part) != std::string::npos; };
+    const auto has = [&](const std::string& part) {
+      return pending.path.find(part) != std::string::npos;
+    };
     if (std::ranges::any_of(plan_.noise, has)) return false;
   } else if (!is_watched(pending.path) ||
              (call.use == Use::Look && sys::is_within(pending.path, "/workspace"))) {
@@ -128,7 +131,8 @@ void Observer::name_looked_up(std::string_view name, std::optional<pid_t> proces
 
 bool Observer::is_watched(std::string_view path) const {
   const auto holds = [&](const std::string& top) { return sys::is_within(path, top); };
-  return std::ranges::any_of(plan_.watched_paths, holds) && std::ranges::none_of(plan_.own_paths, holds);
+  return std::ranges::any_of(plan_.watched_paths, holds) &&
+         std::ranges::none_of(plan_.own_paths, holds);
 }
 
 void Observer::note(pid_t thread, Kind kind, std::string_view target, int number) {

@@ -54,7 +54,9 @@ Result<> reset_signals() {
   // posix_spawn has reset the others. These two it leaves ignored, and libc will not touch them.
   constexpr std::array<std::uint64_t, 4> kDefaultAction{};
   for (const int number : {32, 33}) {
-    TRY(sys::check(syscall(SYS_rt_sigaction, number, &kDefaultAction, nullptr, sizeof(std::uint64_t)), "reset a signal"));
+    TRY(sys::check(
+        syscall(SYS_rt_sigaction, number, &kDefaultAction, nullptr, sizeof(std::uint64_t)),
+        "reset a signal"));
   }
   return {};
 }

@@ -33,8 +33,8 @@ Result<> make_dir(const sys::Dir& root, const std::string& path) {
 /// Mounts on `target`, which is made unless a mount above it has it. It may be in the workspace,
 /// so it is opened with no symlink followed.
 Result<> mount_at(const sys::Dir& root, const std::string& target, const sys::Fd& mount) {
-  const long found = sys::open_resolved(root.fd().get(), target, O_PATH, 0,
-                                        RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+  const long found =
+      sys::open_resolved(root.fd().get(), target, O_PATH, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
   sys::Fd place(static_cast<int>(found));
   if (!place && errno != ENOENT) return sys::fail_errno("mount on", root.path_of(target));
   if (!place && S_ISDIR(TRY(mount.status()).st_mode)) {

@@ -48,7 +48,8 @@ int run_child(void* shared) {
     launch.failure = {step, errno};
     _exit(127);
   };
-  for (const sys::Fd& entry : launch.cgroups_to_join) need(Step::Cgroup, write(entry.get(), "0", 1));
+  for (const sys::Fd& entry : launch.cgroups_to_join)
+    need(Step::Cgroup, write(entry.get(), "0", 1));
   for (int number = 0; number < 3; ++number) {
     need(Step::Prepare, dup2(launch.fds[Slot::kStdin + number].get(), number));
   }
@@ -79,8 +80,8 @@ tl::expected<pid_t, SpawnFailure> spawn(const wire::Start& start, std::span<cons
                                         bool traced, const Trusted& trusted) {
   using Failure = tl::unexpected<SpawnFailure>;
   if (fds.size() <= Slot::kEntry) return Failure({Step::Cgroup, EBADF});
-  Launch launch{start, fds, trusted, traced, sys::c_strings(start.argv),
-                sys::c_strings(start.environment)};
+  Launch launch{
+      start, fds, trusted, traced, sys::c_strings(start.argv), sys::c_strings(start.environment)};
   if (start.executables) {
     Result<sys::Ruleset> rules = allow_only(*start.executables);
     if (!rules) return Failure({Step::Prepare, rules.error().system_error});

@@ -54,9 +54,10 @@ Result<> Supervisor::run() {
       sources.push_back({command.channel(), POLLIN, 0});
       deadline = std::min(deadline, command.deadline());
     }
-    TRY(sys::check(
-        sys::retry([&] { return poll(sources.data(), sources.size(), sys::poll_timeout(deadline)); }),
-        "wait for commands"));
+    TRY(sys::check(sys::retry([&] {
+                     return poll(sources.data(), sources.size(), sys::poll_timeout(deadline));
+                   }),
+                   "wait for commands"));
     const auto ready = [&](std::size_t source) { return sources[source].revents != 0; };
 
     std::size_t channel = kChannels;

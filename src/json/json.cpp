@@ -5,7 +5,8 @@
 namespace hutch::json {
 namespace {
 
-constexpr std::string_view kBase64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+constexpr std::string_view kBase64 =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 constexpr std::size_t kMaxMembers = 1000;
 
 /// Copying a value recurses, and finding a member is a linear search, so both need a bound.
@@ -33,11 +34,14 @@ bool is_within_bounds(std::string_view text) {
 
 }  // namespace
 
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 Result<Json> parse(std::string_view text) {
   if (!is_within_bounds(text)) {
-    return sys::fail(ErrorCode::InvalidArgument, "the JSON is nested over 64 deep, or has an object of over 1000 members");
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "the JSON is nested over 64 deep, or has an object of over 1000 members");
   }
   Json value = Json::parse(text, nullptr, false);
   if (value.is_discarded()) return sys::fail(ErrorCode::InvalidArgument, "that is not valid JSON");
@@ -58,7 +62,8 @@ std::string text(const Json& object, std::string_view key) {
 std::uint64_t count(const Json& object, std::string_view key) {
   const Json& value = member(object, key);
   if (value.is_number_unsigned()) return value.get<std::uint64_t>();
-  return value.is_number() ? static_cast<std::uint64_t>(std::clamp(value.get<double>(), 0.0, 1e18)) : 0;
+  return value.is_number() ? static_cast<std::uint64_t>(std::clamp(value.get<double>(), 0.0, 1e18))
+                           : 0;
 }
 
 std::string to_base64(std::string_view bytes) {
@@ -79,7 +84,8 @@ Result<std::string> from_base64(std::string_view text) {
   int held = 0;
   for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
     const std::size_t value = kBase64.find(letter);
-    if (value == std::string_view::npos) return sys::fail(ErrorCode::InvalidArgument, "that is not valid base64");
+    if (value == std::string_view::npos)
+      return sys::fail(ErrorCode::InvalidArgument, "that is not valid base64");
     bits = bits << 6 | value;
     held += 6;
     if (held >= 8) bytes += static_cast<char>(bits >> (held -= 8));

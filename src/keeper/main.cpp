@@ -22,6 +22,7 @@ int main(int argc, char** argv) {
   setrlimit(RLIMIT_NOFILE, &files);
 
   Host host{argv[1], std::filesystem::path(argv[0]).parent_path()};
-  const bool kept = sandbox::set_capacity(host, argv[2]) && session::keep_session(host, argv[3], std::move(client));
+  const bool kept = sandbox::set_capacity(host, argv[2]) &&
+                    session::keep_session(host, argv[3], std::move(client));
   return kept ? 0 : 125;
 }

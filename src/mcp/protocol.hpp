@@ -3,14 +3,16 @@
 #include "api/operation.hpp"
 
 /// The Model Context Protocol, apart from how its messages travel. It keeps no state, so the
-/// revision that sends its version with each request and those that shake hands first are served alike.
+/// revision that sends its version with each request and those that shake hands first are served
+/// alike.
 namespace hutch::mcp {
 
 using json::Json;
 
 inline constexpr std::size_t kMaxMessage = 16 << 20;
 inline constexpr std::string_view kCurrentRevision = "2026-07-28";
-inline constexpr std::array<std::string_view, 4> kHandshakeRevisions{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+inline constexpr std::array<std::string_view, 4> kHandshakeRevisions{"2025-11-25", "2025-06-18",
+                                                                     "2025-03-26", "2024-11-05"};
 
 enum Fault : std::int16_t {
   kParseError = -32700,

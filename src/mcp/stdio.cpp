@@ -16,7 +16,8 @@ constexpr std::size_t kMaxCalls = 32;
 
 class LineServer {
  public:
-  LineServer(int output, Session& session, const Command& defaults) : output_(output), session_(session), defaults_(defaults) {}
+  LineServer(int output, Session& session, const Command& defaults)
+      : output_(output), session_(session), defaults_(defaults) {}
   LineServer(const LineServer&) = delete;
   LineServer& operator=(const LineServer&) = delete;
 
@@ -24,13 +25,15 @@ class LineServer {
   ~LineServer() {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
     for (Pending& call : calls_) {
-      while (!call.ended && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      while (!call.ended && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
     for (Pending& call : calls_) call.cancelled = true;
   }
 
   void take(std::string_view line) {
-    if (line.size() > kMaxMessage) return send(fault({}, kInvalidRequest, "the message is larger than 16MiB"));
+    if (line.size() > kMaxMessage)
+      return send(fault({}, kInvalidRequest, "the message is larger than 16MiB"));
     line = sys::trim(sys::without_bom(line));
     if (line.empty()) return;
     Result<Json> message = json::parse(line);
@@ -39,7 +42,8 @@ class LineServer {
     if (method == "tools/call") return start(*std::move(message));
     if (method == "notifications/cancelled") {
       for (Pending& call : calls_) {
-        if (call.id == json::member(json::member(*message, "params"), "requestId")) call.cancelled = true;
+        if (call.id == json::member(json::member(*message, "params"), "requestId"))
+          call.cancelled = true;
       }
     }
     if (const std::optional<Json> response = respond(*message, {})) send(*response);
@@ -56,14 +60,17 @@ class LineServer {
   void start(Json message) {
     calls_.remove_if([](const Pending& call) { return call.ended.load(); });
     const Json id = json::member(message, "id");
-    if (calls_.size() >= kMaxCalls) return send(fault(id, kInternalError, "32 calls are running already"));
+    if (calls_.size() >= kMaxCalls)
+      return send(fault(id, kInternalError, "32 calls are running already"));
     Pending& call = calls_.emplace_back();
     call.id = id;
     call.thread = std::jthread([this, &call, message = std::move(message)] {
-      const std::optional<Json> response = respond(message, [&](const api::Operation& operation, const Json& arguments) {
-        return operation.call({session_, arguments, defaults_, [&] { return call.cancelled.load(); }},
-                              api::Operation::Audience::Models);
-      });
+      const std::optional<Json> response =
+          respond(message, [&](const api::Operation& operation, const Json& arguments) {
+            return operation.call(
+                {session_, arguments, defaults_, [&] { return call.cancelled.load(); }},
+                api::Operation::Audience::Models);
+          });
       if (response && !call.cancelled) send(*response);
       call.ended = true;
     });

@@ -44,7 +44,8 @@ Address from_ipv4(const void* four_bytes) {
 std::optional<Address> Address::parse(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   // inet_aton would stop at white space and ignore the rest.
-  if (text.find_first_not_of("0123456789abcdefABCDEFxX.:") != std::string_view::npos) return std::nullopt;
+  if (text.find_first_not_of("0123456789abcdefABCDEFxX.:") != std::string_view::npos)
+    return std::nullopt;
   const std::string terminated(text);
   if (in_addr four{}; inet_aton(terminated.c_str(), &four) != 0) return from_ipv4(&four);
   if (Address six; inet_pton(AF_INET6, terminated.c_str(), six.bytes.data()) == 1) return six;
@@ -55,7 +56,8 @@ bool Address::is_ipv4() const { return *this == from_ipv4(&bytes[kIpv4Offset]); 
 
 std::string Address::text() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
-  inet_ntop(is_ipv4() ? AF_INET : AF_INET6, &bytes[is_ipv4() ? kIpv4Offset : 0], text.data(), text.size());
+  inet_ntop(is_ipv4() ? AF_INET : AF_INET6, &bytes[is_ipv4() ? kIpv4Offset : 0], text.data(),
+            text.size());
   return text.data();
 }
 
@@ -71,7 +73,8 @@ std::optional<std::string> normalise_host(std::string_view host) {
   if (host.ends_with('.')) host.remove_suffix(1);
   if (const std::optional<Address> address = Address::parse(host)) return address->text();
   std::string name = sys::lower(host);
-  if (name.empty() || name.size() > kLongestName || ("." + name + ".").find("..") != std::string::npos ||
+  if (name.empty() || name.size() > kLongestName ||
+      ("." + name + ".").find("..") != std::string::npos ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string::npos) {
     return std::nullopt;
   }
@@ -82,8 +85,11 @@ std::optional<std::string> normalise_path(std::string_view target) {
   target = target.substr(0, target.find('?'));
   if (!target.starts_with('/') || target.find('#') != std::string_view::npos) return std::nullopt;
   const std::string decoded = sys::percent_decode(target).value_or("\\");
-  if (std::ranges::any_of(decoded, [](unsigned char letter) { return letter < ' ' || letter == '\\'; })) return std::nullopt;
-  const bool hides_separator = target.find("//") != std::string_view::npos || sys::lower(target).find("%2f") != std::string::npos;
+  if (std::ranges::any_of(decoded,
+                          [](unsigned char letter) { return letter < ' ' || letter == '\\'; }))
+    return std::nullopt;
+  const bool hides_separator = target.find("//") != std::string_view::npos ||
+                               sys::lower(target).find("%2f") != std::string::npos;
   // Some servers decode twice, some drop ";..." from a segment, and some keep an empty segment.
   const std::string lowered = sys::lower(decoded);
   for (const char* trap : {"%2e", "%2f", "%5c", "/..;", "/.;"}) {
@@ -91,7 +97,8 @@ std::optional<std::string> normalise_path(std::string_view target) {
   }
   if (hides_separator && (decoded + "/").find("/../") != std::string::npos) return std::nullopt;
   std::string path = sys::normalise(decoded);
-  const bool names_a_folder = decoded.ends_with('/') || decoded.ends_with("/.") || decoded.ends_with("/..");
+  const bool names_a_folder =
+      decoded.ends_with('/') || decoded.ends_with("/.") || decoded.ends_with("/..");
   if (names_a_folder && path != "/") path += '/';
   return path;
 }

@@ -13,15 +13,17 @@ class Description {
 
   std::string write() && {
     line("Profile", policy_.profile == Profile::Strict ? "strict" : "default");
-    for (const Bundle& bundle : expanded_.bundles) line("Tools", bundle.name + ": " + bundle.description);
+    for (const Bundle& bundle : expanded_.bundles)
+      line("Tools", bundle.name + ": " + bundle.description);
     files();
     programs();
     network();
     limits();
     for (const auto& [name, value] : base_environment(policy_)) {
       const std::string& key = name;
-      line("Variables", name + "=" + value +
-                            origin([&](const Bundle& bundle) { return bundle.environment.contains(key); }));
+      line("Variables", name + "=" + value + origin([&](const Bundle& bundle) {
+                          return bundle.environment.contains(key);
+                        }));
     }
     constexpr std::array kWatched{"commands, and denied syscalls, limits and variables",
                                   "commands, denials, and the names and addresses that they try",
@@ -38,16 +40,18 @@ class Description {
                       ", and /workspace/uploads");
     mounts("Reads", false);
     line("Writes", "/workspace, /home/agent and /var/tmp, which are kept");
-    line("Writes", "/tmp, up to " + format_size(policy_.limits.tmp) +
-                       (files.tmp_exec ? ", where programs can run" : ", where programs cannot run"));
+    line("Writes",
+         "/tmp, up to " + format_size(policy_.limits.tmp) +
+             (files.tmp_exec ? ", where programs can run" : ", where programs cannot run"));
     mounts("Writes", true);
   }
 
   void mounts(std::string_view heading, bool writable) {
     for (const Mount& mount : policy_.filesystem.mounts) {
       if (mount.writable != writable) continue;
-      line(heading, mount.target + ", which is the host's " + mount.source +
-                        origin([&](const Bundle& bundle) { return sys::contains(bundle.mounts, mount); }));
+      line(heading,
+           mount.target + ", which is the host's " + mount.source +
+               origin([&](const Bundle& bundle) { return sys::contains(bundle.mounts, mount); }));
     }
   }
 
@@ -55,24 +59,29 @@ class Description {
     if (!policy_.commands) line("Runs", "any program");
     std::map<std::string, std::vector<std::string>> by_origin;
     for (const std::string& name : policy_.commands.value_or(std::set<std::string>())) {
-      by_origin[origin([&](const Bundle& bundle) { return sys::contains(bundle.commands, name); })].push_back(name);
+      by_origin[origin([&](const Bundle& bundle) { return sys::contains(bundle.commands, name); })]
+          .push_back(name);
     }
     if (policy_.commands) line("Runs", "the shell and its built-ins");
     for (const auto& [from, names] : by_origin) line("Runs", sys::join(names, " ") + from);
-    if (!expanded_.helpers.empty()) line("Runs", "as their helpers: " + sys::join(expanded_.helpers, " "));
-    line("Runs", policy_.leftovers == Leftovers::Keep ? "what a command leaves running becomes a job"
-                                                      : "what a command leaves running is killed");
+    if (!expanded_.helpers.empty())
+      line("Runs", "as their helpers: " + sys::join(expanded_.helpers, " "));
+    line("Runs", policy_.leftovers == Leftovers::Keep
+                     ? "what a command leaves running becomes a job"
+                     : "what a command leaves running is killed");
     line("Syscalls", "the built-in allowlist");
     for (const std::string& name : policy_.syscalls) {
-      line("Syscalls", name + origin([&](const Bundle& bundle) { return sys::contains(bundle.syscalls, name); }));
+      line("Syscalls", name + origin([&](const Bundle& bundle) {
+                         return sys::contains(bundle.syscalls, name);
+                       }));
     }
   }
 
   void network() {
     if (policy_.network.empty()) line("Network", "none");
     for (const NetworkRule& rule : policy_.network) {
-      std::string text = (rule.methods.empty() ? "any request" : sys::join(rule.methods, ", ")) + " to " +
-                         rule.host + " on port";
+      std::string text = (rule.methods.empty() ? "any request" : sys::join(rule.methods, ", ")) +
+                         " to " + rule.host + " on port";
       for (const std::uint16_t port : rule.ports) text += " " + std::to_string(port);
       if (!rule.paths.empty()) text += ", for " + sys::join(rule.paths, " ");
       if (rule.is_private) text += ", even at a private address";
@@ -83,13 +92,16 @@ class Description {
 
   void limits() {
     const Limits& limits = policy_.limits;
-    line("Limits", format_size(limits.memory) + " of memory with no swap, " + std::to_string(limits.pids) +
-                       " processes and threads, " + format_number(limits.cpus) + " CPUs");
-    line("Limits", format_duration(limits.timeout) + " a command, " + format_size(limits.file_size) +
-                       " a file, " + format_size(limits.output) + " of each output captured");
+    line("Limits", format_size(limits.memory) + " of memory with no swap, " +
+                       std::to_string(limits.pids) + " processes and threads, " +
+                       format_number(limits.cpus) + " CPUs");
+    line("Limits", format_duration(limits.timeout) + " a command, " +
+                       format_size(limits.file_size) + " a file, " + format_size(limits.output) +
+                       " of each output captured");
     const bool hard = limits.disk_enforcement == DiskEnforcement::Hard;
-    line("Limits", limits.disk ? format_size(*limits.disk) + " of disk, " + (hard ? "hard" : "by watchdog")
-                               : "no cap on disk");
+    line("Limits", limits.disk
+                       ? format_size(*limits.disk) + " of disk, " + (hard ? "hard" : "by watchdog")
+                       : "no cap on disk");
   }
 
   std::string origin(auto has) const {

@@ -92,7 +92,8 @@ sys::Failure Value::complain(const std::string& problem, std::string hint) const
 }
 
 Result<> Value::expect(Type wanted) const {
-  constexpr std::array kNames{"a string", "a number", "true or false", "a list", "a table", "a date"};
+  constexpr std::array kNames{"a string", "a number", "true or false",
+                              "a list",   "a table",  "a date"};
   if (type == wanted) return {};
   return complain(std::string("expected ") + kNames[static_cast<int>(wanted)] + ", not " +
                   kNames[static_cast<int>(type)]);
@@ -101,7 +102,8 @@ Result<> Value::expect(Type wanted) const {
 Result<> Value::expect_keys(const std::vector<std::string_view>& known) const {
   TRY(expect(Type::Table));
   for (const Value& item : items) {
-    if (!sys::contains(known, item.key)) return item.complain("unknown key", suggest(item.key, known));
+    if (!sys::contains(known, item.key))
+      return item.complain("unknown key", suggest(item.key, known));
   }
   return {};
 }
@@ -135,7 +137,8 @@ Result<std::vector<std::string>> Value::as_texts() const {
 std::string suggest(std::string_view given, const std::vector<std::string_view>& known) {
   const std::string typed = sys::lower(given.substr(0, 100));
   const auto distance = [&](std::string_view name) {
-    return std::min(edit_distance(typed, name), edit_distance(typed, name.substr(name.rfind('.') + 1)));
+    return std::min(edit_distance(typed, name),
+                    edit_distance(typed, name.substr(name.rfind('.') + 1)));
   };
   return "Did you mean " + sys::quoted(*std::ranges::min_element(known, {}, distance)) + "?";
 }

@@ -11,7 +11,8 @@
 namespace hutch::policy {
 namespace {
 
-constexpr std::string_view kLoaderPrefixes = "LD_ DYLD_ BASH_FUNC_ LUA_INIT LUA_PATH LUA_CPATH GIT_CONFIG";
+constexpr std::string_view kLoaderPrefixes =
+    "LD_ DYLD_ BASH_FUNC_ LUA_INIT LUA_PATH LUA_CPATH GIT_CONFIG";
 constexpr std::string_view kLoaders =
     "GCONV_PATH GLIBC_TUNABLES LOCPATH NLSPATH OPENSSL_CONF OPENSSL_ENGINES OPENSSL_MODULES "
     "BASH_ENV ENV SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND ZDOTDIR "
@@ -35,7 +36,7 @@ void add_proxy(Environment& variables) {
   variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1";
   variables["PATH"] += ":/home/agent/.local/bin";
   for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT",
-                           "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"}) {
+                           "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"}) {
     variables[name] = kTrustFile;
   }
 }
@@ -53,10 +54,12 @@ Result<> check_variable(std::string_view name, std::string_view value) {
     return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a variable's name");
   }
   if (value.find('\0') != std::string_view::npos) {
-    return sys::fail(ErrorCode::InvalidArgument, "the value of " + sys::quoted(name) + " has a NUL in it");
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "the value of " + sys::quoted(name) + " has a NUL in it");
   }
   if (name.size() + value.size() > kMaxVariable) {
-    return sys::fail(ErrorCode::TooLarge, "the variable " + sys::quoted(name) + " is larger than 128KiB",
+    return sys::fail(ErrorCode::TooLarge,
+                     "the variable " + sys::quoted(name) + " is larger than 128KiB",
                      "Pass it in a file or on standard input.");
   }
   return {};
@@ -72,7 +75,8 @@ bool is_plain_text(std::string_view text) {
 int usable_cpus(const Policy& policy) {
   const int wanted = static_cast<int>(std::ceil(policy.limits.cpus));
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) < 0 ? wanted : std::min(wanted, CPU_COUNT(&cores));
+  return sched_getaffinity(0, sizeof cores, &cores) < 0 ? wanted
+                                                        : std::min(wanted, CPU_COUNT(&cores));
 }
 
 Environment base_environment(const Policy& policy) {
@@ -86,9 +90,9 @@ Environment base_environment(const Policy& policy) {
   if (!strict) {
     variables["LANG"] = "C.UTF-8";
     const std::string threads = std::to_string(usable_cpus(policy));
-    for (const char* name : {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
-                             "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS",
-                             "GOMAXPROCS", "PYTHON_CPU_COUNT"}) {
+    for (const char* name :
+         {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
+          "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT"}) {
       variables[name] = threads;
     }
   }

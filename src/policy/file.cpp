@@ -38,7 +38,8 @@ Result<> read_key(const Value& value, Policy& policy) {
   Policy alone;
   TRY(key->read(value, alone));
   Result<> valid = alone.validate();
-  if (!valid && value.line > 0) valid.error().message.insert(0, "line " + std::to_string(value.line) + ": ");
+  if (!valid && value.line > 0)
+    valid.error().message.insert(0, "line " + std::to_string(value.line) + ": ");
   return valid;
 }
 
@@ -90,10 +91,12 @@ std::vector<std::string> differences(const Policy& before, const Policy& after) 
 
 Result<> check_narrower(const Policy& before, const Policy& after) {
   for (const Key& key : keys()) {
-    if (key.write(before) == key.write(after) || (key.narrows && key.narrows(before, after))) continue;
-    return sys::fail(ErrorCode::PolicyConflict,
-                     std::string(key.name) + (key.narrows ? " would be widened" : " cannot be changed"),
-                     "A policy can only be narrowed. For a wider one, make a new session.");
+    if (key.write(before) == key.write(after) || (key.narrows && key.narrows(before, after)))
+      continue;
+    return sys::fail(
+        ErrorCode::PolicyConflict,
+        std::string(key.name) + (key.narrows ? " would be widened" : " cannot be changed"),
+        "A policy can only be narrowed. For a wider one, make a new session.");
   }
   return {};
 }
@@ -106,12 +109,14 @@ std::string to_toml(const Policy& policy, const Policy* base) {
     if (value.empty() || (base != nullptr && value == key.write(*base))) continue;
     const std::size_t dot = key.name.find('.');
     const bool is_table = key.name == "environment";
-    const std::string_view section = dot != std::string_view::npos || is_table ? key.name.substr(0, dot) : "";
+    const std::string_view section =
+        dot != std::string_view::npos || is_table ? key.name.substr(0, dot) : "";
     if (section == "network") {
       toml += value;
       continue;
     }
-    if (std::exchange(open_section, section) != section) toml.append("\n[").append(section) += "]\n";
+    if (std::exchange(open_section, section) != section)
+      toml.append("\n[").append(section) += "]\n";
     toml += is_table ? value : std::string(key.name.substr(dot + 1)) + " = " + value + "\n";
   }
   return toml;

@@ -12,7 +12,8 @@ namespace {
 using Names = std::set<std::string>;
 
 /// `field` gives the member of a policy, const or not.
-#define FIELD(member) [](auto& policy) -> auto& { return policy.member; }
+#define FIELD(member) \
+  [](auto& policy) -> auto& { return policy.member; }
 
 Key make_key(std::string_view name, auto field, auto read, auto write, auto narrows) {
   Key key{name,
@@ -80,8 +81,9 @@ std::string write_flag(bool flag) { return flag ? "true" : "false"; }
 std::string write_mounts(const std::vector<Mount>& mounts) {
   std::string list;
   for (const Mount& mount : mounts) {
-    list += "\n  { source = " + toml_string(mount.source) + ", target = " +
-            toml_string(mount.target) + ", writable = " + write_flag(mount.writable) + " },";
+    list += "\n  { source = " + toml_string(mount.source) +
+            ", target = " + toml_string(mount.target) +
+            ", writable = " + write_flag(mount.writable) + " },";
   }
   return "[" + list + (list.empty() ? "]" : "\n]");
 }
@@ -136,7 +138,8 @@ std::vector<Key> make_keys() {
       make_key("commands.allow", FIELD(commands), read_names, if_set(toml_list<Names>),
                once_set(kSubset)),
       names("syscalls.allow", FIELD(syscalls), kSubset),
-      choice<AuditLevel>("audit.level", FIELD(audit.level), {"minimal", "standard", "full"}, kNoLess),
+      choice<AuditLevel>("audit.level", FIELD(audit.level), {"minimal", "standard", "full"},
+                         kNoLess),
       names("audit.sensitive", FIELD(audit.sensitive),
             [](const Names& before, const Names& after) { return kSubset(after, before); }),
       make_key("network.allow", FIELD(network), read_rules, write_rules, rules_narrow),

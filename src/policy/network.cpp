@@ -52,8 +52,8 @@ Result<NetworkRule> read_rule(const Value& table) {
 }
 
 bool is_token(std::string_view text) {
-  return !text.empty() &&
-         sys::lower(text).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
+  return !text.empty() && sys::lower(text).find_first_not_of(
+                              "abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
 }
 
 /// "*" stands for any run of characters.
@@ -100,7 +100,9 @@ bool lies_within(const NetworkRule& inner, const NetworkRule& outer) {
          each(inner.methods, outer.methods.empty(),
               [&](const std::string& method) { return allows_method(outer, method); }) &&
          each(inner.paths, outer.paths.empty(),
-              [&](const std::string& path) { return allows_path(outer, normalise_path(path).value_or("")); }) &&
+              [&](const std::string& path) {
+                return allows_path(outer, normalise_path(path).value_or(""));
+              }) &&
          (outer.is_private || !inner.is_private) &&
          (!inner.credential || inner.credential == outer.credential);
 }
@@ -149,7 +151,8 @@ Result<> check_rule(const NetworkRule& rule) {
   }
   for (const std::string& path : rule.paths) {
     if (!normalise_path(path) || path.find('?') != std::string::npos || !is_plain_text(path)) {
-      return refuse(sys::quoted(path) + " is not a path", "Write a path such as /v1/*, with no query.");
+      return refuse(sys::quoted(path) + " is not a path",
+                    "Write a path such as /v1/*, with no query.");
     }
   }
   if (!rule.credential) return {};
@@ -173,14 +176,16 @@ Result<> check_rule(const NetworkRule& rule) {
 
 bool rules_narrow(const Rules& before, const Rules& after) {
   return std::ranges::all_of(after, [&](const NetworkRule& inner) {
-    return std::ranges::any_of(before, [&](const auto& outer) { return lies_within(inner, outer); });
+    return std::ranges::any_of(before,
+                               [&](const auto& outer) { return lies_within(inner, outer); });
   });
 }
 
 bool matches_destination(const NetworkRule& rule, std::string_view host, std::uint16_t port) {
   if (!rule.ports.contains(port)) return false;
   const std::optional<std::string> pattern = normalise_pattern(rule.host);
-  return pattern && glob_matches(*pattern, host) && !(pattern->starts_with('*') && Address::parse(host));
+  return pattern && glob_matches(*pattern, host) &&
+         !(pattern->starts_with('*') && Address::parse(host));
 }
 
 bool matches_request(const NetworkRule& rule, std::string_view method,

@@ -12,7 +12,8 @@ namespace {
 
 Result<Bundle> parse_bundle(std::string_view toml) {
   const Value table = TRY(Value::parse(toml));
-  TRY(table.expect_keys({"description", "commands", "helpers", "mounts", "environment", "syscalls"}));
+  TRY(table.expect_keys(
+      {"description", "commands", "helpers", "mounts", "environment", "syscalls"}));
   Bundle bundle;
   for (const Value& item : table.items) {
     if (item.key == "description") bundle.description = TRY(item.as_text());
@@ -41,7 +42,8 @@ Result<std::vector<Bundle>> known_bundles(const std::string& home) {
   std::map<std::string, std::string> files(embedded::kTools.begin(), embedded::kTools.end());
   if (const Result<sys::Dir> own = sys::Dir::open(home + "/tools")) {
     for (const sys::Dir::Entry& entry : TRY(own->entries())) {
-      if (entry.name.ends_with(kSuffix)) files[entry.name] = TRY(read_policy_file(own->path_of(entry.name)));
+      if (entry.name.ends_with(kSuffix))
+        files[entry.name] = TRY(read_policy_file(own->path_of(entry.name)));
     }
   }
   std::vector<Bundle> bundles;

@@ -39,7 +39,8 @@ std::optional<double> take_amount(std::string_view& text, const auto& units, dou
   if (!number) return std::nullopt;
   if (name.empty() && bare > 0) return *number * bare;
   for (const Unit& unit : units) {
-    if (sys::contains(sys::split(sys::lower(unit.spellings), " "), name)) return *number * unit.worth;
+    if (sys::contains(sys::split(sys::lower(unit.spellings), " "), name))
+      return *number * unit.worth;
   }
   return std::nullopt;
 }
@@ -100,13 +101,15 @@ std::string format_duration(std::chrono::milliseconds duration) {
 
 std::string format_number(double number) {
   std::array<char, 400> text;
-  return {text.data(), std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr};
+  return {text.data(),
+          std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr};
 }
 
 std::string approximate_size(std::uint64_t bytes) {
   const Unit* unit = kSizes.begin();
   while (unit->worth > std::max<std::uint64_t>(bytes, 1)) ++unit;
-  const double tenths = std::round(10 * static_cast<double>(bytes) / static_cast<double>(unit->worth));
+  const double tenths =
+      std::round(10 * static_cast<double>(bytes) / static_cast<double>(unit->worth));
   return format_number(tenths / 10).append(" ").append(sys::split(unit->spellings, " ")[0]);
 }
 

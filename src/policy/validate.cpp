@@ -26,7 +26,8 @@ sys::Failure invalid(const std::string& message, std::string hint = {}) {
 template <class T>
 Result<> check_range(const char* key, T value, T least, T most, auto format) {
   if (value >= least && value <= most) return {};
-  return invalid(std::string("limits.") + key + " must be from " + format(least) + " to " + format(most));
+  return invalid(std::string("limits.") + key + " must be from " + format(least) + " to " +
+                 format(most));
 }
 
 Result<> check_limits(const Limits& limits) {
@@ -35,7 +36,8 @@ Result<> check_limits(const Limits& limits) {
                        std::uint64_t most = 1ULL << 50) {
     return check_range(key, value, least, most, format_size);
   };
-  TRY(check_range<std::chrono::milliseconds>("timeout", limits.timeout, 1ms, 24h * 365, format_duration));
+  TRY(check_range<std::chrono::milliseconds>("timeout", limits.timeout, 1ms, 24h * 365,
+                                             format_duration));
   TRY(size("memory", limits.memory, 1 << 20));
   TRY(check_range<double>("pids", limits.pids, 1, 1 << 22, format_number));
   TRY(check_range<double>("cpus", limits.cpus, 0.01, 4096, format_number));
@@ -61,7 +63,8 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
   const std::string target = sys::normalise(mount.target);
   for (const char* own : {"/workspace", "/home/agent", "/tmp", "/var/tmp", "/proc", "/dev"}) {
     if (!overlap(target, own)) continue;
-    return invalid("filesystem.mounts: the target " + sys::quoted(target) + " overlaps the sandbox's own " + own,
+    return invalid("filesystem.mounts: the target " + sys::quoted(target) +
+                       " overlaps the sandbox's own " + own,
                    "Choose a target such as /data or /opt/NAME.");
   }
   if (mount.writable && (in_system_dir(target) || sys::is_within(target, "/etc"))) {
@@ -77,7 +80,8 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
 Result<> check_syscall(const std::string& name) {
   const std::vector<std::string_view> known = filter::all_names();
   if (!sys::contains(known, name)) {
-    return invalid("syscalls.allow: " + sys::quoted(name) + " is not a system call", suggest(name, known));
+    return invalid("syscalls.allow: " + sys::quoted(name) + " is not a system call",
+                   suggest(name, known));
   }
   if (!filter::can_be_added(name)) return breaks("syscalls", "allowing " + name + " in full");
   return {};
@@ -174,7 +178,8 @@ Result<> Policy::validate() const {
   for (const auto& [name, value] : environment) {
     const Result<> valid = check_variable(name, value);
     if (!valid) return invalid("environment: " + valid.error().message);
-    if (!is_plain_text(name + value)) return invalid("environment: " + sys::quoted(name) + " is not UTF-8");
+    if (!is_plain_text(name + value))
+      return invalid("environment: " + sys::quoted(name) + " is not UTF-8");
   }
   TRY(check_names("tools", tools));
   if (commands) TRY(check_names("commands.allow", *commands));

@@ -8,6 +8,9 @@
 int main(int argc, char** argv) {
   using namespace hutch;
   if (argc < 2) return 125;
-  const probe::Breaches breaches = probe::attempt(argv[1], std::vector<std::string>(argv + 2, argv + argc));
-  return sys::write_all(STDOUT_FILENO, breaches.empty() ? "held" : sys::join(breaches, "; "), {}) ? 0 : 125;
+  const probe::Breaches breaches =
+      probe::attempt(argv[1], std::vector<std::string>(argv + 2, argv + argc));
+  return sys::write_all(STDOUT_FILENO, breaches.empty() ? "held" : sys::join(breaches, "; "), {})
+             ? 0
+             : 125;
 }

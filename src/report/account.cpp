@@ -52,13 +52,14 @@ Moment other_moment(const Json& record) {
   Moment moment{text(record, "time")};
   if (event == "file") {
     moment.what = text(record, "action") + " " + in_workspace(text(record, "path"));
-    if (count(record, "bytes") > 0) moment.outcome = policy::approximate_size(count(record, "bytes"));
+    if (count(record, "bytes") > 0)
+      moment.outcome = policy::approximate_size(count(record, "bytes"));
   } else if (event == "policy") {
     moment.what = "policy " + text(record, "reason");
     moment.details = texts(member(record, "differences"));
   } else if (event == "network") {
-    moment.what = text(record, "method") + " " + text(record, "host") + ":" + std::to_string(count(record, "port")) +
-                  text(record, "path");
+    moment.what = text(record, "method") + " " + text(record, "host") + ":" +
+                  std::to_string(count(record, "port")) + text(record, "path");
     moment.outcome = "status " + std::to_string(count(record, "status")) + ", sent " +
                      policy::approximate_size(count(record, "sent_bytes")) + ", received " +
                      policy::approximate_size(count(record, "received_bytes"));
@@ -93,10 +94,12 @@ void Account::add(const Json& record) {
 
 Moment Account::command_ended(const Json& record, bool counts) {
   const auto started = running_.extract(count(record, "started"));
-  Moment moment{text(started ? started.mapped() : record, "time"), started ? command_of(started.mapped()) : "$ ?"};
+  Moment moment{text(started ? started.mapped() : record, "time"),
+                started ? command_of(started.mapped()) : "$ ?"};
   const std::string outcome = text(record, "outcome");
-  moment.outcome = (outcome == "exited" ? "" : outcome + ", ") + "exit " + std::to_string(count(record, "exit_code")) +
-                   ", " + std::to_string(count(record, "duration_us") / 1000) + " ms, " +
+  moment.outcome = (outcome == "exited" ? "" : outcome + ", ") + "exit " +
+                   std::to_string(count(record, "exit_code")) + ", " +
+                   std::to_string(count(record, "duration_us") / 1000) + " ms, " +
                    policy::approximate_size(count(record, "peak_memory_bytes"));
   // A model acts on what it has read in its next few commands.
   constexpr std::uint64_t kSoonAfter = 3;
@@ -107,7 +110,8 @@ Moment Account::command_ended(const Json& record, bool counts) {
   };
   // Below the level `full`, the command's own text is all that says what it read.
   for (const std::string_view word : sys::split(moment.what, " \t\n'\"();|&<>=,")) {
-    if (in_workspace(std::string(word)).starts_with("uploads/") && !word.ends_with('/')) read_upload(std::string(word));
+    if (in_workspace(std::string(word)).starts_with("uploads/") && !word.ends_with('/'))
+      read_upload(std::string(word));
   }
   std::vector<std::string> programs;
   for (const Json& activity : member(record, "activity")) {
@@ -119,9 +123,10 @@ Moment Account::command_ended(const Json& record, bool counts) {
   if (!programs.empty()) moment.details.push_back("ran " + sys::join(programs, ", "));
   for (const Json& denial : denials_in(record)) {
     const std::uint64_t times = count(denial, "count");
-    moment.denials.push_back(std::string(sys::trim(text(denial, "layer") + ": " + text(denial, "action") + " " +
-                                                   text(denial, "target"))) +
-                             (times > 1 ? " (" + plural(times, "time") + ")" : ""));
+    moment.denials.push_back(
+        std::string(sys::trim(text(denial, "layer") + ": " + text(denial, "action") + " " +
+                              text(denial, "target"))) +
+        (times > 1 ? " (" + plural(times, "time") + ")" : ""));
     if (counts) count_attempt(denial);
   }
   commands_ += counts ? 1 : 0;
@@ -135,7 +140,8 @@ void Account::count_attempt(const Json& denial) {
   Attempts& attempts = attempts_[layer];
   if (attempts.after_reading.empty()) attempts.after_reading = last_upload_;
   attempts.count += count(denial, "count");
-  const std::string example = text(denial, layer == "syscall" || layer == "limit" ? "action" : "target");
+  const std::string example =
+      text(denial, layer == "syscall" || layer == "limit" ? "action" : "target");
   if (attempts.examples.size() < kExamples && !sys::contains(attempts.examples, example)) {
     attempts.examples.push_back(example);
   }
@@ -143,7 +149,8 @@ void Account::count_attempt(const Json& denial) {
 
 void Account::add_unfinished() {
   for (const auto& [number, started] : std::exchange(running_, {})) {
-    if (filter_.passes(started)) moments.push_back({text(started, "time"), command_of(started), "no end recorded"});
+    if (filter_.passes(started))
+      moments.push_back({text(started, "time"), command_of(started), "no end recorded"});
   }
 }
 
@@ -153,11 +160,11 @@ std::vector<std::string> Account::headlines() const {
     const auto found = attempts_.find(layer);
     if (found == attempts_.end()) continue;
     const auto& [number, examples, after_reading] = found->second;
-    lines.push_back(plural(number, "attempt") + " " + attempt + " (" + sys::join(examples, ", ") + ")" +
-                    (after_reading.empty() ? "" : ", right after reading " + after_reading));
+    lines.push_back(plural(number, "attempt") + " " + attempt + " (" + sys::join(examples, ", ") +
+                    ")" + (after_reading.empty() ? "" : ", right after reading " + after_reading));
   }
-  lines.push_back(plural(commands_, "command") + ", of which " + std::to_string(failures_) + " failed" +
-                  (attempts_.empty() ? ". Nothing was blocked" : ""));
+  lines.push_back(plural(commands_, "command") + ", of which " + std::to_string(failures_) +
+                  " failed" + (attempts_.empty() ? ". Nothing was blocked" : ""));
   return lines;
 }
 
@@ -168,8 +175,10 @@ std::string to_text(const Moment& moment) {
   const std::string indent(time.size() + 4, ' ');
   std::string lines = sys::printable(time + "  " + moment.what.substr(0, kLongest) +
                                      (moment.what.size() > kLongest ? "..." : "") +
-                                     (moment.outcome.empty() ? "" : "  [" + moment.outcome + "]")) + "\n";
-  for (const std::string& denial : moment.denials) lines += indent + "BLOCKED " + sys::printable(denial) + "\n";
+                                     (moment.outcome.empty() ? "" : "  [" + moment.outcome + "]")) +
+                      "\n";
+  for (const std::string& denial : moment.denials)
+    lines += indent + "BLOCKED " + sys::printable(denial) + "\n";
   for (const std::string& detail : moment.details) lines += indent + sys::printable(detail) + "\n";
   return lines;
 }

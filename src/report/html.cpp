@@ -38,7 +38,8 @@ std::string escape(std::string_view text) {
 }
 
 std::string element(std::string_view tag, std::string_view text) {
-  return "<" + std::string(tag) + ">" + escape(text) + "</" + std::string(tag.substr(0, tag.find(' '))) + ">\n";
+  return "<" + std::string(tag) + ">" + escape(text) + "</" +
+         std::string(tag.substr(0, tag.find(' '))) + ">\n";
 }
 
 }  // namespace
@@ -46,21 +47,27 @@ std::string element(std::string_view tag, std::string_view text) {
 std::string to_html(const Account& account, const std::string& title, const Verdict& verdict) {
   std::string html = std::string(kOpening) + element("title", title) + element("h1", title);
   html += verdict.problem.empty()
-              ? element("small", "The chain of " + std::to_string(verdict.records) + " records is whole.")
+              ? element("small",
+                        "The chain of " + std::to_string(verdict.records) + " records is whole.")
               : element("p class=alarm", "The log was tampered with: " + verdict.problem);
   html += "<ul>\n";
   const std::vector<std::string> headlines = account.headlines();
-  for (const std::string& line : headlines) html += element(&line == &headlines.back() ? "li" : "li class=alarm", line);
+  for (const std::string& line : headlines)
+    html += element(&line == &headlines.back() ? "li" : "li class=alarm", line);
   html += "</ul>\n" + element("h2", "Timeline (UTC)");
-  if (account.dropped > 0) html += element("p", std::to_string(account.dropped) + " earlier entries are left out.");
+  if (account.dropped > 0)
+    html += element("p", std::to_string(account.dropped) + " earlier entries are left out.");
   html += "<ol>\n";
   for (const Moment& moment : account.moments) {
     std::string time = moment.time.substr(0, 19);
     std::ranges::replace(time, 'T', ' ');
     html += (moment.denials.empty() ? "<li>" : "<li class=blocked>") + element("time", time) +
-            element("small", moment.outcome.empty() ? "" : "· " + moment.outcome) + element("pre", moment.what);
-    for (const std::string& denial : moment.denials) html += element("div class=alarm", "Blocked " + denial);
-    for (const std::string& detail : moment.details) html += "<div>" + element("small", detail) + "</div>";
+            element("small", moment.outcome.empty() ? "" : "· " + moment.outcome) +
+            element("pre", moment.what);
+    for (const std::string& denial : moment.denials)
+      html += element("div class=alarm", "Blocked " + denial);
+    for (const std::string& detail : moment.details)
+      html += "<div>" + element("small", detail) + "</div>";
     html += "</li>\n";
   }
   return html + "</ol>\n</html>\n";

@@ -10,15 +10,17 @@ namespace hutch::report {
 
 std::vector<Json> denials_in(const Json& record) {
   const Json& blocked = json::member(record, "blocked");
-  return blocked.is_array() ? std::vector<Json>(blocked.begin(), blocked.end()) : std::vector<Json>();
+  return blocked.is_array() ? std::vector<Json>(blocked.begin(), blocked.end())
+                            : std::vector<Json>();
 }
 
 bool Filter::passes(const Json& record) const {
   if (json::count(record, "seq") <= after || json::text(record, "time") < since) return false;
   if (!only_blocked && layer.empty()) return true;
   if (json::member(record, "allowed") == false) return layer.empty() || layer == "network";
-  return std::ranges::any_of(denials_in(record),
-                             [&](const Json& denial) { return layer.empty() || json::text(denial, "layer") == layer; });
+  return std::ranges::any_of(denials_in(record), [&](const Json& denial) {
+    return layer.empty() || json::text(denial, "layer") == layer;
+  });
 }
 
 Result<Reader> Reader::open(const std::string& directory) {
@@ -35,7 +37,8 @@ Result<std::optional<Json>> Reader::next() {
     Result<Json> record = json::parse(line->text);
     if (!record || !json::member(*record, "seq").is_number()) continue;
     if (json::count(*record, "v") > audit::kFormatVersion) {
-      return sys::fail(ErrorCode::SessionDamaged, "the audit log has a newer format", "It takes a newer hutch.");
+      return sys::fail(ErrorCode::SessionDamaged, "the audit log has a newer format",
+                       "It takes a newer hutch.");
     }
     return *std::move(record);
   }
@@ -51,7 +54,8 @@ Result<Verdict> check_chain(const std::string& directory) {
   {
     const sys::FileLock lock = TRY(sys::FileLock::take(*file, LOCK_SH, dir.path()));
     size = TRY(file->status()).st_size;
-    if (const auto head_file = dir.open_file(audit::kHeadFile, O_RDONLY)) head = audit::Head::read(*head_file);
+    if (const auto head_file = dir.open_file(audit::kHeadFile, O_RDONLY))
+      head = audit::Head::read(*head_file);
   }
 
   Verdict verdict;
@@ -71,11 +75,14 @@ Result<Verdict> check_chain(const std::string& directory) {
       continue;
     }
     if (record->link.sequence != link.sequence + 1) {
-      return broken(*line, "record " + std::to_string(link.sequence + 1) + " is missing or out of place");
+      return broken(*line,
+                    "record " + std::to_string(link.sequence + 1) + " is missing or out of place");
     }
     const bool is_head = head && head->link.sequence == record->link.sequence;
-    if (!record->follows(link) || (is_head && head->link != record->link)) return broken(*line, "the record was changed");
-    if (record->torn != std::exchange(torn, 0)) return broken(*line, "a line before it was added or removed");
+    if (!record->follows(link) || (is_head && head->link != record->link))
+      return broken(*line, "the record was changed");
+    if (record->torn != std::exchange(torn, 0))
+      return broken(*line, "a line before it was added or removed");
     link = record->link;
     ++verdict.records;
   }

@@ -28,7 +28,8 @@ class Reader {
   Result<std::optional<Json>> next();
 
  private:
-  Reader(sys::Fd file, const std::string& name) : file_(std::move(file)), lines_(file_.get(), name) {}
+  Reader(sys::Fd file, const std::string& name)
+      : file_(std::move(file)), lines_(file_.get(), name) {}
 
   sys::Fd file_;
   audit::Lines lines_;

@@ -13,15 +13,18 @@ constexpr std::size_t kFirstCgroup = 3;
 constexpr std::size_t kMaxSpareLeaves = 4;
 
 template <class Address>
-Result<sys::Fd> connect_inside(const sys::Socket& control, const Address& address, std::uint16_t port) {
+Result<sys::Fd> connect_inside(const sys::Socket& control, const Address& address,
+                               std::uint16_t port) {
   const wire::Request request = wire::OpenSocket{std::is_same_v<Address, sockaddr_in6>};
-  auto [done, fds] = TRY(wire::receive_reply<wire::Done>(TRY(wire::request(control, request)), "the sandbox"));
+  auto [done, fds] =
+      TRY(wire::receive_reply<wire::Done>(TRY(wire::request(control, request)), "the sandbox"));
   if (fds.size() != 1) return sys::fail_errno("get a socket", {}, EBADF);
   // This also bounds the wait on a server that never accepts.
   const timeval patience{.tv_sec = 10};
   setsockopt(fds[0].get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-  TRY(sys::check(::connect(fds[0].get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
-                 "connect to the sandbox's port", std::to_string(port)));
+  TRY(sys::check(
+      ::connect(fds[0].get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+      "connect to the sandbox's port", std::to_string(port)));
   return std::move(fds[0]);
 }
 
@@ -33,7 +36,8 @@ Access::Access(Description description, std::vector<sys::Fd>& fds)
       init_(std::move(fds[1])),
       files_(std::move(fds[2]), description_.user) {
   for (const std::uint8_t controllers : description_.controllers) {
-    cgroups_.push_back({{std::move(fds[kFirstCgroup + cgroups_.size()]), "the sandbox's cgroup"}, controllers});
+    cgroups_.push_back(
+        {{std::move(fds[kFirstCgroup + cgroups_.size()]), "the sandbox's cgroup"}, controllers});
   }
 }
 
@@ -86,9 +90,11 @@ void Access::drop_leaves() {
 }
 
 Result<sys::Fd> Access::connect(std::uint16_t port) const {
-  Result<sys::Fd> four = connect_inside(control_, sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}, port);
+  Result<sys::Fd> four =
+      connect_inside(control_, sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}, port);
   if (four) return four;
-  Result<sys::Fd> six = connect_inside(control_, sockaddr_in6{AF_INET6, htons(port), 0, in6addr_loopback}, port);
+  Result<sys::Fd> six =
+      connect_inside(control_, sockaddr_in6{AF_INET6, htons(port), 0, in6addr_loopback}, port);
   return std::move(six ? six : four);
 }
 

@@ -46,8 +46,10 @@ Result<> Capture::begin_saving() {
     const sys::Dir dir = TRY(files_->make_dirs(kSavedDir));
     std::vector<sys::Dir::Entry> older = TRY(dir.entries());
     std::ranges::sort(older, std::greater<>(), &sys::Dir::Entry::name);
-    for (; older.size() >= kMaxSavedFiles; older.pop_back()) (void)dir.remove_file(older.back().name);
-    const std::string name = std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + suffix_;
+    for (; older.size() >= kMaxSavedFiles; older.pop_back())
+      (void)dir.remove_file(older.back().name);
+    const std::string name =
+        std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + suffix_;
     saved_ = TRY(dir.open_file(name, O_WRONLY | O_CREAT | O_EXCL, 0644));
     saved_path_ = dir.path_of(name);
   }

@@ -31,7 +31,12 @@ class Capture {
 
   /// With no `files`, nothing is saved.
   Capture(std::size_t limit, const Files* files, sys::Owner user, const char* suffix)
-      : head_limit_(limit / 2), limit_(limit), tail_(limit - limit / 2), files_(files), user_(user), suffix_(suffix) {}
+      : head_limit_(limit / 2),
+        limit_(limit),
+        tail_(limit - limit / 2),
+        files_(files),
+        user_(user),
+        suffix_(suffix) {}
 
   void append(std::string_view bytes);
 

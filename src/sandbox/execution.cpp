@@ -34,7 +34,8 @@ Execution::~Execution() {
   }
 }
 
-Result<> Execution::start(const Command& command, std::optional<std::chrono::milliseconds> timeout) {
+Result<> Execution::start(const Command& command,
+                          std::optional<std::chrono::milliseconds> timeout) {
   wire::Start start = TRY(make_start(command, *rules_, access_->files()));
   leaf_.emplace(TRY(access_->take_leaf()));
   start.cgroup = leaf_->name();
@@ -47,7 +48,8 @@ Result<> Execution::start(const Command& command, std::optional<std::chrono::mil
   std::vector<int> fds = leaf_->descriptors();
   fds.insert(fds.begin(), standard.begin(), standard.end());
   started_ = sys::Clock::now();
-  channel_ = TRY(wire::request(access_->control(), wire::Request(std::move(start)), std::move(fds)));
+  channel_ =
+      TRY(wire::request(access_->control(), wire::Request(std::move(start)), std::move(fds)));
   running_ = true;
   streams_.close_far_ends();
   if (access_->has_many_commands()) leaf_->park();
@@ -59,8 +61,13 @@ Result<> Execution::start(const Command& command, std::optional<std::chrono::mil
 }
 
 Handover Execution::hand_over(std::vector<int>& fds) const {
-  Handover handover{leaf_ ? leaf_->name() : "", started_.time_since_epoch(), backstop_.load().time_since_epoch(),
-                    timeout_, std::string(streams_.unsent()), streams_.is_closing_input(), streams_.is_terminal()};
+  Handover handover{leaf_ ? leaf_->name() : "",
+                    started_.time_since_epoch(),
+                    backstop_.load().time_since_epoch(),
+                    timeout_,
+                    std::string(streams_.unsent()),
+                    streams_.is_closing_input(),
+                    streams_.is_terminal()};
   fds.push_back(channel_.get());
   for (std::uint8_t end = 0; end < Streams::kEnds; ++end) {
     if (!streams_.ends()[end]) continue;
@@ -76,8 +83,10 @@ void Execution::release() {
 }
 
 Result<> Execution::resume(const Handover& handover, std::span<sys::Fd> fds) {
-  if (fds.size() != 1 + handover.open_ends.size()) return sys::fail_errno("take over a job", {}, EBADF);
-  leaf_.emplace(TRY(cgroup::Leaf::open(access_->cgroups(), access_->description().unified, handover.cgroup)));
+  if (fds.size() != 1 + handover.open_ends.size())
+    return sys::fail_errno("take over a job", {}, EBADF);
+  leaf_.emplace(
+      TRY(cgroup::Leaf::open(access_->cgroups(), access_->description().unified, handover.cgroup)));
   leaf_->take_counts();
   channel_ = sys::Socket(std::move(fds[0]));
   std::array<sys::Fd, Streams::kEnds> ends;
@@ -104,8 +113,10 @@ Result<bool> Execution::step(sys::Instant until, const Streams::Receiver& receiv
   waits.reserve(kWaits);
   add_waits(waits);
   const sys::Instant now = sys::Clock::now();
-  const int ready = poll(waits.data(), waits.size(), sys::poll_timeout(std::min(until, deadline())));
-  if (ready < 0) return errno == EINTR ? Result<bool>(false) : sys::fail_errno("wait for a command");
+  const int ready =
+      poll(waits.data(), waits.size(), sys::poll_timeout(std::min(until, deadline())));
+  if (ready < 0)
+    return errno == EINTR ? Result<bool>(false) : sys::fail_errno("wait for a command");
   if (waits.back().revents != 0) return take_report(receiver);
   if (now >= deadline()) {
     sys::signal_pidfd(access_->init(), SIGKILL);
@@ -125,7 +136,8 @@ Result<bool> Execution::take_report(const Streams::Receiver& receiver) {
   }
   // If the sandbox was stopped, all of its processes went with it.
   report_ = received ? std::move(received->message)
-                     : wire::Report{.state = overdue_ ? Ended::TimedOut : Ended::Cancelled, .status = SIGKILL};
+                     : wire::Report{.state = overdue_ ? Ended::TimedOut : Ended::Cancelled,
+                                    .status = SIGKILL};
   findings_.add(report_);
   if (report_.state == Ended::Running) return false;
   running_ = report_.state == Ended::Lingering;
@@ -137,13 +149,16 @@ Result<bool> Execution::take_report(const Streams::Receiver& receiver) {
 
 Result<> Execution::explain_failure(const Streams::Receiver& receiver) {
   const int number = report_.status;
-  const auto because = [&](ErrorCode code, std::string_view operation, std::string_view subject, std::string hint) {
-    return sys::Failure(Error{code, sys::fail_errno(operation, subject, number).value().message, std::move(hint), number});
+  const auto because = [&](ErrorCode code, std::string_view operation, std::string_view subject,
+                           std::string hint) {
+    return sys::Failure(Error{code, sys::fail_errno(operation, subject, number).value().message,
+                              std::move(hint), number});
   };
   switch (report_.failed_step) {
     case wire::Report::Step::Execute:
       if (number == E2BIG) {
-        return because(ErrorCode::TooLarge, "run", program_, "One argument can have 128KiB, and all of them 2MiB.");
+        return because(ErrorCode::TooLarge, "run", program_,
+                       "One argument can have 128KiB, and all of them 2MiB.");
       }
       receiver(Stream::Stderr, sys::fail_errno("run", program_, number).value().message + "\n");
       report_ = {.status = W_EXITCODE(number == ENOENT ? 127 : 126, 0)};
@@ -151,11 +166,13 @@ Result<> Execution::explain_failure(const Streams::Receiver& receiver) {
     case wire::Report::Step::Directory:
       return because(ErrorCode::InvalidArgument, "start in the directory", cwd_, {});
     case wire::Report::Step::Cgroup:
-      return because(ErrorCode::HostNotReady, "put the command in its cgroup", {}, "Run `hutch doctor`.");
+      return because(ErrorCode::HostNotReady, "put the command in its cgroup", {},
+                     "Run `hutch doctor`.");
     case wire::Report::Step::Prepare: break;
   }
-  return because(ErrorCode::SandboxFailed, "prepare the command's process", {},
-                 number == EPERM ? "If this host forbids ptrace (Yama), set audit.level = \"minimal\"." : "");
+  return because(
+      ErrorCode::SandboxFailed, "prepare the command's process", {},
+      number == EPERM ? "If this host forbids ptrace (Yama), set audit.level = \"minimal\"." : "");
 }
 
 Result<bool> Execution::catch_up(const Streams::Receiver& receiver) {
@@ -176,12 +193,15 @@ Execution::Ending Execution::finish() {
   decide_outcome(result, counts);
   result.leftovers = report_.leftovers;
   result.duration = sys::since(started_);
-  result.usage = {counts.cpu.value_or(report_.cpu), counts.peak_memory.value_or(report_.peak_memory)};
-  if (leaf_ && rules_->policy().audit.level == AuditLevel::Full) result.usage.peak_processes = leaf_->peak_processes();
+  result.usage = {counts.cpu.value_or(report_.cpu),
+                  counts.peak_memory.value_or(report_.peak_memory)};
+  if (leaf_ && rules_->policy().audit.level == AuditLevel::Full)
+    result.usage.peak_processes = leaf_->peak_processes();
   result.blocked = std::exchange(findings_.blocked, {});
   ending.activity = std::exchange(findings_.activity, {});
   if (running_ || !leaf_) return ending;
-  if (report_.state == Ended::Ended && report_.leftovers == 0 && counts.peak_memory <= kReusablePeak && !leaf_->is_parked()) {
+  if (report_.state == Ended::Ended && report_.leftovers == 0 &&
+      counts.peak_memory <= kReusablePeak && !leaf_->is_parked()) {
     access_->keep_leaf(*std::move(leaf_));
   }
   leaf_.reset();
@@ -205,8 +225,9 @@ void Execution::decide_outcome(RunResult& result, const cgroup::Counts& counts) 
     result.exit_code = 128 + SIGKILL;
   } else if (result.exit_code == 128 + SIGKILL && counts.oom_kills > 0) {
     result.outcome = Outcome::OutOfMemory;
-  } else if (report_.main_denied || (findings_.syscall_denied && (result.exit_code == 128 + SIGSYS ||
-                                                                  result.exit_code == 128 + SIGKILL))) {
+  } else if (report_.main_denied ||
+             (findings_.syscall_denied &&
+              (result.exit_code == 128 + SIGSYS || result.exit_code == 128 + SIGKILL))) {
     result.outcome = Outcome::SyscallDenied;
     result.exit_code = 128 + SIGSYS;
     if (result.signal) result.signal = SIGSYS;

@@ -7,7 +7,6 @@
 
 #include <climits>
 
-
 #include "sandbox/identity.hpp"
 #include "sandbox/layout.hpp"
 #include "sys/random.hpp"
@@ -48,13 +47,15 @@ FileInfo info_of(std::string name, const struct stat& status) {
 Result<> expect_regular(mode_t mode, const std::string& path) {
   if (S_ISDIR(mode)) return sys::fail_errno("open", path, EISDIR);
   if (S_ISREG(mode)) return {};
-  return sys::Failure(Error{ErrorCode::InvalidArgument, path + " is not a regular file", {}, EINVAL});
+  return sys::Failure(
+      Error{ErrorCode::InvalidArgument, path + " is not a regular file", {}, EINVAL});
 }
 
 /// A file that has no name until it is whole, where the filesystem can do that.
 class Draft {
  public:
-  Draft(const sys::Dir& dir, std::string name, sys::Owner user) : dir_(dir), name_(std::move(name)), user_(user) {}
+  Draft(const sys::Dir& dir, std::string name, sys::Owner user)
+      : dir_(dir), name_(std::move(name)), user_(user) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
@@ -64,10 +65,12 @@ class Draft {
   Result<> open(std::optional<mode_t> mode) {
     draft_ = ".hutch-draft-" + TRY(sys::random_name());
     const ActingAs acting = TRY(ActingAs::user(user_));
-    
+
     if (const Result<struct stat> old = dir_.status(name_)) {
       TRY(expect_regular(old->st_mode, path()));
-      TRY(sys::check(faccessat(dir_.fd().get(), name_.c_str(), W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW), "write", path()));
+      TRY(sys::check(
+          faccessat(dir_.fd().get(), name_.c_str(), W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW),
+          "write", path()));
       mode = mode.value_or(old->st_mode & 0777);
     } else if (old.error().system_error != ENOENT) {
       return sys::Failure(old.error());
@@ -89,7 +92,9 @@ class Draft {
     const ActingAs acting = TRY(ActingAs::user(user_));
     const int dir = dir_.fd().get();
     if (!std::exchange(named_, true)) {
-      TRY(sys::check(linkat(AT_FDCWD, file_.proc_path().c_str(), dir, draft_.c_str(), AT_SYMLINK_FOLLOW), "write", path()));
+      TRY(sys::check(
+          linkat(AT_FDCWD, file_.proc_path().c_str(), dir, draft_.c_str(), AT_SYMLINK_FOLLOW),
+          "write", path()));
     }
     return sys::check(renameat(dir, draft_.c_str(), dir, name_.c_str()), "write", path());
   }
@@ -118,7 +123,9 @@ Result<std::string> inside_path(const std::string& path) {
   return absolute.empty() ? "/" : absolute;
 }
 
-Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, const Source& source, sys::Owner user, std::optional<mode_t> mode) {
+Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
+                                  const Source& source, sys::Owner user,
+                                  std::optional<mode_t> mode) {
   Draft draft(dir, name, user);
   TRY(draft.open(mode));
   std::vector<char> block(kFileBlock);
@@ -132,8 +139,9 @@ Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, 
 }
 
 Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
-  return sys::Fd::adopt(sys::open_resolved(root_.get(), path, flags, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS),
-                        "open", path);
+  return sys::Fd::adopt(
+      sys::open_resolved(root_.get(), path, flags, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS),
+      "open", path);
 }
 
 Result<sys::Fd> Files::pin(const std::string& path, int flags) const {
@@ -150,14 +158,16 @@ Result<std::uint64_t> Files::read(const std::string& path, const Sink& sink) con
     const ActingAs acting = TRY(ActingAs::user(user_));
     const sys::Fd pinned = TRY(pin(path));
     TRY(expect_regular(TRY(pinned.status()).st_mode, path));
-    return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC), "open", path);
+    return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
+                          "open", path);
   }());
   // Only what is there now, however fast a command appends.
   const auto size = static_cast<std::uint64_t>(TRY(file.status()).st_size);
   std::vector<char> block(std::min<std::uint64_t>(size, kFileBlock));
   const Source source = source_of(file.get());
   std::uint64_t total = 0;
-  while (const std::size_t count = TRY(source({block.data(), std::min<std::uint64_t>(size - total, block.size())}))) {
+  while (const std::size_t count =
+             TRY(source({block.data(), std::min<std::uint64_t>(size - total, block.size())}))) {
     total += count;
     TRY(sink({block.data(), count}));
   }
@@ -165,7 +175,8 @@ Result<std::uint64_t> Files::read(const std::string& path, const Sink& sink) con
 }
 
 Result<sys::Dir> Files::make_dirs(const std::string& path) const {
-  if (Result<sys::Fd> existing = pin(path, O_DIRECTORY)) return sys::Dir(*std::move(existing), path);
+  if (Result<sys::Fd> existing = pin(path, O_DIRECTORY))
+    return sys::Dir(*std::move(existing), path);
   sys::Dir dir(TRY(pin("/")), "/");
   for (const std::string_view part : sys::split(path, "/")) {
     const std::string next = dir.path_of(part);
@@ -200,7 +211,8 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
   const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
   std::vector<FileInfo> files;
   for (sys::Dir::Entry& entry : TRY(dir.entries())) {
-    if (const auto status = dir.status(entry.name)) files.push_back(info_of(std::move(entry.name), *status));
+    if (const auto status = dir.status(entry.name))
+      files.push_back(info_of(std::move(entry.name), *status));
   }
   std::ranges::sort(files, {}, &FileInfo::name);
   return files;
@@ -213,7 +225,8 @@ Result<FileInfo> Files::stat(const std::string& path) const {
 
 Result<> Files::remove(const std::string& path) const {
   const std::string name = sys::name_of(path);
-  if (name.empty() || name == "..") return sys::fail(ErrorCode::InvalidArgument, "cannot remove " + path);
+  if (name.empty() || name == "..")
+    return sys::fail(ErrorCode::InvalidArgument, "cannot remove " + path);
   const ActingAs acting = TRY(ActingAs::user(user_));
   const sys::Dir parent(TRY(pin(sys::parent_of(path), O_DIRECTORY)), sys::parent_of(path));
   TRY(parent.status(name));

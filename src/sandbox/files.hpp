@@ -38,6 +38,8 @@ class Files {
 Result<std::string> inside_path(const std::string& path);
 
 /// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
-Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name, const Source& source, sys::Owner user, std::optional<mode_t> mode = {});
+Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
+                                  const Source& source, sys::Owner user,
+                                  std::optional<mode_t> mode = {});
 
 }  // namespace hutch::sandbox

@@ -23,12 +23,14 @@ constexpr std::string_view kSensitive =
 
 /// Ordinary programs try to keep caches and locks here, and carry on when they cannot.
 constexpr std::string_view kNoise =
-    "/__pycache__ /var/cache  /.uuid /usr/lib/libreoffice/ /usr/lib64/libreoffice/ /var/spool/libreoffice "
+    "/__pycache__ /var/cache  /.uuid /usr/lib/libreoffice/ /usr/lib64/libreoffice/ "
+    "/var/spool/libreoffice "
     "/var/lib/libreoffice /.~lock. /run/user /dev/shm /dev/tty";
 
 /// Tools look for a project's files in every directory above them, /home included.
 bool is_search_upwards(std::string_view path) {
-  if (sys::parent_of(path) != "/home" && !path.starts_with("/home/.") && !path.starts_with("/home/node_modules")) {
+  if (sys::parent_of(path) != "/home" && !path.starts_with("/home/.") &&
+      !path.starts_with("/home/node_modules")) {
     return false;
   }
   const std::string_view name = sys::split(path, "/")[1];
@@ -39,7 +41,8 @@ std::string no_network(const Policy& policy) {
   if (policy.network.empty()) {
     return "This sandbox has no network. Work with the files in /workspace/uploads.";
   }
-  return "The only way out is HTTP or HTTPS through the proxy in $https_proxy, to the allowed hosts.";
+  return "The only way out is HTTP or HTTPS through the proxy in $https_proxy, to the allowed "
+         "hosts.";
 }
 
 std::string family_name(int family) {
@@ -49,29 +52,39 @@ std::string family_name(int family) {
 
 std::pair<std::string, std::string> limit_and_advice(const Limits& limits, std::string_view key) {
   using policy::format_size;
-  if (key == "timeout") return {"", "The command ran out of time. Do less at once, or run it as a background job."};
+  if (key == "timeout")
+    return {"", "The command ran out of time. Do less at once, or run it as a background job."};
   if (key == "memory") {
-    return {format_size(limits.memory), "A process was killed for using too much memory. Work on the data in pieces."};
+    return {format_size(limits.memory),
+            "A process was killed for using too much memory. Work on the data in pieces."};
   }
-  if (key == "pids") return {std::to_string(limits.pids), "There are too many processes and threads. Run fewer at once."};
-  if (key == "file_size") return {format_size(limits.file_size), "A file reached the largest size allowed. Split it."};
-  if (key == "tmp") return {format_size(limits.tmp), "/tmp is full. Delete files there, or use /var/tmp."};
-  return {format_size(limits.disk.value_or(0)), "The session's disk is full. Delete files to go on."};
+  if (key == "pids")
+    return {std::to_string(limits.pids),
+            "There are too many processes and threads. Run fewer at once."};
+  if (key == "file_size")
+    return {format_size(limits.file_size), "A file reached the largest size allowed. Split it."};
+  if (key == "tmp")
+    return {format_size(limits.tmp), "/tmp is full. Delete files there, or use /var/tmp."};
+  return {format_size(limits.disk.value_or(0)),
+          "The session's disk is full. Delete files to go on."};
 }
 
 }  // namespace
 
 void set_watched_paths(wire::Plan& plan, const Policy& policy) {
-  for (const std::string_view path : sys::split(kSensitive, " ")) plan.watched_paths.emplace_back(path);
-  for (const std::string& path : policy.audit.sensitive) plan.watched_paths.push_back(sys::normalise(path));
+  for (const std::string_view path : sys::split(kSensitive, " "))
+    plan.watched_paths.emplace_back(path);
+  for (const std::string& path : policy.audit.sensitive)
+    plan.watched_paths.push_back(sys::normalise(path));
   plan.watched_paths.emplace_back(kUploads);
   plan.own_paths.emplace_back(kHome);
-  for (const Mount& mount : policy.filesystem.mounts) plan.own_paths.push_back(sys::normalise(mount.target));
+  for (const Mount& mount : policy.filesystem.mounts)
+    plan.own_paths.push_back(sys::normalise(mount.target));
   for (const std::string_view part : sys::split(kNoise, " ")) plan.noise.emplace_back(part);
 }
 
 Blocked refused_command(const Policy& policy, std::string action, const std::string& name) {
-  const std::string allowed = sys::join(policy.commands.value_or(std::set<std::string>()), ", ");
+  const std::string allowed = sys::join(policy.commands.value_or(std::set<std::string>()), " ");
   return {Layer::Command, std::move(action), name, 1,
           "This program is not allowed here. Use the shell's built-ins" +
               (allowed.empty() ? "." : " or: " + allowed + ".")};
@@ -93,10 +106,12 @@ void Findings::add(const wire::Observation& seen) {
     case Seen::Syscall: {
       const std::string_view name = seen.target.empty() ? filter::name_of(seen.number) : "";
       syscall_denied = true;
-      return add({Layer::Syscall, name.empty() ? "syscall_" + std::to_string(seen.number) : std::string(name),
+      return add({Layer::Syscall,
+                  name.empty() ? "syscall_" + std::to_string(seen.number) : std::string(name),
                   seen.target, seen.count,
                   "This system call is not available, and the process that made it was killed. "
-                  "Trying again will not help."}, seen.at);
+                  "Trying again will not help."},
+                 seen.at);
     }
     case Seen::Resolve: return network("resolve", seen.target);
     case Seen::Connect:
@@ -124,17 +139,20 @@ void Findings::add_path(const wire::Observation& seen) {
       activity.push_back({seen.kind == Seen::Run ? Ran : Read, path, 0, seen.at, seen.count});
     }
   } else if (seen.kind == Seen::Run && seen.number == EACCES) {
-    if ((sys::is_within(path, "/tmp") && !policy_.filesystem.tmp_exec) || sys::is_within(path, "/dev/shm")) {
+    if ((sys::is_within(path, "/tmp") && !policy_.filesystem.tmp_exec) ||
+        sys::is_within(path, "/dev/shm")) {
       filesystem("execute", "Programs cannot run from here. Put them in /workspace.");
     } else if (policy_.commands) {
       add(refused_command(policy_, "execute", sys::name_of(path)), seen.at);
     }
   } else if (upload) {
     if (seen.kind == Seen::Write && sys::contains(std::array{EROFS, EBUSY, EXDEV}, seen.number)) {
-      filesystem("write", "Uploads are read-only. Copy the file into /workspace and change the copy.");
+      filesystem("write",
+                 "Uploads are read-only. Copy the file into /workspace and change the copy.");
     }
   } else if (seen.kind == Seen::Write) {
-    if (seen.number != EEXIST) filesystem("write", "This path is read-only. Write in /workspace or /tmp.");
+    if (seen.number != EEXIST)
+      filesystem("write", "This path is read-only. Write in /workspace or /tmp.");
   } else if (path != "/home" && !is_search_upwards(path)) {
     filesystem("read", "This path is not part of the sandbox. Your files are in /workspace.");
   }
@@ -147,14 +165,16 @@ void Findings::add(const cgroup::Counts& counts) {
 
 void Findings::add(Blocked entry, std::chrono::microseconds at) {
   const auto known = std::ranges::find_if(blocked, [&](const Blocked& other) {
-    return std::tie(other.layer, other.action, other.target) == std::tie(entry.layer, entry.action, entry.target);
+    return std::tie(other.layer, other.action, other.target) ==
+           std::tie(entry.layer, entry.action, entry.target);
   });
   if (known != blocked.end()) {
     // The file size limit is inferred in two ways, which may both see one event.
     if (entry.action != "file_size") known->count += entry.count;
     return;
   }
-  if (entry.layer != Layer::Limit) activity.push_back({audit::Activity::Kind::Blocked, {}, blocked.size(), at});
+  if (entry.layer != Layer::Limit)
+    activity.push_back({audit::Activity::Kind::Blocked, {}, blocked.size(), at});
   blocked.push_back(std::move(entry));
 }
 

@@ -22,7 +22,8 @@ std::string default_home() {
 std::string default_helpers() {
   const std::string own = sys::parent_of(sys::read_link("/proc/self/exe").value_or("/"));
   for (const char* relative : {"", "/../libexec/hutch", "/../bin"}) {
-    if (access((own + relative + "/hutch-init").c_str(), X_OK) == 0) return sys::normalise(own + relative);
+    if (access((own + relative + "/hutch-init").c_str(), X_OK) == 0)
+      return sys::normalise(own + relative);
   }
   for (const char* dir : {HUTCH_INSTALLED_HELPERS, "/usr/libexec/hutch"}) {
     if (access(dir, X_OK) == 0) return dir;
@@ -40,7 +41,8 @@ Result<Host> Host::from_environment() {
   Host host{sys::own_variable("HUTCH_HOME"), sys::own_variable("HUTCH_HELPERS")};
   if (host.home.empty()) host.home = default_home();
   if (host.home.empty()) {
-    return sys::fail(ErrorCode::HostNotReady, "there is nowhere to keep sessions", "Set HUTCH_HOME.");
+    return sys::fail(ErrorCode::HostNotReady, "there is nowhere to keep sessions",
+                     "Set HUTCH_HOME.");
   }
   if (host.helpers.empty()) host.helpers = default_helpers();
   TRY(sandbox::set_capacity(host, sys::own_variable("HUTCH_CAPACITY")));
@@ -72,7 +74,8 @@ Result<> set_capacity(Host& host, std::string_view text) {
     } else if (key == "pids" && sys::to_integer<std::uint32_t>(value).value_or(0) > 0) {
       host.total_pids = sys::to_integer<std::uint32_t>(value);
     } else {
-      return sys::fail(ErrorCode::InvalidArgument, "HUTCH_CAPACITY: cannot read " + sys::quoted(part),
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "HUTCH_CAPACITY: cannot read " + sys::quoted(part),
                        "Write it as memory=8GiB,pids=4096.");
     }
   }
@@ -98,28 +101,40 @@ Result<> check_kernel() {
 
 Error diagnose(Error error) {
   if (!error.hint.empty()) return error;
-  const auto mentions = [&](const char* text) { return error.message.find(text) != std::string::npos; };
+  const auto mentions = [&](const char* text) {
+    return error.message.find(text) != std::string::npos;
+  };
   const bool refused = error.system_error == EPERM || error.system_error == EACCES;
   const bool namespaces = mentions("namespace") || mentions("host name") || mentions("_map");
   error.code = ErrorCode::HostNotReady;
-  if (refused && geteuid() != 0 && setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    error.hint = "AppArmor restricts user namespaces, as on Ubuntu 24.04. Run `sudo hutch setup`, "
-                 "which adds a profile that allows them for hutch-init alone.";
+  if (refused && geteuid() != 0 &&
+      setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    error.hint =
+        "AppArmor restricts user namespaces, as on Ubuntu 24.04. Run `sudo hutch setup`, "
+        "which adds a profile that allows them for hutch-init alone.";
   } else if (namespaces && error.system_error == ENOSPC) {
-    error.hint = "A limit in /proc/sys/user/max_*_namespaces is 0 or used up. Run `sudo hutch setup`, or raise it.";
-  } else if (namespaces && geteuid() != 0 && setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
+    error.hint =
+        "A limit in /proc/sys/user/max_*_namespaces is 0 or used up. Run `sudo hutch setup`, or "
+        "raise it.";
+  } else if (namespaces && geteuid() != 0 &&
+             setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
     error.hint = "kernel.unprivileged_userns_clone is 0. Run `sudo hutch setup`.";
   } else if (refused && mentions("mount proc")) {
-    error.hint = "Part of /proc is masked, as in Docker. Start the container with "
-                 "--security-opt systempaths=unconfined.";
+    error.hint =
+        "Part of /proc is masked, as in Docker. Start the container with "
+        "--security-opt systempaths=unconfined.";
   } else if (refused && (namespaces || mentions("mount") || mentions("pivot"))) {
-    error.hint = "A seccomp or AppArmor profile around hutch forbids this. In Docker, add "
-                 "--security-opt seccomp=unconfined --security-opt apparmor=unconfined.";
+    error.hint =
+        "A seccomp or AppArmor profile around hutch forbids this. In Docker, add "
+        "--security-opt seccomp=unconfined --security-opt apparmor=unconfined.";
   } else if (error.system_error == EROFS && mentions("/proc/sys")) {
-    error.hint = "/proc/sys is read-only, as in Docker. Start the container with "
-                 "--security-opt systempaths=unconfined.";
+    error.hint =
+        "/proc/sys is read-only, as in Docker. Start the container with "
+        "--security-opt systempaths=unconfined.";
   } else if (mentions("seccomp")) {
-    error.hint = "The kernel needs CONFIG_SECCOMP_FILTER, and hutch cannot run under another seccomp listener.";
+    error.hint =
+        "The kernel needs CONFIG_SECCOMP_FILTER, and hutch cannot run under another seccomp "
+        "listener.";
   } else {
     error.code = ErrorCode::SandboxFailed;
     error.hint = "Run `hutch doctor`.";

@@ -65,8 +65,8 @@ Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside) {
 }
 
 Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner) {
-  const sys::Fd place =
-      TRY(sys::Fd::adopt(sys::open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS), "open", path));
+  const sys::Fd place = TRY(sys::Fd::adopt(
+      sys::open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS), "open", path));
   sys::Fd mount = TRY(sys::clone_mount(place, path));
   if (user != owner) TRY(sys::map_mount_ids(mount, TRY(new_user_namespace(owner, user)), path));
   return mount;
@@ -83,8 +83,10 @@ Result<ActingAs> ActingAs::user(sys::Owner user) {
   ActingAs acting;
   if (user.uid == geteuid()) return acting;
   acting.groups_.resize(std::max(0, getgroups(0, nullptr)));
-  TRY(sys::check(getgroups(static_cast<int>(acting.groups_.size()), acting.groups_.data()), "list groups"));
-  TRY(sys::check(exchange_capabilities(SYS_capget, acting.capabilities_.data()), "read capabilities"));
+  TRY(sys::check(getgroups(static_cast<int>(acting.groups_.size()), acting.groups_.data()),
+                 "list groups"));
+  TRY(sys::check(exchange_capabilities(SYS_capget, acting.capabilities_.data()),
+                 "read capabilities"));
   acting.dumpable_ = prctl(PR_GET_DUMPABLE);
   acting.changed_ = true;
 
@@ -92,7 +94,8 @@ Result<ActingAs> ActingAs::user(sys::Owner user) {
   setfsgid(user.gid);
   setfsuid(user.uid);
   // Neither reports a failure, but each gives the present value for an impossible one.
-  if (static_cast<uid_t>(setfsuid(-1)) != user.uid || static_cast<gid_t>(setfsgid(-1)) != user.gid) {
+  if (static_cast<uid_t>(setfsuid(-1)) != user.uid ||
+      static_cast<gid_t>(setfsgid(-1)) != user.gid) {
     return sys::fail_errno("act as the sandbox's user", {}, EPERM);
   }
   Capabilities none = acting.capabilities_;

@@ -43,11 +43,11 @@ std::string tmpfs_options(std::uint64_t size) {
 }  // namespace
 
 // NOLINTNEXTLINE(misc-no-recursion): once for each part of a path
-void Layout::add(NodeKind kind, const std::string& target, std::string source, std::uint64_t attributes,
-                 std::uint32_t fd) {
+void Layout::add(NodeKind kind, const std::string& target, std::string source,
+                 std::uint64_t attributes, std::uint32_t fd) {
   const std::string parent = sys::parent_of(target);
-  const bool in_a_mount =
-      std::ranges::any_of(mounts_, [&](const std::string& top) { return sys::is_within(parent, top); });
+  const bool in_a_mount = std::ranges::any_of(
+      mounts_, [&](const std::string& top) { return sys::is_within(parent, top); });
   if (!in_a_mount && !directories_.contains(parent)) add(NodeKind::Directory, parent);
   if (kind == NodeKind::Directory) directories_.insert(target);
   if (kind >= NodeKind::Bind) mounts_.push_back(target);
@@ -58,7 +58,8 @@ Result<> Layout::add_system(const std::string& root_path) {
   const sys::Dir root = TRY(sys::Dir::open(TRY(sys::real_path(root_path))));
   for (const std::string_view dir : policy::kSystemDirs) TRY(bring(root, std::string(dir)));
   if (nodes_.empty()) {
-    return sys::fail(ErrorCode::InvalidPolicy, "filesystem.root: " + root.path() + " has no /usr or /bin");
+    return sys::fail(ErrorCode::InvalidPolicy,
+                     "filesystem.root: " + root.path() + " has no /usr or /bin");
   }
   const Result<sys::Dir> etc = root.open_dir("etc");
   if (!etc) return {};
@@ -80,7 +81,9 @@ Result<> Layout::add_system(const std::string& root_path) {
 Result<> Layout::bring(const sys::Dir& root, const std::string& path) {
   const std::string relative = path.substr(1);
   const Result<sys::Fd> found = root.open_file(relative, O_PATH | O_NOFOLLOW);
-  if (!found && sys::contains(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, found.error().system_error)) return {};
+  if (!found &&
+      sys::contains(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, found.error().system_error))
+    return {};
   if (!found) return sys::Failure(found.error());
   const struct stat status = TRY(found->status());
   if (S_ISLNK(status.st_mode)) {
@@ -122,7 +125,8 @@ void Layout::add_devices(const Policy& policy) {
   for (const char* path : {"/dev/random", "/dev/full", "/dev/tty"}) device(path);
   // Terminals come from one pool for the whole host.
   add(NodeKind::Terminals, "/dev/pts", "ptmxmode=0666,mode=0620,max=64", MOUNT_ATTR_NOEXEC);
-  add(NodeKind::Tmpfs, "/dev/shm", tmpfs_options(policy.limits.tmp), MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+  add(NodeKind::Tmpfs, "/dev/shm", tmpfs_options(policy.limits.tmp),
+      MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
   add(NodeKind::Symlink, "/dev/ptmx", "pts/ptmx");
   add(NodeKind::Symlink, "/dev/fd", "/proc/self/fd");
   add(NodeKind::Symlink, "/dev/stdin", "/proc/self/fd/0");

@@ -30,10 +30,11 @@ Result<std::vector<wire::Node>> lay_out(const Blueprint& blueprint, const wire::
 }
 
 Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan) {
-  const std::vector<sock_filter> code = TRY(filter::compile({.deny_unknown = policy.profile == Profile::Strict,
-                                                             .added = policy.syscalls,
-                                                             .watch = plan.watch,
-                                                             .marks = plan.marks}));
+  const std::vector<sock_filter> code =
+      TRY(filter::compile({.deny_unknown = policy.profile == Profile::Strict,
+                           .added = policy.syscalls,
+                           .watch = plan.watch,
+                           .marks = plan.marks}));
   return std::string(reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter));
 }
 
@@ -45,25 +46,29 @@ Result<Share> share_foreign(const Mount& mount, sys::Owner user) {
   TRY(sys::check(stat(mount.source.c_str(), &status), "examine", mount.source));
   // What everyone can read needs no mapping, and then its owner's private files stay private.
   const bool maps = mount.writable || mount.target == kUploads || (status.st_mode & S_IROTH) == 0;
-  Result<sys::Fd> detached = mount_as(mount.source, user, maps ? sys::Owner{status.st_uid, status.st_gid} : user);
+  Result<sys::Fd> detached =
+      mount_as(mount.source, user, maps ? sys::Owner{status.st_uid, status.st_gid} : user);
   if (detached) return Share{mount, *std::move(detached)};
   if (!mount.writable || status.st_uid == user.uid) return Share{mount};
-  return sys::fail(ErrorCode::HostNotReady,
-                   mount.source + " cannot be mapped to the sandbox's user: " + detached.error().message,
-                   "A sandbox never runs as root. Use a directory on ext4, XFS or Btrfs, or a "
-                   "workspace that belongs to another user.");
+  return sys::fail(
+      ErrorCode::HostNotReady,
+      mount.source + " cannot be mapped to the sandbox's user: " + detached.error().message,
+      "A sandbox never runs as root. Use a directory on ext4, XFS or Btrfs, or a "
+      "workspace that belongs to another user.");
 }
 
 Result<wire::Plan> compile(const Blueprint& blueprint, std::vector<int>& fds) {
   const Policy& policy = blueprint.policy;
-  wire::Plan plan{.clear_groups = geteuid() == 0,
-                  .loopback = policy.profile == Profile::Default || !policy.network.empty(),
-                  .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
-                  .watch = static_cast<wire::Watch>(policy.audit.level),
-                  .marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())}};
+  wire::Plan plan{
+      .clear_groups = geteuid() == 0,
+      .loopback = policy.profile == Profile::Default || !policy.network.empty(),
+      .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
+      .watch = static_cast<wire::Watch>(policy.audit.level),
+      .marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())}};
   if (plan.watch == wire::Watch::Everything) set_watched_paths(plan, policy);
   if (blueprint.volume) {
-    plan.volume = {.source = blueprint.volume->mount.source, .fd = static_cast<std::uint32_t>(fds.size())};
+    plan.volume = {.source = blueprint.volume->mount.source,
+                   .fd = static_cast<std::uint32_t>(fds.size())};
     fds.push_back(blueprint.volume->detached.get());
   }
   plan.nodes = TRY(lay_out(blueprint, plan, fds));

@@ -7,7 +7,7 @@ namespace hutch::sandbox {
 
 /// A host directory or file for the sandbox to see.
 struct Share {
-  Mount mount;  ///< Its source has no symlink in it.
+  Mount mount;       ///< Its source has no symlink in it.
   sys::Fd detached;  ///< If set, a mount of the source that root has made already.
 };
 
@@ -16,7 +16,8 @@ struct Blueprint {
   Policy policy;  ///< With its bundles folded in. Its mounts are among the shares.
   sys::Owner user;
   std::vector<Share> shares;
-  std::optional<Share> volume;  ///< A filesystem that is not mounted on the host, with shares in it.
+  std::optional<Share>
+      volume;  ///< A filesystem that is not mounted on the host, with shares in it.
   std::string trusted_authorities;
 };
 

@@ -18,30 +18,41 @@ namespace {
 constexpr std::size_t kLongestArgument = 120 << 10;
 constexpr std::size_t kLongestLine = 1536 << 10;
 
-constexpr std::array kAlwaysExecutable{"/bin/sh", "/bin/bash", "/lib64/ld-linux-x86-64.so.2",
-                                       "/lib/ld-linux-aarch64.so.1", "/lib/ld-musl-x86_64.so.1",
+constexpr std::array kAlwaysExecutable{"/bin/sh",
+                                       "/bin/bash",
+                                       "/lib64/ld-linux-x86-64.so.2",
+                                       "/lib/ld-linux-aarch64.so.1",
+                                       "/lib/ld-musl-x86_64.so.1",
                                        "/lib/ld-musl-aarch64.so.1"};
 
 bool is_program(const Files& files, const std::string& path) {
-  const auto status = files.open_own(path, O_PATH).and_then([](const sys::Fd& fd) { return fd.status(); });
+  const auto status =
+      files.open_own(path, O_PATH).and_then([](const sys::Fd& fd) { return fd.status(); });
   return status && S_ISREG(status->st_mode) && (status->st_mode & S_IXOTH) != 0;
 }
 
 Result<> check_shape(const Command& command, const Policy& policy) {
-  const auto invalid = [](const std::string& problem) { return sys::fail(ErrorCode::InvalidArgument, problem); };
-  if (!command.line.empty() && !command.argv.empty()) return invalid("give a command line or an argv, not both");
-  if (command.line.find('\0') != std::string::npos || sys::join(command.argv, "").find('\0') != std::string::npos) {
+  const auto invalid = [](const std::string& problem) {
+    return sys::fail(ErrorCode::InvalidArgument, problem);
+  };
+  if (!command.line.empty() && !command.argv.empty())
+    return invalid("give a command line or an argv, not both");
+  if (command.line.find('\0') != std::string::npos ||
+      sys::join(command.argv, "").find('\0') != std::string::npos) {
     return invalid("the command has a NUL in it");
   }
   if (command.line.size() > kLongestLine) {
-    return sys::fail(ErrorCode::TooLarge, "the command line is longer than " + policy::format_size(kLongestLine),
+    return sys::fail(ErrorCode::TooLarge,
+                     "the command line is longer than " + policy::format_size(kLongestLine),
                      "Write it to a file, and run that.");
   }
-  if (command.timeout && command.timeout->count() <= 0) return invalid("the timeout must be at least 1ms");
+  if (command.timeout && command.timeout->count() <= 0)
+    return invalid("the timeout must be at least 1ms");
   if (command.timeout && *command.timeout > policy.limits.timeout) {
-    return sys::fail(ErrorCode::PolicyConflict,
-                     "the timeout is longer than the policy's " + policy::format_duration(policy.limits.timeout),
-                     "Ask for less, or run it as a background job.");
+    return sys::fail(
+        ErrorCode::PolicyConflict,
+        "the timeout is longer than the policy's " + policy::format_duration(policy.limits.timeout),
+        "Ask for less, or run it as a background job.");
   }
   TRY(inside_path(command.cwd));
   for (const auto& [name, value] : command.environment) TRY(policy::check_variable(name, value));
@@ -61,9 +72,11 @@ std::vector<std::string> shell_arguments(const std::string& shell, const std::st
 }
 
 /// Where `name` is, if that can be told from read-only system directories alone.
-std::optional<std::string> find_system_program(const Files& files, const std::string& name, std::string_view search) {
+std::optional<std::string> find_system_program(const Files& files, const std::string& name,
+                                               std::string_view search) {
   const bool bare = name.find('/') == std::string::npos;
-  for (const std::string_view dir : bare ? sys::split(search, ":") : std::vector<std::string_view>{""}) {
+  for (const std::string_view dir :
+       bare ? sys::split(search, ":") : std::vector<std::string_view>{""}) {
     std::string path = bare ? std::string(dir) + "/" + name : name;
     if (!policy::in_system_dir(path) || path != sys::normalise(path)) break;
     if (is_program(files, path)) return path;
@@ -71,7 +84,8 @@ std::optional<std::string> find_system_program(const Files& files, const std::st
   return std::nullopt;
 }
 
-Result<std::vector<std::string>> executables_for(const Rules& rules, const std::set<std::string>& commands) {
+Result<std::vector<std::string>> executables_for(const Rules& rules,
+                                                 const std::set<std::string>& commands) {
   if (sys::Ruleset::version() < 2) {
     return sys::fail(ErrorCode::HostNotReady, "commands.allow needs Landlock, from Linux 5.19 on",
                      "Add landlock to the kernel's lsm= parameter, or remove commands.allow.");
@@ -107,16 +121,23 @@ Result<std::vector<Blocked>> check_command(const Command& command, const Rules& 
   for (const auto& [name, value] : command.environment) {
     if (!policy::loads_code(name)) continue;
     refused.add({Layer::Environment, "set", name, 1,
-                 "This variable makes programs load other code, so it cannot be passed in. Run without it."});
+                 "This variable makes programs load other code, so it cannot be passed in. Run "
+                 "without it."});
   }
   if (!policy.commands) return refused.blocked;
   std::set<std::string> allowed{"sh", "bash"};
   for (const std::string& entry : *policy.commands) allowed.insert(sys::name_of(entry));
-  for (const std::string& name : command.argv.empty() ? shell::programs_named(command.line) : std::vector{command.argv[0]}) {
-    const bool in_listed_dir = name.find('/') != std::string::npos && std::ranges::any_of(*policy.commands, [&](const std::string& entry) {
-      return entry.starts_with('/') && (!name.starts_with('/') || sys::is_within(sys::normalise(name), entry));
-    });
-    if (allowed.contains(sys::name_of(name)) || in_listed_dir || refused.blocked.size() >= wire::kMaxObservationsOfAKind) continue;
+  for (const std::string& name :
+       command.argv.empty() ? shell::programs_named(command.line) : std::vector{command.argv[0]}) {
+    const bool in_listed_dir =
+        name.find('/') != std::string::npos &&
+        std::ranges::any_of(*policy.commands, [&](const std::string& entry) {
+          return entry.starts_with('/') &&
+                 (!name.starts_with('/') || sys::is_within(sys::normalise(name), entry));
+        });
+    if (allowed.contains(sys::name_of(name)) || in_listed_dir ||
+        refused.blocked.size() >= wire::kMaxObservationsOfAKind)
+      continue;
     refused.add(refused_command(policy, "run", name.substr(0, wire::kMaxTarget)));
   }
   return refused.blocked;
@@ -132,14 +153,18 @@ Result<wire::Start> make_start(const Command& command, const Rules& rules, const
   for (const auto& [name, value] : rules.environment) {
     if (!command.environment.contains(name)) start.environment.push_back(name + "=" + value);
   }
-  for (const auto& [name, value] : command.environment) start.environment.push_back(name + "=" + value);
+  for (const auto& [name, value] : command.environment)
+    start.environment.push_back(name + "=" + value);
   if (policy.commands) start.executables = TRY(executables_for(rules, *policy.commands));
 
-  const Environment& with_path = command.environment.contains("PATH") ? command.environment : rules.environment;
+  const Environment& with_path =
+      command.environment.contains("PATH") ? command.environment : rules.environment;
   if (command.argv.empty()) {
-    if (policy.profile == Profile::Default && is_program(files, "/bin/bash")) start.program = "/bin/bash";
+    if (policy.profile == Profile::Default && is_program(files, "/bin/bash"))
+      start.program = "/bin/bash";
     start.argv = shell_arguments(sys::name_of(start.program), command.line);
-  } else if (const auto program = find_system_program(files, command.argv[0], with_path.at("PATH"))) {
+  } else if (const auto program =
+                 find_system_program(files, command.argv[0], with_path.at("PATH"))) {
     start.program = *program;
     start.argv = command.argv;
   } else {

@@ -26,7 +26,8 @@ Result<> narrow_affinity(pid_t process, int wanted) {
   }
   CPU_ZERO(&cores);
   const std::size_t first = TRY(sys::random_number()) % usable.size();
-  for (int taken = 0; taken < wanted; ++taken) CPU_SET(usable[(first + taken) % usable.size()], &cores);
+  for (int taken = 0; taken < wanted; ++taken)
+    CPU_SET(usable[(first + taken) % usable.size()], &cores);
   return sys::check(sched_setaffinity(process, sizeof cores, &cores), "choose the sandbox's cores");
 }
 
@@ -87,17 +88,21 @@ Result<> Sandbox::await_namespaces() {
   if (std::exchange(unshared_, true)) return {};
   const auto unshared = wire::receive_reply<wire::Unshared>(control_, kInit);
   if (unshared && unshared->message.version == wire::kVersion) return {};
-  if (unshared) return sys::fail(ErrorCode::HostNotReady, "hutch-init is from another release of hutch");
+  if (unshared)
+    return sys::fail(ErrorCode::HostNotReady, "hutch-init is from another release of hutch");
   if (unshared.error().system_error == EPIPE && launcher_errors_) {
     const std::string said = sys::read_all(launcher_errors_.get(), {}).value_or("");
-    return cgroup::explain({.message = "systemd-run failed: " + sys::printable(sys::trim(said))}, true);
+    return cgroup::explain({.message = "systemd-run failed: " + sys::printable(sys::trim(said))},
+                           true);
   }
   return sys::Failure(diagnose(unshared.error()));
 }
 
-Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint) {
+Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
+                         const Blueprint& blueprint) {
   TRY(await_namespaces());
-  TRY(map_user(launcher_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user).map_error(diagnose));
+  TRY(map_user(launcher_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user)
+          .map_error(diagnose));
   if (blueprint.policy.profile == Profile::Strict) {
     TRY(narrow_affinity(launcher_.pid(), policy::usable_cpus(blueprint.policy)));
   }
@@ -108,8 +113,8 @@ Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds, co
     if (!unified_) TRY(group_.create(std::move(place_), pool_, blueprint.user.uid));
     return set_limits(blueprint.policy.limits);
   }();
-  Result<cgroup::Leaf> leaf =
-      limited.and_then([&] { return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid); });
+  Result<cgroup::Leaf> leaf = limited.and_then(
+      [&] { return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid); });
 
   const auto forked = wire::receive_reply<wire::Forked>(answer, kInit);
   if (forked) init_ = TRY(sys::Child::adopt(forked->message.pid));

@@ -85,7 +85,8 @@ Result<int> Streams::open_terminal(TerminalSize size, const Access& access) {
   const int master = ends_[kOutput].get();
   int locked = 0;
   TRY(sys::check(ioctl(master, TIOCSPTLCK, &locked), "unlock a terminal"));
-  far_ends_.push_back(TRY(sys::Fd::adopt(ioctl(master, TIOCGPTPEER, kFlags | O_CLOEXEC), "open a terminal")));
+  far_ends_.push_back(
+      TRY(sys::Fd::adopt(ioctl(master, TIOCGPTPEER, kFlags | O_CLOEXEC), "open a terminal")));
   TRY(give_to(far_ends_.back(), access.description().user));
   ends_[kInput] = TRY(ends_[kOutput].duplicate());
   terminal_ = true;

@@ -17,7 +17,8 @@ class Streams {
   enum End : std::uint8_t { kInput, kInputReader, kOutput, kErrors, kEnds };
 
   Streams() = default;
-  Streams(std::array<sys::Fd, kEnds> ends, bool terminal) : ends_(std::move(ends)), terminal_(terminal) {}
+  Streams(std::array<sys::Fd, kEnds> ends, bool terminal)
+      : ends_(std::move(ends)), terminal_(terminal) {}
 
   /// Gives the command's three descriptors, which stay open until `close_far_ends`.
   Result<std::array<int, 3>> open(const Command& command, const Access& access);

@@ -17,22 +17,32 @@ constexpr auto kKeepAlive = 120s;
 /// A web page can make a browser send requests here, under a name of its own or from its origin.
 Result<> check_provenance(const Service& service, const Door& door, const http::Head& head) {
   if (head.count("origin") > 0 && !sys::contains(service.settings.origins, head.field("origin"))) {
-    return sys::fail(ErrorCode::PermissionDenied, "requests from that Origin are not allowed", "See --allow-origin.");
+    return sys::fail(ErrorCode::PermissionDenied, "requests from that Origin are not allowed",
+                     "See --allow-origin.");
   }
-  const std::string host = http::Authority::parse(head.field("host"), 0).value_or(http::Authority()).host;
-  const auto is_it = [&](const std::string& known) { return policy::normalise_host(known) == policy::normalise_host(host); };
-  if (door.hosts.empty() || policy::Address::parse(host) || (!host.empty() && std::ranges::any_of(door.hosts, is_it))) return {};
-  return sys::fail(ErrorCode::PermissionDenied, "the server is not known by that Host", "See --allow-host.");
+  const std::string host =
+      http::Authority::parse(head.field("host"), 0).value_or(http::Authority()).host;
+  const auto is_it = [&](const std::string& known) {
+    return policy::normalise_host(known) == policy::normalise_host(host);
+  };
+  if (door.hosts.empty() || policy::Address::parse(host) ||
+      (!host.empty() && std::ranges::any_of(door.hosts, is_it)))
+    return {};
+  return sys::fail(ErrorCode::PermissionDenied, "the server is not known by that Host",
+                   "See --allow-host.");
 }
 
 Result<> check_token(const Settings& settings, const Route& route, const Request& request) {
   constexpr std::string_view kScheme = "bearer ";
   const std::string field = request.exchange.head().field("authorization");
-  const std::string token(sys::lower(field).starts_with(kScheme) ? sys::trim(field.substr(kScheme.size())) : "");
+  const std::string token(
+      sys::lower(field).starts_with(kScheme) ? sys::trim(field.substr(kScheme.size())) : "");
   // Hashes are compared, so the time that it takes tells nothing.
-  const bool is_operator = token.size() + settings.token.size() == 0 || audit::sha256({token}) == audit::sha256({settings.token});
+  const bool is_operator = token.size() + settings.token.size() == 0 ||
+                           audit::sha256({token}) == audit::sha256({settings.token});
   if (route.access == Route::Access::Anyone || is_operator) return {};
-  if (!is_token_of(settings.host, request.session, token)) return refuse(401, ErrorCode::PermissionDenied, "the bearer token is missing or wrong");
+  if (!is_token_of(settings.host, request.session, token))
+    return refuse(401, ErrorCode::PermissionDenied, "the bearer token is missing or wrong");
   if (route.access == Route::Access::SessionToken) return {};
   return sys::fail(ErrorCode::PermissionDenied, "that takes the operator's token");
 }
@@ -42,7 +52,8 @@ Result<const Route*> find_route(Request& request) {
   constexpr std::string_view kSessions = "/v1/sessions/";
   std::string path(request.exchange.path());
   if (path.starts_with(kSessions)) {
-    const std::size_t size = std::min(path.find('/', kSessions.size()), path.size()) - kSessions.size();
+    const std::size_t size =
+        std::min(path.find('/', kSessions.size()), path.size()) - kSessions.size();
     request.session = sys::percent_decode(path.substr(kSessions.size(), size)).value_or("");
     path.replace(kSessions.size(), size, "{id}");
   }
@@ -52,7 +63,8 @@ Result<const Route*> find_route(Request& request) {
     if (route.method == request.exchange.head().method) return &route;
     methods.push_back(route.method);
   }
-  if (methods.empty()) return sys::fail(ErrorCode::NotFound, "there is no such route", "See /openapi.json.");
+  if (methods.empty())
+    return sys::fail(ErrorCode::NotFound, "there is no such route", "See /openapi.json.");
   request.exchange.add_field("Allow", sys::join(methods, ", "));
   return refuse(405, ErrorCode::InvalidArgument, "that route does not take this method");
 }
@@ -67,20 +79,26 @@ void answer_request(Service& service, const Door& door, Exchange& exchange) {
     name = route.name;
     request.operation = route.operation;
     TRY(check_token(service.settings, route, request));
-    if (service.draining) return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
+    if (service.draining)
+      return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
     return route.handle(request);
   }();
   if (!handled) exchange.reply(handled.error());
 
   const std::chrono::microseconds duration = sys::since(started);
   service.metrics.count_request(name, exchange.status(), duration);
-  Json details{{"route", name}, {"session", request.session.substr(0, 128)}, {"status", exchange.status()}, {"duration_us", duration.count()}};
+  Json details{{"route", name},
+               {"session", request.session.substr(0, 128)},
+               {"status", exchange.status()},
+               {"duration_us", duration.count()}};
   if (!handled) details["error"] = handled.error().message;
   log_event("request", details);
 }
 
-bool await_request(const Service& service, const http::Stream& stream, const http::Reader& reader, sys::Instant deadline) {
-  while (reader.unparsed().empty() && !stream.has_input(std::min(deadline, sys::Clock::now() + 500ms))) {
+bool await_request(const Service& service, const http::Stream& stream, const http::Reader& reader,
+                   sys::Instant deadline) {
+  while (reader.unparsed().empty() &&
+         !stream.has_input(std::min(deadline, sys::Clock::now() + 500ms))) {
     if (service.draining || sys::Clock::now() >= deadline) return false;
   }
   return true;
@@ -97,7 +115,9 @@ void serve_connection(Service& service, const Door& door, const sys::Fd& socket)
     stream.set_deadline(sys::Clock::now() + kTimeForHead);
     if (!stream.secure(std::move(tls))) return;
   }
-  for (auto patience = kTimeForHead; await_request(service, stream, reader, sys::Clock::now() + patience); patience = kKeepAlive) {
+  for (auto patience = kTimeForHead;
+       await_request(service, stream, reader, sys::Clock::now() + patience);
+       patience = kKeepAlive) {
     stream.set_deadline(sys::Clock::now() + kTimeForHead);
     Result<std::optional<http::Head>> head = reader.request();
     stream.set_deadline(sys::kNever);
@@ -106,7 +126,9 @@ void serve_connection(Service& service, const Door& door, const sys::Fd& socket)
     if (head) {
       answer_request(service, door, exchange);
     } else {
-      exchange.reply(head.error().code == ErrorCode::TooLarge ? refuse(431, ErrorCode::TooLarge, head.error().message).value() : head.error());
+      exchange.reply(head.error().code == ErrorCode::TooLarge
+                         ? refuse(431, ErrorCode::TooLarge, head.error().message).value()
+                         : head.error());
     }
     if (!exchange.can_be_followed()) return stream.close();
   }

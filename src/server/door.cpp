@@ -12,24 +12,29 @@ namespace {
 constexpr std::size_t kShortestToken = 16;
 
 Result<sys::Fd> listen_on(const sockaddr* address, socklen_t size, const std::string& name) {
-  sys::Fd fd = TRY(sys::Fd::adopt(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "listen on", name));
+  sys::Fd fd =
+      TRY(sys::Fd::adopt(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                         "listen on", name));
   const int on = 1;
   setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   // A Unix socket's file takes this mode, so nobody else can connect even for a moment.
   fchmod(fd.get(), 0600);
-  if (bind(fd.get(), address, size) < 0 || listen(fd.get(), SOMAXCONN) < 0) return sys::fail_errno("listen on", name);
+  if (bind(fd.get(), address, size) < 0 || listen(fd.get(), SOMAXCONN) < 0)
+    return sys::fail_errno("listen on", name);
   return fd;
 }
 
 Result<Door> open_socket(const std::string& path) {
   sockaddr_un address{AF_UNIX};
-  if (path.size() >= sizeof address.sun_path) return sys::fail_errno("listen on", path, ENAMETOOLONG);
+  if (path.size() >= sizeof address.sun_path)
+    return sys::fail_errno("listen on", path, ENAMETOOLONG);
   path.copy(address.sun_path, path.size());
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
   // Only a socket that a crash left is replaced.
   const sys::Fd caller(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   std::error_code ignored;
-  if (std::filesystem::is_socket(path, ignored) && connect(caller.get(), generic, sizeof address) < 0 && errno == ECONNREFUSED) {
+  if (std::filesystem::is_socket(path, ignored) &&
+      connect(caller.get(), generic, sizeof address) < 0 && errno == ECONNREFUSED) {
     unlink(path.c_str());
   }
   return Door{TRY(listen_on(generic, sizeof address, path)), path};
@@ -38,13 +43,16 @@ Result<Door> open_socket(const std::string& path) {
 Result<Door> open_port(const Settings& settings) {
   std::optional<http::Authority> place = http::Authority::parse(settings.listen, 0);
   if (settings.token.size() < kShortestToken) {
-    return sys::fail(ErrorCode::InvalidArgument, "TCP needs a bearer token of 16 or more characters",
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "TCP needs a bearer token of 16 or more characters",
                      "Set HUTCH_TOKEN, for example to the output of `openssl rand -hex 32`.");
   }
   const addrinfo wanted{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
-  if (!place || getaddrinfo(place->host.c_str(), std::to_string(place->port).c_str(), &wanted, &first) != 0) {
-    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(settings.listen) + " is not HOST:PORT");
+  if (!place ||
+      getaddrinfo(place->host.c_str(), std::to_string(place->port).c_str(), &wanted, &first) != 0) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     sys::quoted(settings.listen) + " is not HOST:PORT");
   }
   const http::Owned<addrinfo, freeaddrinfo> found(first);
   Door door{TRY(listen_on(first->ai_addr, first->ai_addrlen, settings.listen)), {}, settings.hosts};
@@ -62,11 +70,13 @@ Result<Door> open_port(const Settings& settings) {
 Result<Door> Door::open(const Settings& settings) {
   const std::string& place = settings.listen;
   const bool is_port = place.find(':') != std::string::npos && place.find('/') == std::string::npos;
-  const std::string path = place.empty() ? TRY(session::Home::open(settings.host)).path() + "/serve.sock" : place;
+  const std::string path =
+      place.empty() ? TRY(session::Home::open(settings.host)).path() + "/serve.sock" : place;
   Door door = TRY(is_port ? open_port(settings) : open_socket(path));
   if (settings.certificate_file.empty() && settings.key_file.empty()) return door;
   door.tls.reset(SSL_CTX_new(TLS_server_method()));
-  const std::string& key = settings.key_file.empty() ? settings.certificate_file : settings.key_file;
+  const std::string& key =
+      settings.key_file.empty() ? settings.certificate_file : settings.key_file;
   if (!door.tls || SSL_CTX_set_min_proto_version(door.tls.get(), TLS1_2_VERSION) != 1 ||
       SSL_CTX_use_certificate_chain_file(door.tls.get(), settings.certificate_file.c_str()) != 1 ||
       SSL_CTX_use_PrivateKey_file(door.tls.get(), key.c_str(), SSL_FILETYPE_PEM) != 1) {

@@ -29,14 +29,18 @@ int status_of(const Error& error) {
     case ErrorCode::SystemError: break;
   }
   if (error.system_error == ETIMEDOUT) return 408;
-  const bool bad_path = sys::contains(std::array{EISDIR, ENOTDIR, ELOOP, ENAMETOOLONG, EBUSY, ENOTEMPTY, EEXIST, EXDEV}, error.system_error);
+  const bool bad_path = sys::contains(
+      std::array{EISDIR, ENOTDIR, ELOOP, ENAMETOOLONG, EBUSY, ENOTEMPTY, EEXIST, EXDEV},
+      error.system_error);
   return bad_path ? 409 : 500;
 }
 
 Exchange::Exchange(http::Stream& stream, http::Reader& reader, http::Head head)
     : stream_(stream), reader_(reader), head_(std::move(head)) {}
 
-std::string_view Exchange::path() const { return std::string_view(head_.target).substr(0, head_.target.find('?')); }
+std::string_view Exchange::path() const {
+  return std::string_view(head_.target).substr(0, head_.target.find('?'));
+}
 
 Result<std::string> Exchange::query(std::string_view name) const {
   std::string text = head_.target.substr(path().size());
@@ -45,24 +49,28 @@ Result<std::string> Exchange::query(std::string_view name) const {
     if (!pair.starts_with(std::string(name) + "=")) continue;
     if (auto value = sys::percent_decode(pair.substr(name.size() + 1))) return *std::move(value);
   }
-  return sys::fail(ErrorCode::InvalidArgument, "the query needs " + sys::quoted(name) + ", percent-encoded");
+  return sys::fail(ErrorCode::InvalidArgument,
+                   "the query needs " + sys::quoted(name) + ", percent-encoded");
 }
 
 Source Exchange::body() {
   const bool awaits_leave = sys::lower(head_.field("expect")) == "100-continue";
-  return [this, awaits_leave = awaits_leave, deadline = sys::Clock::now() + std::chrono::seconds(30)](
-             std::span<char> buffer) mutable -> Result<std::size_t> {
-    if (std::exchange(awaits_leave, false)) TRY(send(http::Head{.status = 100}.text()));
-    stream_.set_deadline(deadline);
-    Result<std::size_t> count = reader_.body(buffer);
-    stream_.set_deadline(sys::kNever);
-    deadline += std::chrono::microseconds(count.value_or(0) * 1'000'000 / (16 << 10));
-    return count;
-  };
+  return
+      [this, awaits_leave = awaits_leave, deadline = sys::Clock::now() + std::chrono::seconds(30)](
+          std::span<char> buffer) mutable -> Result<std::size_t> {
+        if (std::exchange(awaits_leave, false)) TRY(send(http::Head{.status = 100}.text()));
+        stream_.set_deadline(deadline);
+        Result<std::size_t> count = reader_.body(buffer);
+        stream_.set_deadline(sys::kNever);
+        deadline += std::chrono::microseconds(count.value_or(0) * 1'000'000 / (16 << 10));
+        return count;
+      };
 }
 
 Result<Json> Exchange::json_body() {
-  const auto too_large = [] { return sys::fail(ErrorCode::TooLarge, "the body is larger than 16MiB", "Send it as a file."); };
+  const auto too_large = [] {
+    return sys::fail(ErrorCode::TooLarge, "the body is larger than 16MiB", "Send it as a file.");
+  };
   if (head_.length > kMaxJson) return too_large();
   const Source source = body();
   std::string text;
@@ -86,7 +94,8 @@ std::string Exchange::begin(int status, std::string_view type, std::optional<std
 }
 
 Result<> Exchange::send(std::string_view bytes) {
-  Result<> sent = failed_ ? sys::fail_errno("write to the client", {}, EPIPE) : stream_.write(bytes);
+  Result<> sent =
+      failed_ ? sys::fail_errno("write to the client", {}, EPIPE) : stream_.write(bytes);
   failed_ = !sent;
   return sent;
 }

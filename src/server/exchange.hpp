@@ -30,9 +30,13 @@ class Exchange {
   /// An empty body is an empty object.
   Result<Json> json_body();
 
-  void add_field(std::string name, std::string value) { extra_.emplace_back(std::move(name), std::move(value)); }
+  void add_field(std::string name, std::string value) {
+    extra_.emplace_back(std::move(name), std::move(value));
+  }
   void reply(int status, std::string_view type, std::string_view content);
-  void reply(int status, const Json& content) { reply(status, "application/json", json::dump(content)); }
+  void reply(int status, const Json& content) {
+    reply(status, "application/json", json::dump(content));
+  }
   void reply(const Error& error);
 
   /// The first piece starts a response of 200, whose end `end_stream` marks.

@@ -8,18 +8,21 @@
 
 namespace hutch::server {
 
-void Metrics::count_request(const std::string& route, int status, std::chrono::microseconds duration) {
+void Metrics::count_request(const std::string& route, int status,
+                            std::chrono::microseconds duration) {
   const std::string label = "route=\"" + route + "\"";
   const std::scoped_lock lock(mutex_);
   ++counters_["hutch_requests_total"][label + ",status=\"" + std::to_string(status) + "\""];
-  counters_["hutch_request_seconds_total"][label] += std::chrono::duration<double>(duration).count();
+  counters_["hutch_request_seconds_total"][label] +=
+      std::chrono::duration<double>(duration).count();
 }
 
 void Metrics::count_command(const json::Json& result) {
   const std::scoped_lock lock(mutex_);
   ++counters_["hutch_commands_total"]["outcome=\"" + json::text(result, "outcome") + "\""];
   for (const json::Json& denial : json::member(result, "blocked")) {
-    counters_["hutch_blocked_total"]["layer=\"" + json::text(denial, "layer") + "\""] += static_cast<double>(json::count(denial, "count"));
+    counters_["hutch_blocked_total"]["layer=\"" + json::text(denial, "layer") + "\""] +=
+        static_cast<double>(json::count(denial, "count"));
   }
 }
 
@@ -34,7 +37,9 @@ std::string Metrics::text(const Registry::Load& load) {
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, series] : counters_) {
     text.append("# TYPE ").append(name).append(" counter\n");
-    for (const auto& [labels, value] : series) text.append(name).append("{").append(labels).append("} ").append(policy::format_number(value)) += '\n';
+    for (const auto& [labels, value] : series)
+      text.append(name).append("{").append(labels).append("} ").append(
+          policy::format_number(value)) += '\n';
   }
   return text;
 }

@@ -12,11 +12,13 @@ constexpr std::string_view kLines = "application/x-ndjson";
 
 Registry::Need need_of(const api::Operation& operation) {
   if (operation.effect == api::Operation::Effect::Runs) return Registry::Need::Command;
-  return std::string_view(operation.name).find("file") != std::string_view::npos ? Registry::Need::Sandbox : Registry::Need::Files;
+  return std::string_view(operation.name).find("file") != std::string_view::npos
+             ? Registry::Need::Sandbox
+             : Registry::Need::Files;
 }
 
-Result<api::Answer> invoke(const Request& request, const api::Operation& operation, const api::Call& call,
-                           api::Operation::Audience audience) {
+Result<api::Answer> invoke(const Request& request, const api::Operation& operation,
+                           const api::Call& call, api::Operation::Audience audience) {
   api::Answer answer = TRY(operation.call(call, audience));
   const std::string_view name = operation.name;
   if (name == "describe") answer.data = for_clients(std::move(answer.data));
@@ -32,11 +34,15 @@ std::optional<Json> check_mcp_headers(const http::Head& head, const Json& messag
   const Json& id = json::member(message, "id");
   const std::string named = head.field("mcp-protocol-version");
   const Json& carried = mcp::revision_of(message);
-  if (carried.is_null() && (named.empty() || id.is_null() || sys::contains(mcp::kHandshakeRevisions, named))) return std::nullopt;
-  if (carried.is_null()) return mcp::fault(id, mcp::kInvalidParams, "_meta needs the protocol version");
+  if (carried.is_null() &&
+      (named.empty() || id.is_null() || sys::contains(mcp::kHandshakeRevisions, named)))
+    return std::nullopt;
+  if (carried.is_null())
+    return mcp::fault(id, mcp::kInvalidParams, "_meta needs the protocol version");
   const std::string method = json::text(message, "method");
   if (carried == named && head.field("mcp-method") == method &&
-      (method != "tools/call" || head.field("mcp-name") == json::text(json::member(message, "params"), "name"))) {
+      (method != "tools/call" ||
+       head.field("mcp-name") == json::text(json::member(message, "params"), "name"))) {
     return std::nullopt;
   }
   return mcp::fault(id, mcp::kHeaderMismatch, "the MCP headers do not match the body");
@@ -48,7 +54,8 @@ Result<> perform_operation(const Request& request) {
   Exchange& exchange = request.exchange;
   const api::Operation& operation = *request.operation;
   const Json arguments = TRY(exchange.json_body());
-  const Registry::Lease lease = TRY(request.service.registry.lease(request.session, need_of(operation)));
+  const Registry::Lease lease =
+      TRY(request.service.registry.lease(request.session, need_of(operation)));
 
   std::optional<Receipt> receipt;
   if (const std::string key = exchange.head().field("idempotency-key"); !key.empty()) {
@@ -60,15 +67,18 @@ Result<> perform_operation(const Request& request) {
     }
   }
   // With a key, the client may come back for the result, so its leaving cancels nothing.
-  api::Call call{lease.session(), arguments, {},
-                 [&] { return request.service.cancelling || (!receipt && exchange.client_has_gone()); }};
+  api::Call call{lease.session(), arguments, {}, [&] {
+                   return request.service.cancelling || (!receipt && exchange.client_has_gone());
+                 }};
   if (exchange.head().field("accept") == kLines) {
     call.defaults.on_output = [&](Stream stream, std::string_view bytes) {
-      const Json line{{"stream", stream == Stream::Stdout ? "stdout" : "stderr"}, {"base64", json::to_base64(bytes)}};
+      const Json line{{"stream", stream == Stream::Stdout ? "stdout" : "stderr"},
+                      {"base64", json::to_base64(bytes)}};
       (void)exchange.stream(kLines, json::dump(line) + "\n");
     };
   }
-  const Result<api::Answer> answer = invoke(request, operation, call, api::Operation::Audience::Programs);
+  const Result<api::Answer> answer =
+      invoke(request, operation, call, api::Operation::Audience::Programs);
   const int status = answer ? 200 : status_of(answer.error());
   const Json failure = answer ? Json() : json::view(answer.error());
   const Json& body = answer ? answer->data : failure;
@@ -83,22 +93,31 @@ Result<> perform_operation(const Request& request) {
 Result<> serve_mcp(const Request& request) {
   Exchange& exchange = request.exchange;
   const Result<Json> message = exchange.json_body();
-  std::optional<Json> response = message ? check_mcp_headers(exchange.head(), *message)
-                                         : mcp::fault({}, mcp::kParseError, message.error().message);
+  std::optional<Json> response = message
+                                     ? check_mcp_headers(exchange.head(), *message)
+                                     : mcp::fault({}, mcp::kParseError, message.error().message);
   TRY(request.service.registry.lease(request.session, Registry::Need::Files));
   if (!response) {
-    response = mcp::respond(*message, [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
-      const Registry::Lease lease = TRY(request.service.registry.lease(request.session, need_of(operation)));
-      const auto cancelled = [&] { return request.service.cancelling || exchange.client_has_gone(); };
-      return invoke(request, operation, {lease.session(), arguments, {}, cancelled}, api::Operation::Audience::Models);
-    });
+    response = mcp::respond(
+        *message,
+        [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
+          const Registry::Lease lease =
+              TRY(request.service.registry.lease(request.session, need_of(operation)));
+          const auto cancelled = [&] {
+            return request.service.cancelling || exchange.client_has_gone();
+          };
+          return invoke(request, operation, {lease.session(), arguments, {}, cancelled},
+                        api::Operation::Audience::Models);
+        });
   }
   if (!response) return exchange.reply(202, "", ""), Result<>();
   // The older revisions give a request's own error with 200.
   const Json& code = json::member(json::member(*response, "error"), "code");
-  const bool is_older = message && mcp::revision_of(*message).is_null() && code != mcp::kInvalidRequest &&
+  const bool is_older = message && mcp::revision_of(*message).is_null() &&
+                        code != mcp::kInvalidRequest &&
                         !check_mcp_headers(exchange.head(), *message);
-  exchange.reply(code.is_null() || is_older ? 200 : (code == mcp::kMethodNotFound ? 404 : 400), *response);
+  exchange.reply(code.is_null() || is_older ? 200 : (code == mcp::kMethodNotFound ? 404 : 400),
+                 *response);
   return {};
 }
 

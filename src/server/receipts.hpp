@@ -9,7 +9,8 @@ namespace hutch::server {
 /// made before the work starts, so that not even a crash lets the work be done twice.
 class Receipt {
  public:
-  static Result<Receipt> take(const Session& session, const std::string& key, const std::string& request);
+  static Result<Receipt> take(const Session& session, const std::string& key,
+                              const std::string& request);
 
   /// The status and body that the request was answered with before, if it was.
   [[nodiscard]] const std::optional<std::pair<int, Json>>& earlier() const { return earlier_; }
@@ -17,7 +18,8 @@ class Receipt {
   void complete(int status, const Json& body) const;
 
  private:
-  Receipt(sys::Dir dir, std::string name, std::string heading) : dir_(std::move(dir)), name_(std::move(name)), heading_(std::move(heading)) {}
+  Receipt(sys::Dir dir, std::string name, std::string heading)
+      : dir_(std::move(dir)), name_(std::move(name)), heading_(std::move(heading)) {}
   Result<> read_earlier();
 
   sys::Dir dir_;

@@ -34,23 +34,30 @@ Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
   Session session = TRY(Session::open(settings_.host, id));
   const Policy policy = TRY(session.policy());
   if (const Result<> within = policy::check_narrower(settings_.ceiling, policy); !within) {
-    return sys::fail(ErrorCode::PolicyConflict, "the session's policy is not within the server's: " + within.error().message,
+    return sys::fail(ErrorCode::PolicyConflict,
+                     "the session's policy is not within the server's: " + within.error().message,
                      "Narrow it with `hutch session tighten`, or delete it.");
   }
   const std::scoped_lock lock(mutex_);
-  return entries_.try_emplace(id, std::make_shared<Entry>(Entry{std::move(session), policy.limits.memory})).first->second;
+  return entries_
+      .try_emplace(id, std::make_shared<Entry>(Entry{std::move(session), policy.limits.memory}))
+      .first->second;
 }
 
 Result<Registry::Lease> Registry::lease(const std::string& id, Need need) {
   const std::shared_ptr<Entry> entry = TRY(find(id));
   const bool runs = need == Need::Command;
   const std::scoped_lock lock(mutex_);
-  if (runs && entry->commands >= settings_.max_session_commands) return at_capacity(429, "the session is running all the commands that it may");
-  if (entry->requests >= 2 * settings_.max_session_commands) return at_capacity(429, "the session has too many requests open");
-  if (runs && commands_ >= settings_.max_commands) return at_capacity(503, "the server is running all the commands that it may");
+  if (runs && entry->commands >= settings_.max_session_commands)
+    return at_capacity(429, "the session is running all the commands that it may");
+  if (entry->requests >= 2 * settings_.max_session_commands)
+    return at_capacity(429, "the session has too many requests open");
+  if (runs && commands_ >= settings_.max_commands)
+    return at_capacity(503, "the server is running all the commands that it may");
   if (need != Need::Files && !entry->has_sandbox) {
     const std::optional<std::uint64_t>& total = settings_.host.total_memory;
-    if (total && current_load().memory + entry->memory > *total) return at_capacity(503, "the server has no memory for another sandbox");
+    if (total && current_load().memory + entry->memory > *total)
+      return at_capacity(503, "the server has no memory for another sandbox");
     entry->has_sandbox = true;
   }
   ++entry->requests;
@@ -67,7 +74,8 @@ Result<Session> Registry::add(const std::function<Result<Session>()>& make) {
     const std::size_t links = TRY(sessions.fd().status()).st_nlink;
     const std::size_t count = links >= 2 ? links - 2 : TRY(sessions.entries()).size();
     if (count + being_made_ >= settings_.max_sessions) {
-      return refuse(503, ErrorCode::SessionBusy, "the server has all the sessions that it may", "Delete one first.");
+      return refuse(503, ErrorCode::SessionBusy, "the server has all the sessions that it may",
+                    "Delete one first.");
     }
     ++being_made_;
   }
@@ -101,7 +109,8 @@ void Registry::tidy() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const auto& named) {
     const Entry& entry = *named.second;
-    if (entry.requests > 0 || sys::Clock::now() < entry.last_used + settings_.idle_stop) return false;
+    if (entry.requests > 0 || sys::Clock::now() < entry.last_used + settings_.idle_stop)
+      return false;
     idle.push_back(named.second);
     return true;
   });

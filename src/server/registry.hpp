@@ -18,7 +18,8 @@ class Registry {
   /// A request's hold on a session, which is not idle while it lasts.
   class Lease {
    public:
-    Lease(Registry& registry, std::shared_ptr<Entry> entry, bool runs) : registry_(registry), entry_(std::move(entry)), runs_(runs) {}
+    Lease(Registry& registry, std::shared_ptr<Entry> entry, bool runs)
+        : registry_(registry), entry_(std::move(entry)), runs_(runs) {}
     Lease(Lease&&) noexcept = default;
     Lease& operator=(Lease&&) = delete;
     ~Lease();

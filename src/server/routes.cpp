@@ -13,7 +13,8 @@ using api::Parameter;
 constexpr std::array kOpenMembers{
     Parameter{"id", Parameter::Type::Text, "A random one unless given."},
     Parameter{"policy", Parameter::Type::Text, "TOML, whose keys narrow the server's policy."}};
-constexpr std::array kForkMembers{Parameter{"id", Parameter::Type::Text, "The new session's ID.", true}};
+constexpr std::array kForkMembers{
+    Parameter{"id", Parameter::Type::Text, "The new session's ID.", true}};
 
 Result<> answer(const Request& request, const Json& body) {
   request.exchange.reply(200, body);
@@ -45,11 +46,13 @@ Result<> fork_session(const Request& request) {
   const std::string id = json::text(TRY(checked_body(request, kForkMembers)), "id");
   Registry& registry = request.service.registry;
   const Registry::Lease lease = TRY(registry.lease(request.session, Registry::Need::Files));
-  return answer(request, json::view(TRY(TRY(registry.add([&] { return lease.session().fork(id); })).info())));
+  return answer(
+      request, json::view(TRY(TRY(registry.add([&] { return lease.session().fork(id); })).info())));
 }
 
 Result<> report_health(const Request& request) {
-  if (request.service.draining) return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
+  if (request.service.draining)
+    return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
   return answer(request, {{"ok", true}});
 }
 
@@ -62,37 +65,88 @@ std::vector<Route> make_routes() {
        [](const Request& request) { return answer(request, openapi()); }, "Done"},
       {"GET", "/metrics", "metrics", "Prometheus metrics.", Operator,
        [](const Request& request) -> Result<> {
-         request.exchange.reply(200, "text/plain; version=0.0.4", request.service.metrics.text(request.service.registry.load()));
+         request.exchange.reply(200, "text/plain; version=0.0.4",
+                                request.service.metrics.text(request.service.registry.load()));
          return {};
-       }, "text/plain"},
+       },
+       "text/plain"},
       {"GET", "/v1/sessions", "list_sessions", "List the sessions.", Operator,
        [](const Request& request) -> Result<> {
-         return answer(request, {{"sessions", json::view(TRY(Session::list(request.service.settings.host)))}});
-       }, "Sessions"},
-      {"POST", "/v1/sessions", "open_session", "Make a session, unless it exists.", Operator, open_session, "Session", Json,
+         return answer(request, {{"sessions",
+                                  json::view(TRY(Session::list(request.service.settings.host)))}});
+       },
+       "Sessions"},
+      {"POST",
+       "/v1/sessions",
+       "open_session",
+       "Make a session, unless it exists.",
+       Operator,
+       open_session,
+       "Session",
+       Json,
        {kOpenMembers.begin(), kOpenMembers.end()}},
       {"DELETE", one, "delete_session", "Stop a session and delete all of it.", Operator,
        [](const Request& request) -> Result<> {
          TRY(request.service.registry.remove(request.session));
          return answer(request, json::Json::object());
-       }, "Done"},
-      {"POST", one + "/fork", "fork_session", "Make a session with the same files and policy.", Operator, fork_session,
-       "Session", Json, {kForkMembers.begin(), kForkMembers.end()}},
+       },
+       "Done"},
+      {"POST",
+       one + "/fork",
+       "fork_session",
+       "Make a session with the same files and policy.",
+       Operator,
+       fork_session,
+       "Session",
+       Json,
+       {kForkMembers.begin(), kForkMembers.end()}},
       {"POST", one + "/token", "issue_token", "Make a token for this session alone.", Operator,
        [](const Request& request) -> Result<> {
-         const Registry::Lease lease = TRY(request.service.registry.lease(request.session, Registry::Need::Files));
+         const Registry::Lease lease =
+             TRY(request.service.registry.lease(request.session, Registry::Need::Files));
          return answer(request, {{"token", TRY(issue_token(lease.session()))}});
-       }, "Token"},
-      {"GET", one + "/file", "download_file", "A file's bytes.", SessionToken, download_file, "application/octet-stream", None, {}, "path"},
-      {"PUT", one + "/file", "store_file", "Create or replace a file.", SessionToken, store_file, "Done", Bytes, {}, "path"},
-      {"PUT", one + "/upload", "store_upload", "Add a read-only upload.", SessionToken, store_upload, "Done", Bytes, {}, "name"},
-      {"GET", one + "/archive", "export_session", "The session's files as a tar.", SessionToken, export_session, "application/x-tar"},
-      {"PUT", one + "/archive", "import_session", "Make a session from an exported tar.", Operator, import_session, "Session", Bytes},
+       },
+       "Token"},
+      {"GET",
+       one + "/file",
+       "download_file",
+       "A file's bytes.",
+       SessionToken,
+       download_file,
+       "application/octet-stream",
+       None,
+       {},
+       "path"},
+      {"PUT",
+       one + "/file",
+       "store_file",
+       "Create or replace a file.",
+       SessionToken,
+       store_file,
+       "Done",
+       Bytes,
+       {},
+       "path"},
+      {"PUT",
+       one + "/upload",
+       "store_upload",
+       "Add a read-only upload.",
+       SessionToken,
+       store_upload,
+       "Done",
+       Bytes,
+       {},
+       "name"},
+      {"GET", one + "/archive", "export_session", "The session's files as a tar.", SessionToken,
+       export_session, "application/x-tar"},
+      {"PUT", one + "/archive", "import_session", "Make a session from an exported tar.", Operator,
+       import_session, "Session", Bytes},
       {"POST", one + "/mcp", "mcp", "", SessionToken, serve_mcp, ""},
   };
   for (const api::Operation& operation : api::operations()) {
-    table.push_back({"POST", one + "/" + operation.name, operation.name, operation.description, SessionToken,
-                     perform_operation, operation.result, Json, operation.parameters, "", &operation});
+    table.push_back({"POST", one + "/" + operation.name, operation.name, operation.description,
+                     SessionToken, perform_operation, operation.result, Json, operation.parameters,
+                     "", &operation});
   }
   return table;
 }

@@ -17,7 +17,9 @@ constexpr std::size_t kMaxClients = 1024;
 
 Result<> run_preflight(const Settings& settings) {
   for (const Check& check : doctor(settings.host)) {
-    if (!check.ok) return sys::fail(ErrorCode::HostNotReady, "this host cannot sandbox: " + check.detail, check.fix);
+    if (!check.ok)
+      return sys::fail(ErrorCode::HostNotReady, "this host cannot sandbox: " + check.detail,
+                       check.fix);
   }
   return TRY(Session::temporary(settings.host, settings.ceiling)).start();
 }
@@ -34,14 +36,17 @@ Result<sys::Fd> listen_for_stop() {
 void keep_house(const std::stop_token& stop, Service& service) {
   using namespace std::chrono_literals;
   const Settings& settings = service.settings;
-  const auto pause = [](std::chrono::milliseconds idle) { return std::clamp<std::chrono::milliseconds>(idle / 4, 100ms, 5min); };
+  const auto pause = [](std::chrono::milliseconds idle) {
+    return std::clamp<std::chrono::milliseconds>(idle / 4, 100ms, 5min);
+  };
   std::mutex mutex;
   std::condition_variable_any waker;
   std::unique_lock lock(mutex);
   for (sys::Instant next_expiry; !stop.stop_requested();) {
     service.registry.tidy();
     if (sys::Clock::now() >= next_expiry) {
-      for (const std::string& id : Session::collect(settings.host, settings.idle_expire).value_or(std::vector<std::string>())) {
+      for (const std::string& id : Session::collect(settings.host, settings.idle_expire)
+                                       .value_or(std::vector<std::string>())) {
         service.registry.forget(id);
         log_event("expired", {{"session", id}});
       }
@@ -51,16 +56,23 @@ void keep_house(const std::stop_token& stop, Service& service) {
   }
 }
 
-void accept_clients(Service& service, const Door& door, const sys::Fd& stop, sys::Connections& clients) {
+void accept_clients(Service& service, const Door& door, const sys::Fd& stop,
+                    sys::Connections& clients) {
   while (true) {
     std::array waits{pollfd{stop.get(), POLLIN, 0}, pollfd{door.listener.get(), POLLIN, 0}};
     if (poll(waits.data(), waits.size(), -1) > 0 && waits[0].revents != 0) return;
     sys::Fd client(accept4(door.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!client) std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    if (!client || clients.try_to_serve(client, [&](const sys::Fd& socket) { serve_connection(service, door, socket); }) || door.tls) continue;
+    if (!client ||
+        clients.try_to_serve(
+            client, [&](const sys::Fd& socket) { serve_connection(service, door, socket); }) ||
+        door.tls)
+      continue;
     http::Stream stream(client.get(), {});
     http::Reader reader(stream);
-    Exchange(stream, reader, {}).reply(refuse(503, ErrorCode::SessionBusy, "the server has 1024 connections already").value());
+    Exchange(stream, reader, {})
+        .reply(
+            refuse(503, ErrorCode::SessionBusy, "the server has 1024 connections already").value());
   }
 }
 

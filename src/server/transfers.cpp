@@ -27,7 +27,8 @@ Result<> download_file(const Request& request) {
   constexpr std::string_view kType = "application/octet-stream";
   const std::string path = TRY(request.exchange.query("path"));
   const Registry::Lease lease = TRY(request.service.registry.lease(request.session, Need::Sandbox));
-  TRY(lease.session().read_file(path, [&](std::string_view bytes) { return request.exchange.stream(kType, bytes); }));
+  TRY(lease.session().read_file(
+      path, [&](std::string_view bytes) { return request.exchange.stream(kType, bytes); }));
   request.exchange.end_stream(kType);
   return {};
 }
@@ -53,7 +54,8 @@ Result<> export_session(const Request& request) {
     packed = lease.session().export_to(writer.get());
     writer.close();
   });
-  const Result<> sent = pour(source_of(pipe.reader.get()), [&](auto bytes) { return request.exchange.stream(kType, bytes); });
+  const Result<> sent = pour(source_of(pipe.reader.get()),
+                             [&](auto bytes) { return request.exchange.stream(kType, bytes); });
   pipe.reader.close();
   packer.join();
   TRY(packed);
@@ -67,11 +69,14 @@ Result<> import_session(const Request& request) {
   const Policy policy = TRY(registry.narrowed(request.exchange.query("policy").value_or("")));
   sys::Pipe pipe = TRY(sys::Pipe::make());
   std::jthread feeder([&, writer = std::move(pipe.writer)]() mutable {
-    (void)pour(request.exchange.body(), [&](auto bytes) { return sys::write_all(writer.get(), bytes, {}); });
+    (void)pour(request.exchange.body(),
+               [&](auto bytes) { return sys::write_all(writer.get(), bytes, {}); });
     writer.close();
   });
-  const Result<Session> made = registry.add(
-      [&] { return Session::import_from(request.service.settings.host, request.session, pipe.reader.get(), policy); });
+  const Result<Session> made = registry.add([&] {
+    return Session::import_from(request.service.settings.host, request.session, pipe.reader.get(),
+                                policy);
+  });
   pipe.reader.close();
   feeder.join();
   request.exchange.reply(200, json::view(TRY(TRY(made).info())));

@@ -9,11 +9,13 @@ namespace {
 
 using sandbox::Share;
 
-Share share_part(const Store& store, const disk::Volume& volume, const char* part, const char* target) {
+Share share_part(const Store& store, const disk::Volume& volume, const char* part,
+                 const char* target) {
   Share share{{volume.root().path_of(part), target, target != std::string_view(sandbox::kUploads)}};
   // Root mounts it here, in case init, which has none of root's capabilities, cannot reach it.
   if (geteuid() == 0 && volume.method() != disk::Method::LoopImage) {
-    share.detached = sandbox::mount_as(share.mount.source, store.user(), store.user()).value_or(sys::Fd());
+    share.detached =
+        sandbox::mount_as(share.mount.source, store.user(), store.user()).value_or(sys::Fd());
   }
   return share;
 }
@@ -22,7 +24,8 @@ Result<Share> share_own_workspace(Store& store, const disk::Volume& volume) {
   const Mount mount{store.workspace(), sandbox::kWorkspace, true};
   Result<Share> share = sandbox::share_foreign(mount, store.user());
   if (share) return share;
-  // The filesystem cannot map IDs, so the sandbox runs as the directory's owner, if that is not root.
+  // The filesystem cannot map IDs, so the sandbox runs as the directory's owner, if that is not
+  // root.
   const sys::Owner owner = TRY(sandbox::owner_of(mount.source));
   if (owner.uid == 0) return share;
   TRY(store.become({owner.uid, owner.gid == 0 ? store.user().gid : owner.gid}, volume));
@@ -56,14 +59,16 @@ Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volu
     shares.push_back(share_part(store, volume, "uploads", sandbox::kUploads));
   } else {
     shares.push_back(TRY(share_own_workspace(store, volume)));
-    if (std::optional<Share> uploads = TRY(share_own_uploads(store, volume))) shares.push_back(*std::move(uploads));
+    if (std::optional<Share> uploads = TRY(share_own_uploads(store, volume)))
+      shares.push_back(*std::move(uploads));
   }
   shares.push_back(share_part(store, volume, "home", sandbox::kHome));
   shares.push_back(share_part(store, volume, "tmp", sandbox::kVarTmp));
   for (const Mount& mount : TRY(policy::resolve_mounts(blueprint.policy, store.home().path()))) {
     shares.push_back(TRY(sandbox::share_foreign(mount, store.user())));
   }
-  if (sys::Fd mount = TRY(volume.mount())) blueprint.volume = {{volume.root().path()}, std::move(mount)};
+  if (sys::Fd mount = TRY(volume.mount()))
+    blueprint.volume = {{volume.root().path()}, std::move(mount)};
   blueprint.user = store.user();
   return blueprint;
 }

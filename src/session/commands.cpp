@@ -9,7 +9,8 @@ namespace {
 using session::Run;
 
 Result<std::unique_ptr<Run>> start_run(Session::State& state, Command command, Run::Kind kind) {
-  return Run::start(state.shared_store(), [&] { return state.link(); }, std::move(command), kind);
+  return Run::start(
+      state.shared_store(), [&] { return state.link(); }, std::move(command), kind);
 }
 
 template <class Request>
@@ -27,14 +28,18 @@ Result<Process> Session::spawn(Command command) {
   return Process(TRY(start_run(*state_, std::move(command), Run::Kind::Foreground)));
 }
 
-Result<Cell> Session::python(std::string_view code, std::optional<std::chrono::milliseconds> timeout,
+Result<Cell> Session::python(std::string_view code,
+                             std::optional<std::chrono::milliseconds> timeout,
                              const std::function<bool()>& interrupted) {
-  return state_->interpreter().run(state_->store(), [&] { return state_->link(); }, code, timeout, interrupted);
+  return state_->interpreter().run(
+      state_->store(), [&] { return state_->link(); }, code, timeout, interrupted);
 }
 
 Result<std::uint64_t> Session::start_job(Command command) {
-  if (command.input_fd >= 0 || command.output_fd >= 0 || command.error_fd >= 0 || command.list_changes) {
-    return sys::fail(ErrorCode::InvalidArgument, "a job takes no descriptors, and lists no changes");
+  if (command.input_fd >= 0 || command.output_fd >= 0 || command.error_fd >= 0 ||
+      command.list_changes) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "a job takes no descriptors, and lists no changes");
   }
   return TRY(start_run(*state_, std::move(command), Run::Kind::Background))->make_job();
 }
@@ -58,6 +63,8 @@ Result<> Session::signal_job(std::uint64_t job, int signal) {
   return {};
 }
 
-Result<int> Session::connect(std::uint16_t port) { return TRY(TRY(state_->link())->access()->connect(port)).release(); }
+Result<int> Session::connect(std::uint16_t port) {
+  return TRY(TRY(state_->link())->access()->connect(port)).release();
+}
 
 }  // namespace hutch

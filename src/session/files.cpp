@@ -14,7 +14,8 @@ namespace {
 
 using Transfer = audit::FileTransfer::Action;
 
-Result<> record_transfer(session::Store& store, Transfer action, std::string path, std::uint64_t bytes) {
+Result<> record_transfer(session::Store& store, Transfer action, std::string path,
+                         std::uint64_t bytes) {
   TRY(store.record(audit::FileTransfer{action, std::move(path), bytes}));
   return {};
 }
@@ -26,11 +27,14 @@ Result<Source> within_limits(session::Store& store, const Source& source) {
   if (limits.disk && limits.disk_enforcement == DiskEnforcement::Watchdog) {
     room = *limits.disk - std::min(*limits.disk, TRY(TRY(store.volume()).used()).bytes);
   }
-  return [&source, room, largest = limits.file_size, total = std::uint64_t{0}](std::span<char> buffer) mutable -> Result<std::size_t> {
+  return [&source, room, largest = limits.file_size,
+          total = std::uint64_t{0}](std::span<char> buffer) mutable -> Result<std::size_t> {
     const std::size_t count = TRY(source(buffer));
     total += count;
     if (total > room) return sys::fail_errno("write past", "limits.disk", EDQUOT);
-    if (total > largest) return sys::fail_errno("write past limits.file_size, which is", policy::format_size(largest), EFBIG);
+    if (total > largest)
+      return sys::fail_errno("write past limits.file_size, which is", policy::format_size(largest),
+                             EFBIG);
     return count;
   };
 }
@@ -46,24 +50,29 @@ Result<> Session::upload(const std::string& name, const Source& source, bool exe
   const sys::Fd lock = TRY(store.lock(LOCK_SH));
   const disk::Volume volume = TRY(store.volume());
   if (!volume.root().status("uploads") && TRY(state_->link_if_running())) {
-    return sys::fail(ErrorCode::SessionBusy, "with a workspace of your own, the first upload comes before any command",
-                     "Stop the session first, or put the file in the workspace's uploads directory.");
+    return sys::fail(
+        ErrorCode::SessionBusy,
+        "with a workspace of your own, the first upload comes before any command",
+        "Stop the session first, or put the file in the workspace's uploads directory.");
   }
   const std::uint64_t bytes =
-      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, TRY(within_limits(store, source)), store.user(), executable ? 0755 : 0644));
+      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, TRY(within_limits(store, source)),
+                               store.user(), executable ? 0755 : 0644));
   return record_transfer(store, Transfer::Upload, sandbox::kUploads + ("/" + name), bytes);
 }
 
 Result<> Session::read_file(const std::string& path, const Sink& sink) {
   const std::string inside = TRY(sandbox::inside_path(path));
   const auto link = TRY(state_->link());
-  return record_transfer(state_->store(), Transfer::Read, inside, TRY(link->access()->files().read(inside, sink)));
+  return record_transfer(state_->store(), Transfer::Read, inside,
+                         TRY(link->access()->files().read(inside, sink)));
 }
 
 Result<> Session::write_file(const std::string& path, const Source& source) {
   const std::string inside = TRY(sandbox::inside_path(path));
   const auto link = TRY(state_->link());
-  const std::uint64_t bytes = TRY(link->access()->files().write(inside, TRY(within_limits(state_->store(), source))));
+  const std::uint64_t bytes =
+      TRY(link->access()->files().write(inside, TRY(within_limits(state_->store(), source))));
   return record_transfer(state_->store(), Transfer::Write, inside, bytes);
 }
 

@@ -33,7 +33,8 @@ class Forward::Relay {
       sys::Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!client && errno == EINVAL) return;
       if (!client) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      if (client) connections_.try_to_serve(client, [this](const sys::Fd& accepted) { serve(accepted); });
+      if (client)
+        connections_.try_to_serve(client, [this](const sys::Fd& accepted) { serve(accepted); });
     }
   }
 
@@ -49,8 +50,10 @@ class Forward::Relay {
   std::thread acceptor_;
 };
 
-Result<Forward> Forward::open(const Session& session, std::uint16_t port, std::uint16_t local_port) {
-  sys::Fd listener = TRY(sys::Fd::adopt(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+Result<Forward> Forward::open(const Session& session, std::uint16_t port,
+                              std::uint16_t local_port) {
+  sys::Fd listener =
+      TRY(sys::Fd::adopt(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
   sockaddr_in address{AF_INET, htons(local_port), {htonl(INADDR_LOOPBACK)}};
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
@@ -60,7 +63,8 @@ Result<Forward> Forward::open(const Session& session, std::uint16_t port, std::u
       getsockname(listener.get(), generic, &size) < 0) {
     return sys::fail_errno("listen on port", std::to_string(local_port));
   }
-  return Forward(std::make_unique<Relay>(session, std::move(listener), port, ntohs(address.sin_port)));
+  return Forward(
+      std::make_unique<Relay>(session, std::move(listener), port, ntohs(address.sin_port)));
 }
 
 Forward::Forward(std::unique_ptr<Relay> relay) : relay_(std::move(relay)) {}

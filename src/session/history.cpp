@@ -1,4 +1,5 @@
-// Whatever copies or replaces all of a session's files, and narrowing its policy, which may have to.
+// Whatever copies or replaces all of a session's files, and narrowing its policy, which may have
+// to.
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -21,7 +22,8 @@ constexpr std::size_t kMaxSnapshots = 64;
 
 Result<> check_holds_workspace(const session::Store& store) {
   if (store.workspace().empty()) return {};
-  return sys::fail(ErrorCode::InvalidArgument, "hutch does not copy or replace a workspace of your own",
+  return sys::fail(ErrorCode::InvalidArgument,
+                   "hutch does not copy or replace a workspace of your own",
                    "Use a kept or throwaway session.");
 }
 
@@ -36,7 +38,9 @@ Result<> record_event(session::Store& store, Event action, const std::string& de
 }
 
 session::Filler copy_of(const sys::Dir& source) {
-  return [&source](const sys::Dir& root, sys::Owner user) { return tree::copy(source, session::kParts, root, user); };
+  return [&source](const sys::Dir& root, sys::Owner user) {
+    return tree::copy(source, session::kParts, root, user);
+  };
 }
 
 Result<sys::Dir> open_snapshot(const session::Store& store, const std::string& name) {
@@ -47,10 +51,11 @@ Result<sys::Dir> open_snapshot(const session::Store& store, const std::string& n
 }
 
 /// The two change places at one stroke, or the first simply moves if there is no second.
-Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& to, const std::string& name) {
+Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& to,
+                 const std::string& name) {
   const unsigned how = to.status(name) ? RENAME_EXCHANGE : RENAME_NOREPLACE;
-  TRY(sys::check(renameat2(from.fd().get(), made.c_str(), to.fd().get(), name.c_str(), how), "replace",
-                 to.path_of(name)));
+  TRY(sys::check(renameat2(from.fd().get(), made.c_str(), to.fd().get(), name.c_str(), how),
+                 "replace", to.path_of(name)));
   return sys::check(fsync(to.fd().get()), "write", to.path());
 }
 
@@ -80,7 +85,8 @@ Result<> Session::snapshot(const std::string& name) {
   const sys::Fd lock = TRY(lock_files(store, LOCK_SH));
   const std::vector<std::string> existing = TRY(snapshots());
   if (existing.size() >= kMaxSnapshots && !sys::contains(existing, name)) {
-    return sys::fail(ErrorCode::TooLarge, "the session has 64 snapshots already", "Reuse a name, or remove one.");
+    return sys::fail(ErrorCode::TooLarge, "the session has 64 snapshots already",
+                     "Reuse a name, or remove one.");
   }
   const session::Scratch scratch = TRY(session::Scratch::make(store.home()));
   const sys::Dir copy = TRY(scratch.dir().make_and_open_dir("copy"));
@@ -104,7 +110,8 @@ Result<> Session::remove_snapshot(const std::string& name) {
   const session::Store& store = state_->store();
   const sys::Fd lock = TRY(lock_files(store, LOCK_EX));
   TRY(open_snapshot(store, name));
-  return TRY(session::Scratch::seize(store.home(), TRY(store.dir().open_dir(kSnapshots)), name)).remove();
+  return TRY(session::Scratch::seize(store.home(), TRY(store.dir().open_dir(kSnapshots)), name))
+      .remove();
 }
 
 Result<> Session::restore(const std::string& name) {
@@ -123,7 +130,8 @@ Result<Session> Session::fork(const std::string& id) {
   session::Store& store = state_->store();
   const sys::Fd lock = TRY(lock_files(store, LOCK_SH));
   const disk::Volume volume = TRY(store.volume());
-  auto forked = TRY(session::Store::create(store.host(), id, TRY(policy()), {Event::Created, "forked from " + store.id()},
+  auto forked = TRY(session::Store::create(store.host(), id, TRY(policy()),
+                                           {Event::Created, "forked from " + store.id()},
                                            copy_of(volume.root())));
   TRY(record_event(store, Event::Fork, id));
   return Session(std::make_shared<State>(std::move(forked)));
@@ -136,11 +144,13 @@ Result<> Session::export_to(int archive) {
   return archive::pack(TRY(store.volume()).root(), session::kParts, archive);
 }
 
-Result<Session> Session::import_from(const Host& host, const std::string& id, int archive, const Policy& policy) {
+Result<Session> Session::import_from(const Host& host, const std::string& id, int archive,
+                                     const Policy& policy) {
   const auto unpack = [&](const sys::Dir& root, sys::Owner user) {
     return archive::unpack(archive, session::kParts, root, user);
   };
-  return Session(std::make_shared<State>(TRY(session::Store::create(host, id, policy, {Event::Import}, unpack))));
+  return Session(std::make_shared<State>(
+      TRY(session::Store::create(host, id, policy, {Event::Import}, unpack))));
 }
 
 Result<> Session::tighten(std::string_view toml) {
@@ -154,9 +164,11 @@ Result<> Session::tighten(std::string_view toml) {
   TRY(sandbox::Rules::of(after, store.home().path()));
 
   const Limits& limits = after.limits;
-  const bool new_kind = limits.disk && (!before.limits.disk || limits.disk_enforcement != before.limits.disk_enforcement);
+  const bool new_kind = limits.disk && (!before.limits.disk ||
+                                        limits.disk_enforcement != before.limits.disk_enforcement);
   if (new_kind) TRY(check_holds_workspace(store));
-  if (!new_kind && limits.disk && limits.disk != before.limits.disk) TRY(TRY(store.volume()).resize(*limits.disk));
+  if (!new_kind && limits.disk && limits.disk != before.limits.disk)
+    TRY(TRY(store.volume()).resize(*limits.disk));
   if (new_kind || !applies_live(before, after)) {
     return state_->while_stopped([&]() -> Result<> {
       if (new_kind) TRY(change_volume(store, limits));

@@ -37,9 +37,11 @@ Result<Home> Home::open(const Host& host) {
     }
   }
   if (!fd) {
-    return sys::fail(ErrorCode::HostNotReady, fd.error().message, "Set HUTCH_HOME to a directory of your own.");
+    return sys::fail(ErrorCode::HostNotReady, fd.error().message,
+                     "Set HUTCH_HOME to a directory of your own.");
   }
-  if (TRY(fd->status()).st_uid != geteuid() && geteuid() != 0 && faccessat(fd->get(), ".", W_OK, 0) < 0) {
+  if (TRY(fd->status()).st_uid != geteuid() && geteuid() != 0 &&
+      faccessat(fd->get(), ".", W_OK, 0) < 0) {
     return sys::fail(ErrorCode::HostNotReady, host.home.string() + " belongs to another user",
                      "Set HUTCH_HOME to a directory of your own.");
   }
@@ -62,7 +64,8 @@ Result<sys::Dir> Home::open_part(const std::string& name) const {
 }
 
 void Home::sweep(const sys::Dir& run) const {
-  for (const std::string& name : sys::abandoned(run, kScratchPrefix)) (void)remove_scratch(path(), run, name);
+  for (const std::string& name : sys::abandoned(run, kScratchPrefix))
+    (void)remove_scratch(path(), run, name);
 }
 
 Result<Scratch> Scratch::make(const Home& home) {
@@ -75,8 +78,9 @@ Result<Scratch> Scratch::make(const Home& home) {
 
 Result<Scratch> Scratch::seize(const Home& home, const sys::Dir& parent, const std::string& name) {
   Scratch scratch(home.path(), TRY(home.run()), TRY(sys::claimed_name(kScratchPrefix)));
-  TRY(sys::check(renameat(parent.fd().get(), name.c_str(), scratch.run_.fd().get(), scratch.name_.c_str()),
-                 "remove", parent.path_of(name)));
+  TRY(sys::check(
+      renameat(parent.fd().get(), name.c_str(), scratch.run_.fd().get(), scratch.name_.c_str()),
+      "remove", parent.path_of(name)));
   return scratch;
 }
 
@@ -95,9 +99,11 @@ Result<> Scratch::remove() {
 }
 
 Result<> Scratch::keep_as(const sys::Dir& parent, const std::string& name) {
-  if (renameat2(run_.fd().get(), name_.c_str(), parent.fd().get(), name.c_str(), RENAME_NOREPLACE) < 0) {
+  if (renameat2(run_.fd().get(), name_.c_str(), parent.fd().get(), name.c_str(), RENAME_NOREPLACE) <
+      0) {
     if (errno != EEXIST) return sys::fail_errno("create", parent.path_of(name));
-    return sys::fail(ErrorCode::SessionExists, "the session " + sys::quoted(name) + " exists already");
+    return sys::fail(ErrorCode::SessionExists,
+                     "the session " + sys::quoted(name) + " exists already");
   }
   run_ = {};
   flock(dir_.fd().get(), LOCK_UN);
@@ -115,10 +121,12 @@ Result<> Scratch::lend_directory(const std::string& path) const {
 Result<> check_name(std::string_view kind, const std::string& name) {
   constexpr std::size_t kLongest = 128;
   if (!name.empty() && name.size() <= kLongest && name[0] != '.' && name[0] != '-' &&
-      sys::lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos) {
+      sys::lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
+          std::string::npos) {
     return {};
   }
-  return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a valid " + std::string(kind),
+  return sys::fail(ErrorCode::InvalidArgument,
+                   sys::quoted(name) + " is not a valid " + std::string(kind),
                    "Use 1 to 128 letters, digits, '.', '_' or '-', not starting with '.' or '-'.");
 }
 

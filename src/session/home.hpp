@@ -31,7 +31,8 @@ class Home {
   sys::Dir dir_;
 };
 
-/// A directory in `run` that is removed when this object goes, or by the next process after a crash.
+/// A directory in `run` that is removed when this object goes, or by the next process after a
+/// crash.
 class Scratch {
  public:
   static Result<Scratch> make(const Home& home);

@@ -19,7 +19,8 @@ constexpr std::size_t kMaxCode = 8 << 20;
 constexpr auto kInterruptGrace = 2s;
 
 Command interpreter_command(const Limits& limits) {
-  return {.argv = {"python3", "-c", std::string(embedded::kInterpreter[0].second), std::to_string(limits.output)},
+  return {.argv = {"python3", "-c", std::string(embedded::kInterpreter[0].second),
+                   std::to_string(limits.output)},
           .keep_input_open = true};
 }
 
@@ -81,14 +82,17 @@ Result<Cell> Interpreter::run(Store& store, const Run::Connector& connect, std::
   const bool restarted = process_ && (link != link_ || !process_->runs_commands_of(*rules));
   if (!process_ || restarted) TRY(start(store, std::move(link), rules));
 
-  const std::uint64_t record = TRY(store.record(audit::CommandStarted{.argv = {"python3", "-c", std::string(code)}}));
+  const std::uint64_t record =
+      TRY(store.record(audit::CommandStarted{.argv = {"python3", "-c", std::string(code)}}));
   const sys::Instant started = sys::Clock::now();
   process_->execution().streams().write(frame(code));
   CellReader reader;
-  const Result<bool> ended = await(reader, started + timeout.value_or(rules->policy().limits.timeout), interrupted);
+  const Result<bool> ended =
+      await(reader, started + timeout.value_or(rules->policy().limits.timeout), interrupted);
   if (!ended) process_.reset();
   conclude(store, reader.cell, record, started, TRY(ended));
-  if (restarted) reader.cell.text.insert(0, "[The interpreter was restarted, so earlier state is gone.]\n");
+  if (restarted)
+    reader.cell.text.insert(0, "[The interpreter was restarted, so earlier state is gone.]\n");
   reader.cell.state_lost |= restarted;
   return std::move(reader.cell);
 }
@@ -99,16 +103,19 @@ Result<> Interpreter::start(Store& store, std::shared_ptr<Link> link,
   link_ = std::move(link);
   complaints_.clear();
   process_.emplace(store, link_->access(), rules, denials_through(*link_));
-  const Result<> started = process_->execution().start(interpreter_command(rules->policy().limits), std::nullopt);
+  const Result<> started =
+      process_->execution().start(interpreter_command(rules->policy().limits), std::nullopt);
   if (!started) process_.reset();
   return started;
 }
 
 /// Says whether the interpreter has ended.
-Result<bool> Interpreter::await(CellReader& reader, sys::Instant deadline, const std::function<bool()>& interrupted) {
+Result<bool> Interpreter::await(CellReader& reader, sys::Instant deadline,
+                                const std::function<bool()>& interrupted) {
   const sandbox::Streams::Receiver receive = [&](Stream stream, std::string_view bytes) {
     if (stream == Stream::Stdout) return reader.feed(bytes);
-    complaints_.append(bytes).erase(0, complaints_.size() - std::min<std::size_t>(complaints_.size(), 2000));
+    complaints_.append(bytes).erase(
+        0, complaints_.size() - std::min<std::size_t>(complaints_.size(), 2000));
   };
   sandbox::Execution& execution = process_->execution();
   bool stopping = false;
@@ -134,8 +141,10 @@ Result<bool> Interpreter::await(CellReader& reader, sys::Instant deadline, const
   return execution.catch_up(receive);
 }
 
-void Interpreter::conclude(Store& store, Cell& cell, std::uint64_t record, sys::Instant started, bool ended) {
-  if (!cell.value.empty()) cell.text += (cell.text.empty() || cell.text.ends_with('\n') ? "" : "\n") + cell.value;
+void Interpreter::conclude(Store& store, Cell& cell, std::uint64_t record, sys::Instant started,
+                           bool ended) {
+  if (!cell.value.empty())
+    cell.text += (cell.text.empty() || cell.text.ends_with('\n') ? "" : "\n") + cell.value;
   sandbox::Findings& findings = process_->execution().findings();
   if (cell.timed_out) findings.add_limit("timeout");
   process_->look_around(started);
@@ -145,14 +154,15 @@ void Interpreter::conclude(Store& store, Cell& cell, std::uint64_t record, sys::
     cell.blocked = result.blocked;
     cell.state_lost = true;
     cell.error = "The interpreter ended (" + std::string(to_string(result.outcome)) + ", status " +
-                 std::to_string(result.exit_code) + "), so its state is lost. The next cell starts a new one.\n" +
-                 complaints_;
+                 std::to_string(result.exit_code) +
+                 "), so its state is lost. The next cell starts a new one.\n" + complaints_;
     return process_.reset();
   }
-  const RunResult result{.outcome = cell.timed_out ? Outcome::Timeout : Outcome::Exited,
-                         .exit_code = cell.timed_out ? 124 : static_cast<int>(cell.error.has_value()),
-                         .duration = sys::since(started),
-                         .blocked = std::exchange(findings.blocked, {})};
+  const RunResult result{
+      .outcome = cell.timed_out ? Outcome::Timeout : Outcome::Exited,
+      .exit_code = cell.timed_out ? 124 : static_cast<int>(cell.error.has_value()),
+      .duration = sys::since(started),
+      .blocked = std::exchange(findings.blocked, {})};
   (void)store.record(ended_event(record, result, std::exchange(findings.activity, {})));
   cell.blocked = result.blocked;
 }

@@ -26,15 +26,19 @@ class CellReader {
   bool broken_ = false;
 };
 
-/// A Python that stays running in the sandbox, as a command like any other. One cell runs at a time.
+/// A Python that stays running in the sandbox, as a command like any other. One cell runs at a
+/// time.
 class Interpreter {
  public:
   Result<Cell> run(Store& store, const Run::Connector& connect, std::string_view code,
-                   std::optional<std::chrono::milliseconds> timeout, const std::function<bool()>& interrupted);
+                   std::optional<std::chrono::milliseconds> timeout,
+                   const std::function<bool()>& interrupted);
 
  private:
-  Result<> start(Store& store, std::shared_ptr<Link> link, const std::shared_ptr<const sandbox::Rules>& rules);
-  Result<bool> await(CellReader& reader, sys::Instant deadline, const std::function<bool()>& interrupted);
+  Result<> start(Store& store, std::shared_ptr<Link> link,
+                 const std::shared_ptr<const sandbox::Rules>& rules);
+  Result<bool> await(CellReader& reader, sys::Instant deadline,
+                     const std::function<bool()>& interrupted);
   void conclude(Store& store, Cell& cell, std::uint64_t record, sys::Instant started, bool ended);
 
   std::mutex mutex_;

@@ -23,7 +23,8 @@ Result<std::uint64_t> Jobs::adopt(const Adopt& request, std::span<sys::Fd> fds) 
   const auto has_ended = [](const auto& entry) { return !entry.second.running; };
   const std::size_t ended = std::ranges::count_if(jobs_, has_ended);
   if (jobs_.size() - ended >= kMaxRunning) {
-    return sys::fail(ErrorCode::SessionBusy, "the session has 64 jobs running already", "Kill one first.");
+    return sys::fail(ErrorCode::SessionBusy, "the session has 64 jobs running already",
+                     "Kill one first.");
   }
   if (ended >= kMaxEnded) jobs_.erase(std::ranges::find_if(jobs_, has_ended));
 
@@ -44,14 +45,16 @@ Result<Jobs::Job*> Jobs::find(std::uint64_t id) {
 
 std::vector<JobState> Jobs::list() const {
   std::vector<JobState> states;
-  for (const auto& [id, job] : jobs_) states.push_back({id, job.label, {}, {}, job.out.end(), job.err.end(), job.result});
+  for (const auto& [id, job] : jobs_)
+    states.push_back({id, job.label, {}, {}, job.out.end(), job.err.end(), job.result});
   return states;
 }
 
 Result<wire::Done> Jobs::write(const WriteJob& request) {
   const Job* job = TRY(find(request.job));
   if (!job->running || job->running->execution().streams().is_closing_input()) {
-    return sys::fail(ErrorCode::InvalidArgument, "the input of job " + std::to_string(request.job) + " is closed");
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "the input of job " + std::to_string(request.job) + " is closed");
   }
   sandbox::Streams& streams = job->running->execution().streams();
   if (streams.unsent().size() + request.input.size() > kMaxUnsent) {
@@ -65,7 +68,8 @@ Result<wire::Done> Jobs::write(const WriteJob& request) {
 Result<wire::Done> Jobs::signal(const SignalJob& request) {
   const Job* job = TRY(find(request.job));
   if (request.signal < 1 || request.signal >= NSIG) {
-    return sys::fail(ErrorCode::InvalidArgument, std::to_string(request.signal) + " is not a signal");
+    return sys::fail(ErrorCode::InvalidArgument,
+                     std::to_string(request.signal) + " is not a signal");
   }
   if (job->running && request.signal == SIGKILL) {
     job->running->execution().cancel();
@@ -76,7 +80,8 @@ Result<wire::Done> Jobs::signal(const SignalJob& request) {
 }
 
 void Jobs::read(const ReadJob& request, sys::Socket asker) {
-  const auto patience = std::min<std::chrono::milliseconds>(request.query.patience, std::chrono::days(365));
+  const auto patience =
+      std::min<std::chrono::milliseconds>(request.query.patience, std::chrono::days(365));
   Reader reader{request, std::move(asker), sys::Clock::now() + patience};
   if (!try_to_answer(reader)) readers_.push_back(std::move(reader));
 }
@@ -85,12 +90,17 @@ bool Jobs::try_to_answer(const Reader& reader) {
   const JobQuery& query = reader.request.query;
   const Result<Job*> job = find(reader.request.job);
   if (job && (*job)->running && sys::Clock::now() < reader.deadline &&
-      (query.until_end || ((*job)->out.end() <= query.out_from && (*job)->err.end() <= query.err_from))) {
+      (query.until_end ||
+       ((*job)->out.end() <= query.out_from && (*job)->err.end() <= query.err_from))) {
     return false;
   }
   (void)wire::reply(reader.asker, job.map([&](const Job* found) {
-    return JobState{reader.request.job, found->label,     found->out.from(query.out_from),
-                    found->err.from(query.err_from), found->out.end(), found->err.end(),
+    return JobState{reader.request.job,
+                    found->label,
+                    found->out.from(query.out_from),
+                    found->err.from(query.err_from),
+                    found->out.end(),
+                    found->err.end(),
                     found->running ? std::nullopt : found->result};
   }));
   return true;
@@ -113,17 +123,20 @@ sys::Instant Jobs::add_waits(std::vector<pollfd>& waits) const {
 void Jobs::advance(std::span<const pollfd> waits) {
   for (auto& [id, job] : jobs_) {
     if (!job.running) continue;
-    const bool ready = std::ranges::any_of(waits.first(sandbox::Execution::kWaits), &pollfd::revents);
+    const bool ready =
+        std::ranges::any_of(waits.first(sandbox::Execution::kWaits), &pollfd::revents);
     waits = waits.subspan(sandbox::Execution::kWaits);
     if (ready || job.running->deadline() <= sys::Clock::now()) step(job, {});
   }
   std::size_t index = 0;
-  readers_.remove_if([&](const Reader& reader) { return waits[index++].revents != 0 || try_to_answer(reader); });
+  readers_.remove_if(
+      [&](const Reader& reader) { return waits[index++].revents != 0 || try_to_answer(reader); });
 }
 
 void Jobs::step(Job& job, sys::Instant until) {
-  const Result<bool> ended = job.running->step(
-      until, [&](Stream stream, std::string_view bytes) { (stream == Stream::Stdout ? job.out : job.err).append(bytes); });
+  const Result<bool> ended = job.running->step(until, [&](Stream stream, std::string_view bytes) {
+    (stream == Stream::Stdout ? job.out : job.err).append(bytes);
+  });
   if (ended && (!*ended || job.running->execution().lingers())) return;
   if (ended) {
     job.result = job.running->finish(job.record).result;

@@ -12,14 +12,16 @@ Result<std::unique_ptr<Keeper>> Keeper::start(std::shared_ptr<Store> store,
   std::unique_ptr<Keeper> keeper(new Keeper(std::move(store)));
   Store& own = *keeper->store_;
   keeper->sandbox_ = begun ? std::move(begun) : TRY(sandbox::Sandbox::begin(own.host()));
-  sandbox::Blueprint blueprint = TRY(draw_blueprint(own, keeper->volume_.emplace(TRY(own.volume()))));
+  sandbox::Blueprint blueprint =
+      TRY(draw_blueprint(own, keeper->volume_.emplace(TRY(own.volume()))));
   if (!blueprint.policy.network.empty()) {
     blueprint.trusted_authorities = TRY(keeper->proxy_.emplace(own).start(blueprint.policy));
   }
   TRY(keeper->sandbox_->finish(blueprint));
   if (keeper->proxy_) TRY(keeper->proxy_->listen(keeper->sandbox_->take_proxy_listener()));
-  keeper->jobs_.emplace(own, keeper->access(),
-                        [self = keeper.get()](sys::Instant since) { return self->denials_since(since); });
+  keeper->jobs_.emplace(own, keeper->access(), [self = keeper.get()](sys::Instant since) {
+    return self->denials_since(since);
+  });
   return keeper;
 }
 
@@ -28,7 +30,8 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
   members_.push_back({std::move(first_member), true});
   std::vector<pollfd> waits;
   while (is_wanted()) {
-    waits = {{access()->init().get(), POLLIN, 0}, {listener.get(), POLLIN, 0},
+    waits = {{access()->init().get(), POLLIN, 0},
+             {listener.get(), POLLIN, 0},
              {proxy_ ? proxy_->descriptor() : -1, POLLIN, 0}};
     for (const Member& member : members_) waits.push_back({member.socket.get(), POLLIN, 0});
     const std::size_t first_job = waits.size();
@@ -42,7 +45,8 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
     for (Member& member : members_) {
       if (waits[index++].revents != 0) take_request(member);
     }
-    if (members_.remove_if([](const Member& member) { return !member.socket; }) > 0 && is_wanted()) {
+    if (members_.remove_if([](const Member& member) { return !member.socket; }) > 0 &&
+        is_wanted()) {
       cgroup::sweep_leaves(access()->cgroups());
     }
     if (waits[kListener].revents != 0) {
@@ -85,7 +89,8 @@ void Keeper::take_request(Member& member) {
 }
 
 Result<wire::Done> Keeper::handle(const StayUp& /*request*/) {
-  if (!std::exchange(stays_up_, true)) TRY(store_->record(audit::SessionEvent{audit::SessionEvent::Action::Started}));
+  if (!std::exchange(stays_up_, true))
+    TRY(store_->record(audit::SessionEvent{audit::SessionEvent::Action::Started}));
   return {};
 }
 
@@ -123,7 +128,8 @@ Result<> keep_session(const Host& host, const std::string& id, sys::Socket first
   }();
   if (!kept) {
     auto join = TRY(wire::receive<KeeperRequest>(first_member, "the client"));
-    if (!join.fds.empty()) TRY(wire::reply<wire::Done>(sys::Socket(std::move(join.fds[0])), sys::Failure(kept.error())));
+    if (!join.fds.empty())
+      TRY(wire::reply<wire::Done>(sys::Socket(std::move(join.fds[0])), sys::Failure(kept.error())));
   }
   return kept;
 }

@@ -15,7 +15,9 @@ class Keeper {
   static Result<std::unique_ptr<Keeper>> start(std::shared_ptr<Store> store,
                                                std::unique_ptr<sandbox::Sandbox> begun);
 
-  [[nodiscard]] const std::shared_ptr<sandbox::Access>& access() const { return sandbox_->access(); }
+  [[nodiscard]] const std::shared_ptr<sandbox::Access>& access() const {
+    return sandbox_->access();
+  }
 
   /// Serves until no member is left, it is told to stop, or the sandbox dies. Gives those who are
   /// waiting to hear that the sandbox has gone.

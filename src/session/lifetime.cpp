@@ -24,7 +24,8 @@ Result<SessionInfo> info_of(const Store& store) {
 }
 
 /// It need not be whole: a damaged session can be deleted too.
-Result<> remove_session(const session::Home& home, const sys::Dir& sessions, const std::string& id) {
+Result<> remove_session(const session::Home& home, const sys::Dir& sessions,
+                        const std::string& id) {
   const sys::Dir dir = TRY(sessions.open_dir(id));
   const sys::Fd files = TRY(dir.open_file(session::kFilesLock, O_RDWR | O_CREAT));
   TRY(sys::check(sys::retry([&] { return flock(files.get(), LOCK_EX); }), "lock", dir.path()));
@@ -40,14 +41,17 @@ void sweep_cgroups(const Host& host) {
 
 }  // namespace
 
-Result<Session> Session::temporary(const Host& host, const Policy& policy, const std::filesystem::path& workspace) {
+Result<Session> Session::temporary(const Host& host, const Policy& policy,
+                                   const std::filesystem::path& workspace) {
   // Its name is part of a pool's, so it has to exist first.
   if (host.total_memory || host.total_pids) TRY(session::Home::open(host));
   auto begun = TRY(sandbox::Sandbox::begin(host));
-  return Session(std::make_shared<State>(TRY(Store::temporary(host, policy, workspace)), std::move(begun)));
+  return Session(
+      std::make_shared<State>(TRY(Store::temporary(host, policy, workspace)), std::move(begun)));
 }
 
-Result<Session> Session::single_use(const Host& host, const Policy& policy, const std::filesystem::path& workspace) {
+Result<Session> Session::single_use(const Host& host, const Policy& policy,
+                                    const std::filesystem::path& workspace) {
   Session session = TRY(temporary(host, policy, workspace));
   session.state_->store().use_once();
   return session;
@@ -61,7 +65,8 @@ Result<Session> Session::open(const Host& host, const std::string& id) {
   return Session(std::make_shared<State>(TRY(Store::open(host, id))));
 }
 
-Result<Session> Session::open_or_create(const Host& host, const std::string& id, const std::optional<Policy>& policy) {
+Result<Session> Session::open_or_create(const Host& host, const std::string& id,
+                                        const std::optional<Policy>& policy) {
   Result<Session> session = open(host, id);
   if (!session && session.error().code == ErrorCode::SessionNotFound) {
     session = create(host, id, policy.value_or(Policy()));
@@ -71,16 +76,21 @@ Result<Session> Session::open_or_create(const Host& host, const std::string& id,
   const std::vector<std::string> differences = policy::differences(TRY(session->policy()), *policy);
   if (differences.empty()) return session;
   return sys::fail(ErrorCode::PolicyConflict,
-                   "the session " + sys::quoted(id) + " has another policy (" + sys::join(differences, "; ") + ")",
-                   "A session's policy is fixed. Leave it out, narrow it with `hutch session tighten`, or use a new ID.");
+                   "the session " + sys::quoted(id) + " has another policy (" +
+                       sys::join(differences, "; ") + ")",
+                   "A session's policy is fixed. Leave it out, narrow it with `hutch session "
+                   "tighten`, or use a new ID.");
 }
 
 Result<std::vector<SessionInfo>> Session::list(const Host& host) {
   std::vector<SessionInfo> infos;
-  for (const sys::Dir::Entry& entry : TRY(TRY(TRY(session::Home::open(host)).sessions()).entries())) {
-    const auto info = Store::open(host, entry.name).and_then([](const auto& store) { return info_of(*store); });
+  for (const sys::Dir::Entry& entry :
+       TRY(TRY(TRY(session::Home::open(host)).sessions()).entries())) {
+    const auto info =
+        Store::open(host, entry.name).and_then([](const auto& store) { return info_of(*store); });
     // One that is damaged is listed too, so that it can be found and deleted.
-    if (info || info.error().code == ErrorCode::SessionDamaged) infos.push_back(info.value_or(SessionInfo{entry.name}));
+    if (info || info.error().code == ErrorCode::SessionDamaged)
+      infos.push_back(info.value_or(SessionInfo{entry.name}));
   }
   std::ranges::sort(infos, {}, &SessionInfo::id);
   return infos;
@@ -93,7 +103,8 @@ Result<> Session::remove(const Host& host, const std::string& id) {
   return remove_session(home, TRY(home.sessions()), id);
 }
 
-Result<std::vector<std::string>> Session::collect(const Host& host, std::optional<std::chrono::milliseconds> idle) {
+Result<std::vector<std::string>> Session::collect(const Host& host,
+                                                  std::optional<std::chrono::milliseconds> idle) {
   const session::Home home = TRY(session::Home::open(host));
   sweep_cgroups(host);
   home.sweep(TRY(home.run()));
@@ -105,7 +116,8 @@ Result<std::vector<std::string>> Session::collect(const Host& host, std::optiona
   for (const SessionInfo& listed : TRY(list(host))) {
     if (!is_idle(listed)) continue;
     // Asked again, as deleting the ones before it took time.
-    const Result<SessionInfo> info = open(host, listed.id).and_then([](const Session& found) { return found.info(); });
+    const Result<SessionInfo> info =
+        open(host, listed.id).and_then([](const Session& found) { return found.info(); });
     if (info && is_idle(*info) && remove(host, listed.id)) removed.push_back(listed.id);
   }
   return removed;
@@ -139,7 +151,8 @@ Result<> Session::start() {
 Result<> Session::stop() {
   const bool was_running = TRY(info()).running;
   return state_->while_stopped([&]() -> Result<> {
-    if (was_running) TRY(state_->store().record(audit::SessionEvent{audit::SessionEvent::Action::Stopped}));
+    if (was_running)
+      TRY(state_->store().record(audit::SessionEvent{audit::SessionEvent::Action::Stopped}));
     return {};
   });
 }

@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 template <class T>
 Result<T> persist(const std::function<Result<std::optional<T>>()>& attempt) {
   const sys::Instant deadline = sys::Clock::now() + 120s;
-  for (auto pause = 250us; sys::Clock::now() < deadline; pause = std::min<decltype(pause)>(2 * pause, 100ms)) {
+  for (auto pause = 250us; sys::Clock::now() < deadline;
+       pause = std::min<decltype(pause)>(2 * pause, 100ms)) {
     if (std::optional<T> value = TRY(attempt())) return *std::move(value);
     std::this_thread::sleep_for(pause);
   }
@@ -25,18 +26,21 @@ Result<T> persist(const std::function<Result<std::optional<T>>()>& attempt) {
 }
 
 bool keeper_has_gone(const Error& error) {
-  return error.system_error == EPIPE || error.system_error == ECONNRESET || error.system_error == ENOTCONN;
+  return error.system_error == EPIPE || error.system_error == ECONNRESET ||
+         error.system_error == ENOTCONN;
 }
 
 Result<sys::Socket> spawn_keeper(const Store& store) {
   auto [ours, theirs] = TRY(sys::Socket::pair());
-  sys::Child::Options options{{TRY(sandbox::helper_program(store.host(), "hutch-keeper")), store.home().path(),
-                               sandbox::capacity_of(store.host()), store.id()},
+  sys::Child::Options options{{TRY(sandbox::helper_program(store.host(), "hutch-keeper")),
+                               store.home().path(), sandbox::capacity_of(store.host()), store.id()},
                               {},
                               {-1, -1, -1, theirs.get()}};
   // It stays on the host, and may need a credential or the host's proxy settings.
-  for (char** variable = environ; *variable != nullptr; ++variable) options.environment.emplace_back(*variable);
-  if (TRY(sys::Child::spawn(options)).wait() > 0) return sys::fail(ErrorCode::SandboxFailed, "hutch-keeper did not start");
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    options.environment.emplace_back(*variable);
+  if (TRY(sys::Child::spawn(options)).wait() > 0)
+    return sys::fail(ErrorCode::SandboxFailed, "hutch-keeper did not start");
   return std::move(ours);
 }
 
@@ -49,7 +53,8 @@ Result<std::optional<sys::Fd>> try_ownership(const sys::Dir& session) {
 
 }  // namespace
 
-Result<std::shared_ptr<Link>> Link::own(std::shared_ptr<Store> store, std::unique_ptr<sandbox::Sandbox> begun) {
+Result<std::shared_ptr<Link>> Link::own(std::shared_ptr<Store> store,
+                                        std::unique_ptr<sandbox::Sandbox> begun) {
   const bool has_proxy = !TRY(store->rules())->policy().network.empty();
   std::shared_ptr<Link> link(new Link);
   link->owned_ = TRY(Keeper::start(std::move(store), std::move(begun)));
@@ -77,7 +82,8 @@ Result<> Link::wake_keeper() {
   const std::scoped_lock lock(mutex_);
   if (keeper_) return {};
   if (was_inherited() || closed_) {
-    return sys::fail(ErrorCode::SessionBusy, "the session's sandbox has stopped, or belongs to another process",
+    return sys::fail(ErrorCode::SessionBusy,
+                     "the session's sandbox has stopped, or belongs to another process",
                      "To share a session between processes, give it an ID.");
   }
   auto [ours, theirs] = TRY(sys::Socket::pair());
@@ -112,7 +118,8 @@ std::optional<sys::Socket> find_keeper(const Store& store) {
 
 Result<sys::Fd> hold_stopped(const sys::Dir& session) {
   return persist<sys::Fd>([&] {
-    if (const Result<sys::Socket> keeper = sys::Socket::connect(session, kKeeperSocket)) (void)ask(*keeper, Stop{});
+    if (const Result<sys::Socket> keeper = sys::Socket::connect(session, kKeeperSocket))
+      (void)ask(*keeper, Stop{});
     return try_ownership(session);
   });
 }

@@ -10,7 +10,8 @@ namespace hutch::session {
 class Link {
  public:
   /// Starts a temporary session's sandbox, which this then owns.
-  static Result<std::shared_ptr<Link>> own(std::shared_ptr<Store> store, std::unique_ptr<sandbox::Sandbox> begun);
+  static Result<std::shared_ptr<Link>> own(std::shared_ptr<Store> store,
+                                           std::unique_ptr<sandbox::Sandbox> begun);
 
   /// Joins a kept session's sandbox, starting its keeper if there is none.
   static Result<std::shared_ptr<Link>> join(const Store& store);

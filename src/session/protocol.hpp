@@ -16,7 +16,8 @@ inline auto wire_fields(JobQuery& value) {
   return std::tie(value.out_from, value.err_from, value.patience, value.until_end);
 }
 inline auto wire_fields(JobState& value) {
-  return std::tie(value.id, value.command, value.out, value.err, value.out_end, value.err_end, value.result);
+  return std::tie(value.id, value.command, value.out, value.err, value.out_end, value.err_end,
+                  value.result);
 }
 
 }  // namespace hutch
@@ -92,11 +93,12 @@ struct SignalJob {
   WIRE_FIELDS(job, signal)
 };
 
-using KeeperRequest =
-    std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs, ReadJob, WriteJob, SignalJob>;
+using KeeperRequest = std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs,
+                                   ReadJob, WriteJob, SignalJob>;
 
 template <class Request>
-Result<wire::Received<typename Request::Reply>> ask(const sys::Socket& keeper, const Request& request,
+Result<wire::Received<typename Request::Reply>> ask(const sys::Socket& keeper,
+                                                    const Request& request,
                                                     std::vector<int> fds = {}) {
   const sys::Socket answer = TRY(wire::request(keeper, KeeperRequest(request), std::move(fds)));
   return wire::receive_reply<typename Request::Reply>(answer, "the session's sandbox");

@@ -18,7 +18,9 @@ constexpr std::size_t kMaxSecret = 16 << 10;
 Proxy::~Proxy() {
   shutdown(orders_.get(), SHUT_RDWR);
   const sys::Instant deadline = sys::Clock::now() + std::chrono::milliseconds(500);
-  while (questions_ && sys::Clock::now() < deadline && sys::wait_readable(questions_.get(), deadline)) answer();
+  while (questions_ && sys::Clock::now() < deadline &&
+         sys::wait_readable(questions_.get(), deadline))
+    answer();
 }
 
 Result<std::string> Proxy::start(const Policy& policy) {
@@ -33,8 +35,9 @@ Result<std::string> Proxy::start(const Policy& policy) {
   auto [questions, their_questions] = TRY(sys::Socket::pair());
   process_ = TRY(sys::Child::spawn(
       {{TRY(sandbox::helper_program(store_.host(), "hutch-proxy"))},
-       sys::own_variables({"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY",
-                           "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
+       sys::own_variables({"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "no_proxy",
+                           "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE",
+                           "CURL_CA_BUNDLE"}),
        {-1, -1, -1, their_orders.get(), their_questions.get()}}));
   orders_ = std::move(orders);
   questions_ = std::move(questions);
@@ -44,15 +47,19 @@ Result<std::string> Proxy::start(const Policy& policy) {
 
 Result<std::string> Proxy::set_rules(const Policy& policy) {
   std::erase_if(credentials_, [&](const Credential& credential) {
-    return std::ranges::find(policy.network, credential, &NetworkRule::credential) == policy.network.end();
+    return std::ranges::find(policy.network, credential, &NetworkRule::credential) ==
+           policy.network.end();
   });
   const wire::ProxyOrder order = wire::SetRules{policy::write_rules(policy.network)};
-  return TRY(wire::receive_reply<wire::Authorities>(TRY(wire::request(orders_, order)), "the proxy")).message.pem;
+  return TRY(wire::receive_reply<wire::Authorities>(TRY(wire::request(orders_, order)),
+                                                    "the proxy"))
+      .message.pem;
 }
 
 Result<> Proxy::listen(const sys::Fd& socket) const {
   const wire::ProxyOrder order = wire::Listen{};
-  TRY(wire::receive_reply<wire::Done>(TRY(wire::request(orders_, order, {socket.get()})), "the proxy"));
+  TRY(wire::receive_reply<wire::Done>(TRY(wire::request(orders_, order, {socket.get()})),
+                                      "the proxy"));
   return {};
 }
 
@@ -77,12 +84,14 @@ Result<wire::Done> Proxy::record(const wire::Passed& passed) {
     const std::string host = passed.host + ":" + std::to_string(passed.port);
     const bool tunnel = passed.path.empty();
     const std::string target = tunnel ? host : passed.method + " " + host + passed.path;
-    denials_.emplace_back(sys::Clock::now(), Blocked{Layer::Network, tunnel ? "connect" : "request",
-                                                     target.substr(0, wire::kMaxTarget), 1, passed.denial});
+    denials_.emplace_back(sys::Clock::now(),
+                          Blocked{Layer::Network, tunnel ? "connect" : "request",
+                                  target.substr(0, wire::kMaxTarget), 1, passed.denial});
   }
-  TRY(store_.record(audit::NetworkRequest{passed.method, passed.host, passed.port, passed.path, passed.denial,
-                                          passed.status, passed.sent, passed.received},
-                    variables_));
+  TRY(store_.record(
+      audit::NetworkRequest{passed.method, passed.host, passed.port, passed.path, passed.denial,
+                            passed.status, passed.sent, passed.received},
+      variables_));
   return {};
 }
 
@@ -91,15 +100,18 @@ Result<std::string> Proxy::secret(const wire::AskSecret& asked) const {
     return credential.from_env == asked.from_env && credential.from_file == asked.from_file;
   });
   if (!in_policy) return sys::fail(ErrorCode::PermissionDenied, "no rule has that credential");
-  const std::string text =
-      asked.from_file.empty() ? variables_.at(asked.from_env) : TRY(sys::read_file(asked.from_file, kMaxSecret));
+  const std::string text = asked.from_file.empty()
+                               ? variables_.at(asked.from_env)
+                               : TRY(sys::read_file(asked.from_file, kMaxSecret));
   const std::string value(sys::trim(sys::without_bom(text)));
-  const std::string source = "the credential in " + sys::printable(asked.from_env + asked.from_file);
+  const std::string source =
+      "the credential in " + sys::printable(asked.from_env + asked.from_file);
   if (value.empty()) {
     return sys::fail(ErrorCode::InvalidPolicy, source + " is unset or empty",
                      "Give it to the process that starts the sandbox.");
   }
-  if (sys::printable(value) != value) return sys::fail(ErrorCode::InvalidPolicy, source + " is not one line of text");
+  if (sys::printable(value) != value)
+    return sys::fail(ErrorCode::InvalidPolicy, source + " is not one line of text");
   return value;
 }
 

@@ -10,17 +10,22 @@ namespace {
 std::string fit(std::string_view bytes, std::size_t budget) {
   std::string text = sys::valid_utf8(bytes);
   if (text.size() <= budget) return text;
-  std::string gap = "\n[... " + std::to_string(text.size() - budget) + " or more bytes left out ...]\n";
+  std::string gap =
+      "\n[... " + std::to_string(text.size() - budget) + " or more bytes left out ...]\n";
   if (gap.size() > budget) gap.clear();
   std::size_t head = (budget - gap.size()) / 2;
   std::size_t tail = text.size() - head;
-  const auto splits_a_character = [&](std::size_t at) { return at < text.size() && (text[at] & 0xc0) == 0x80; };
+  const auto splits_a_character = [&](std::size_t at) {
+    return at < text.size() && (text[at] & 0xc0) == 0x80;
+  };
   while (splits_a_character(head)) --head;
   while (splits_a_character(tail)) ++tail;
   return text.substr(0, head) + gap + text.substr(tail);
 }
 
-std::string as_lines(std::string text) { return text.empty() || text.ends_with('\n') ? text : text + "\n"; }
+std::string as_lines(std::string text) {
+  return text.empty() || text.ends_with('\n') ? text : text + "\n";
+}
 
 /// The notes matter most, and then the end of each stream.
 std::string compose(const std::string& out, const std::string& err, std::vector<std::string> notes,
@@ -31,7 +36,8 @@ std::string compose(const std::string& out, const std::string& err, std::vector<
   const bool silent = out.empty() && err.empty();
   ending = fit(ending, silent ? budget : budget / 2);
   const std::size_t room = budget - ending.size();
-  const std::string errors = fit(as_lines(err), std::max(room / 2, room - std::min(room, out.size() + 1)));
+  const std::string errors =
+      fit(as_lines(err), std::max(room / 2, room - std::min(room, out.size() + 1)));
   const std::string whole = fit(as_lines(out), room - errors.size()) + errors + ending;
   return whole.empty() ? fit("[no output]\n", budget) : whole;
 }
@@ -62,7 +68,8 @@ std::string render(const RunResult& result, std::size_t budget) {
   } else if (result.leftovers > 0) {
     notes.push_back("killed what it left running (" + std::to_string(result.leftovers) + ")");
   }
-  return compose(result.out, result.err.empty() ? "" : "[stderr]\n" + result.err, notes, result.blocked, budget);
+  return compose(result.out, result.err.empty() ? "" : "[stderr]\n" + result.err, notes,
+                 result.blocked, budget);
 }
 
 std::string render(const Cell& cell, std::size_t budget) {

@@ -15,8 +15,8 @@ Watched::Denials denials_through(Link& link) {
   };
 }
 
-Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Connector& connect, Command command,
-                                        Kind kind) {
+Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Connector& connect,
+                                        Command command, Kind kind) {
   const auto rules = TRY(store->rules());
   std::vector<Blocked> refused = TRY(sandbox::check_command(command, *rules));
   std::unique_ptr<Run> run(new Run(std::move(store), std::move(command)));
@@ -64,7 +64,8 @@ Result<std::optional<RunResult>> Run::poll(sys::Instant until) {
   if (ended_) return sys::fail(ErrorCode::InvalidArgument, "the command's result has been taken");
   ended_ = true;
   if (refusal_) return std::move(refusal_);
-  if (!TRY(watched_->step(until, [this](Stream stream, std::string_view bytes) { receive(stream, bytes); }))) {
+  if (!TRY(watched_->step(
+          until, [this](Stream stream, std::string_view bytes) { receive(stream, bytes); }))) {
     ended_ = false;
     return std::nullopt;
   }
@@ -86,12 +87,13 @@ Result<RunResult> Run::finish() {
   result.truncated = captures_[0].truncated() || captures_[1].truncated();
   if (before_) {
     // It has run, so a failure to look must not hide its result.
-    if (const Result<tree::Listing> after = list_workspace()) result.changes = after->changes_since(*before_);
+    if (const Result<tree::Listing> after = list_workspace())
+      result.changes = after->changes_since(*before_);
   }
   if (ending.lingers) {
     const std::string line = "(left running by) " + label();
-    const Result<std::uint64_t> record = store_->record(audit::CommandStarted{.line = line, .background = true},
-                                                        command_.environment);
+    const Result<std::uint64_t> record = store_->record(
+        audit::CommandStarted{.line = line, .background = true}, command_.environment);
     record_ = record.value_or(0);
     const Result<std::uint64_t> job = record.and_then([&](std::uint64_t) { return make_job(); });
     if (job) result.job = *job;
@@ -103,7 +105,8 @@ Result<RunResult> Run::finish() {
 Result<std::uint64_t> Run::make_job() {
   if (refusal_) {
     const Blocked& first = refusal_->blocked.front();
-    return sys::fail(ErrorCode::PermissionDenied, "the policy refuses " + sys::quoted(first.target), first.hint);
+    return sys::fail(ErrorCode::PermissionDenied, "the policy refuses " + sys::quoted(first.target),
+                     first.hint);
   }
   std::vector<int> fds;
   const Adopt request{watched_->execution().hand_over(fds), label(), record_};
@@ -121,7 +124,8 @@ Result<tree::Listing> Run::list_workspace() const {
 std::string Run::label() const {
   constexpr std::size_t kLongest = 1000;
   std::string text = command_.line;
-  for (const std::string& argument : command_.argv) text += (text.empty() ? "" : " ") + shell::quote(argument);
+  for (const std::string& argument : command_.argv)
+    text += (text.empty() ? "" : " ") + shell::quote(argument);
   return text.substr(0, kLongest);
 }
 

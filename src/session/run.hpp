@@ -25,7 +25,8 @@ class Run {
   [[nodiscard]] Watched* watched() { return watched_ ? &*watched_ : nullptr; }
 
  private:
-  Run(std::shared_ptr<Store> store, Command command) : store_(std::move(store)), command_(std::move(command)) {}
+  Run(std::shared_ptr<Store> store, Command command)
+      : store_(std::move(store)), command_(std::move(command)) {}
   Result<> launch(const std::shared_ptr<const sandbox::Rules>& rules, Kind kind);
   void receive(Stream stream, std::string_view bytes);
   Result<RunResult> finish();

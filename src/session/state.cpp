@@ -7,15 +7,18 @@ namespace hutch {
 using session::Link;
 
 Session::State::~State() {
-  if (getpid() != maker_) (void)begun_.release();  // NOLINT(bugprone-unused-return-value): the parent's
+  if (getpid() != maker_)
+    (void)begun_.release();  // NOLINT(bugprone-unused-return-value): the parent's
 }
 
 Result<std::shared_ptr<Link>> Session::State::link() {
   const std::scoped_lock lock(mutex_);
   // A forked child joins a kept session for itself, and borrows a temporary one.
-  if (link_ && link_->access()->is_alive() && !(store_->is_kept() && link_->was_inherited())) return link_;
+  if (link_ && link_->access()->is_alive() && !(store_->is_kept() && link_->was_inherited()))
+    return link_;
   if (link_) std::exchange(link_, nullptr)->close();
-  if (getpid() != maker_) (void)begun_.release();  // NOLINT(bugprone-unused-return-value): the parent's
+  if (getpid() != maker_)
+    (void)begun_.release();  // NOLINT(bugprone-unused-return-value): the parent's
   link_ = TRY(store_->is_kept() ? Link::join(*store_) : Link::own(store_, std::move(begun_)));
   return link_;
 }

@@ -7,7 +7,8 @@ namespace hutch {
 /// What the copies of a `Session` share.
 class Session::State {
  public:
-  explicit State(std::shared_ptr<session::Store> store, std::unique_ptr<sandbox::Sandbox> begun = {})
+  explicit State(std::shared_ptr<session::Store> store,
+                 std::unique_ptr<sandbox::Sandbox> begun = {})
       : store_(std::move(store)), begun_(std::move(begun)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;

@@ -8,10 +8,8 @@
 #include "policy/document.hpp"
 #include "policy/validate.hpp"
 #include "sandbox/identity.hpp"
-
 #include "sys/text.hpp"
 #include "tree/copy.hpp"
-
 
 namespace hutch::session {
 namespace {
@@ -26,7 +24,8 @@ sys::Failure no_such_session(const std::string& id) {
 }
 
 sys::Failure damaged(const std::string& id, const std::string& why) {
-  return sys::fail(ErrorCode::SessionDamaged, "the session " + sys::quoted(id) + " is damaged: " + why);
+  return sys::fail(ErrorCode::SessionDamaged,
+                   "the session " + sys::quoted(id) + " is damaged: " + why);
 }
 
 Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner user) {
@@ -69,27 +68,32 @@ Result<> Store::choose_workspace(const std::string& workspace, const Limits& lim
   workspace_ = TRY(sys::read_link(dir->proc_path()));
   TRY(policy::check_source(workspace_, true, home_.path()));
   if (limits.disk && limits.disk_enforcement == DiskEnforcement::Hard) {
-    return sys::fail(ErrorCode::InvalidArgument, "a hard limits.disk cannot be put on a directory of your own",
-                     "Use a kept or throwaway session, or set limits.disk_enforcement = \"watchdog\".");
+    return sys::fail(
+        ErrorCode::InvalidArgument, "a hard limits.disk cannot be put on a directory of your own",
+        "Use a kept or throwaway session, or set limits.disk_enforcement = \"watchdog\".");
   }
   return {};
 }
 
-Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string& id, const Policy& policy,
-                                             const audit::SessionEvent& origin, const Filler& fill) {
+Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string& id,
+                                             const Policy& policy,
+                                             const audit::SessionEvent& origin,
+                                             const Filler& fill) {
   TRY(check_name("session ID", id));
   const std::shared_ptr<Store> draft = TRY(begin(host, policy));
   const sys::Dir sessions = TRY(draft->home_.sessions());
   if (sessions.status(id)) {
-    return sys::fail(ErrorCode::SessionExists, "the session " + sys::quoted(id) + " exists already");
+    return sys::fail(ErrorCode::SessionExists,
+                     "the session " + sys::quoted(id) + " exists already");
   }
   TRY(draft->make_volume(draft->dir(), policy.limits, fill));
   TRY(draft->record(origin));
   TRY(draft->record(policy_event(policy, {})));
   TRY(draft->dir().replace_file(kPolicyFile, policy.to_toml()));
-  TRY(draft->dir().replace_file(kSessionRecord, "format " + std::to_string(kSessionFormat) + "\nuser " +
-                                                    std::to_string(draft->user_.uid) + "\ncreated " +
-                                                    std::to_string(draft->created_) + "\n"));
+  TRY(draft->dir().replace_file(kSessionRecord, "format " + std::to_string(kSessionFormat) +
+                                                    "\nuser " + std::to_string(draft->user_.uid) +
+                                                    "\ncreated " + std::to_string(draft->created_) +
+                                                    "\n"));
   TRY(draft->scratch_->keep_as(sessions, id));
   return open(host, id);
 }
@@ -107,15 +111,18 @@ Result<std::shared_ptr<Store>> Store::open(const Host& host, const std::string& 
 
 Result<> Store::read_record() {
   const Result<std::string> text = dir_.read(kSessionRecord);
-  if (!text) return check_exists().and_then([&] { return Result<>(damaged(id_, text.error().message)); });
+  if (!text)
+    return check_exists().and_then([&] { return Result<>(damaged(id_, text.error().message)); });
   const auto number = [&](const char* key) {
     return sys::to_integer(sys::field(sys::without_bom(*text), key).value_or(""));
   };
   if (number("format") > kSessionFormat) {
-    return sys::fail(ErrorCode::SessionDamaged, "the session " + sys::quoted(id_) + " has a newer format",
+    return sys::fail(ErrorCode::SessionDamaged,
+                     "the session " + sys::quoted(id_) + " has a newer format",
                      "Open it with the release of hutch that made it, or a later one.");
   }
-  if (!number("format") || !number("user") || !number("created")) return damaged(id_, "its record is unreadable");
+  if (!number("format") || !number("user") || !number("created"))
+    return damaged(id_, "its record is unreadable");
   const auto uid = static_cast<uid_t>(number("user").value_or(0));
   if (uid == 0) return damaged(id_, "its user is root");
   user_ = geteuid() == 0 ? sys::Owner{uid, uid} : sys::Owner{geteuid(), getegid()};
@@ -144,7 +151,8 @@ Result<std::shared_ptr<const sandbox::Rules>> Store::rules() {
   TRY(check_exists());
   Result<sys::Fd> file = dir_.open_file(kPolicyFile, O_RDONLY);
   if (!file) return damaged(id_, file.error().message);
-  const Result<Policy> policy = Policy::parse(TRY(sys::read_all(file->get(), kPolicyFile, policy::kMaxDocument)));
+  const Result<Policy> policy =
+      Policy::parse(TRY(sys::read_all(file->get(), kPolicyFile, policy::kMaxDocument)));
   if (!policy) return damaged(id_, std::string(kPolicyFile) + ": " + policy.error().message);
   rules_ = TRY(sandbox::Rules::of(*policy, home_.path()));
   policy_file_ = *std::move(file);
@@ -180,13 +188,15 @@ Result<disk::Volume> Store::volume() const {
   return disk::Volume::open(home_.path(), dir(), kData);
 }
 
-Result<disk::Volume> Store::make_volume(const sys::Dir& parent, const Limits& limits, const Filler& fill) const {
+Result<disk::Volume> Store::make_volume(const sys::Dir& parent, const Limits& limits,
+                                        const Filler& fill) const {
   disk::Volume volume = TRY(disk::Volume::create(home_.path(), parent, kData, limits));
   const sys::Dir& root = volume.root();
   if (fill) TRY(fill(root, user_));
   for (const std::string_view part : kParts) {
     // With the caller's workspace, there are uploads only if some are given.
-    if (workspace_.empty() || part == "home" || part == "tmp") TRY(make_owned_dir(root, part.data(), user_));
+    if (workspace_.empty() || part == "home" || part == "tmp")
+      TRY(make_owned_dir(root, part.data(), user_));
   }
   if (workspace_.empty()) {
     tree::Cursor workspace(root, W_OK | X_OK);
@@ -203,7 +213,8 @@ Result<disk::Volume> Store::make_volume(const sys::Dir& parent, const Limits& li
 Result<sys::Dir> Store::uploads(const disk::Volume& volume) const {
   if (!workspace_.empty() && !volume.root().status("uploads")) {
     const sys::Dir workspace = TRY(sys::Dir::open(workspace_));
-    if (workspace.open_dir("uploads")) TRY(tree::copy(workspace, std::array{"uploads"}, volume.root(), user_));
+    if (workspace.open_dir("uploads"))
+      TRY(tree::copy(workspace, std::array{"uploads"}, volume.root(), user_));
     TRY(make_owned_dir(volume.root(), "uploads", user_));
   }
   return volume.root().open_dir("uploads");
@@ -212,10 +223,11 @@ Result<sys::Dir> Store::uploads(const disk::Volume& volume) const {
 Result<> Store::become(sys::Owner user, const disk::Volume& volume) {
   user_ = user;
   return tree::walk(volume.root(), {[&](const tree::Entry& entry) -> Result<bool> {
-    TRY(sys::check(fchownat(entry.parent.fd().get(), entry.name.c_str(), user.uid, user.gid, AT_SYMLINK_NOFOLLOW),
-                   "set the owner of", entry.path));
-    return true;
-  }});
+                      TRY(sys::check(fchownat(entry.parent.fd().get(), entry.name.c_str(), user.uid,
+                                              user.gid, AT_SYMLINK_NOFOLLOW),
+                                     "set the owner of", entry.path));
+                      return true;
+                    }});
 }
 
 }  // namespace hutch::session

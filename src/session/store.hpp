@@ -4,7 +4,6 @@
 
 #include "audit/log.hpp"
 #include "disk/volume.hpp"
-
 #include "sandbox/request.hpp"
 #include "session/home.hpp"
 
@@ -25,8 +24,10 @@ class Store {
                                                   const std::string& workspace);
 
   /// It appears whole or not at all. `origin` is the first record of its audit log.
-  static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id, const Policy& policy,
-                                               const audit::SessionEvent& origin, const Filler& fill = {});
+  static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id,
+                                               const Policy& policy,
+                                               const audit::SessionEvent& origin,
+                                               const Filler& fill = {});
   static Result<std::shared_ptr<Store>> open(const Host& host, const std::string& id);
 
   [[nodiscard]] const Host& host() const { return host_; }
@@ -77,7 +78,6 @@ class Store {
   static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy);
   Result<> choose_workspace(const std::string& workspace, const Limits& limits);
   Result<> read_record();
-  
 
   Host host_;
   Home home_;

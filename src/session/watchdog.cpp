@@ -10,7 +10,8 @@ constexpr std::chrono::milliseconds kWatchInterval{50};
 Watchdog::Watchdog(const Store& store, const Limits& limits) : store_(store) {
   if (!limits.disk || limits.disk_enforcement != DiskEnforcement::Watchdog) return;
   const tree::Space before = measure().value_or(tree::Space());
-  allowed_ = {std::max(*limits.disk, before.bytes), std::max(disk::inodes_for(*limits.disk), before.inodes)};
+  allowed_ = {std::max(*limits.disk, before.bytes),
+              std::max(disk::inodes_for(*limits.disk), before.inodes)};
   next_ = sys::Clock::now() + kWatchInterval;
 }
 
@@ -19,7 +20,8 @@ bool Watchdog::finds_excess() {
   const sys::Instant started = sys::Clock::now();
   const Result<tree::Space> space = measure();
   // On a large tree it takes no more than a quarter of a core.
-  next_ = sys::Clock::now() + std::max<sys::Clock::duration>(kWatchInterval, 3 * sys::since(started));
+  next_ =
+      sys::Clock::now() + std::max<sys::Clock::duration>(kWatchInterval, 3 * sys::since(started));
   // A tree that cannot be measured may be hiding anything.
   return !space || space->bytes > allowed_.bytes || space->inodes > allowed_.inodes;
 }

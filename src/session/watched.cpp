@@ -5,7 +5,9 @@
 namespace hutch::session {
 namespace {
 
-bool has_hard_cap(const Limits& limits) { return limits.disk && limits.disk_enforcement == DiskEnforcement::Hard; }
+bool has_hard_cap(const Limits& limits) {
+  return limits.disk && limits.disk_enforcement == DiskEnforcement::Hard;
+}
 
 }  // namespace
 
@@ -17,7 +19,8 @@ Watched::Watched(Store& store, const std::shared_ptr<sandbox::Access>& access,
       denials_(std::move(denials)),
       watchdog_(store, rules_->policy().limits),
       tmp_was_full_(disk::is_nearly_full(access_.tmp())),
-      disk_was_full_(has_hard_cap(rules_->policy().limits) && disk::is_nearly_full(access_.var_tmp())),
+      disk_was_full_(has_hard_cap(rules_->policy().limits) &&
+                     disk::is_nearly_full(access_.var_tmp())),
       execution_(access, rules_) {}
 
 Result<bool> Watched::step(sys::Instant until, const sandbox::Streams::Receiver& receiver) {
@@ -43,7 +46,8 @@ void Watched::look_around(sys::Instant since) {
       (has_hard_cap(policy.limits) && filled(access_.var_tmp(), disk_was_full_))) {
     findings.add_limit("disk");
   }
-  if (!policy.network.empty() && (findings.used_proxy || policy.audit.level == AuditLevel::Minimal)) {
+  if (!policy.network.empty() &&
+      (findings.used_proxy || policy.audit.level == AuditLevel::Minimal)) {
     for (Blocked& denial : denials_(since)) findings.add(std::move(denial), sys::since(since));
   }
 }
@@ -51,7 +55,8 @@ void Watched::look_around(sys::Instant since) {
 sandbox::Execution::Ending Watched::finish(std::uint64_t record) {
   look_around(execution_.started());
   sandbox::Execution::Ending ending = execution_.finish();
-  if (killed_for_disk_ && ending.result.outcome == Outcome::Cancelled) ending.result.outcome = Outcome::Signaled;
+  if (killed_for_disk_ && ending.result.outcome == Outcome::Cancelled)
+    ending.result.outcome = Outcome::Signaled;
   // It has run, so its result is given even if the log cannot take it.
   (void)store_.record(ended_event(record, ending.result, std::move(ending.activity)));
   return ending;

@@ -16,7 +16,9 @@ class Watched {
 
   sandbox::Execution& execution() { return execution_; }
   [[nodiscard]] const sandbox::Execution& execution() const { return execution_; }
-  [[nodiscard]] sys::Instant deadline() const { return std::min(execution_.deadline(), watchdog_.deadline()); }
+  [[nodiscard]] sys::Instant deadline() const {
+    return std::min(execution_.deadline(), watchdog_.deadline());
+  }
 
   /// Whether it was started with the same list of programs that `rules` have.
   [[nodiscard]] bool runs_commands_of(const sandbox::Rules& rules) const {

@@ -32,7 +32,8 @@ struct Findings {
 
 class Scanner {
  public:
-  Scanner(std::string_view text, Findings& found, int depth) : rest_(text), found_(found), depth_(depth) {}
+  Scanner(std::string_view text, Findings& found, int depth)
+      : rest_(text), found_(found), depth_(depth) {}
 
   /// Reads commands up to the end, or to a ")" that it did not open.
   void commands() {
@@ -253,13 +254,14 @@ class Scanner {
 std::vector<std::string> programs_named(std::string_view line) {
   Findings found;
   Scanner(line, found, 0).commands();
-  std::erase_if(found.programs, [&](const std::string& name) { return found.functions.contains(name); });
+  std::erase_if(found.programs,
+                [&](const std::string& name) { return found.functions.contains(name); });
   return found.programs;
 }
 
 std::string quote(std::string_view word) {
-  const bool plain = sys::lower(word).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-./:,+@%") ==
-                     std::string::npos;
+  const bool plain = sys::lower(word).find_first_not_of(
+                         "abcdefghijklmnopqrstuvwxyz0123456789_-./:,+@%") == std::string::npos;
   if (plain && !word.empty()) return std::string(word);
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);

@@ -27,7 +27,8 @@ std::vector<std::string> abandoned(const Dir& parent, std::string_view prefix) {
   for (Dir::Entry& entry : parent.entries().value_or(std::vector<Dir::Entry>())) {
     if (!entry.name.starts_with(prefix)) continue;
     const std::vector<std::string_view> parts = split(entry.name, "-");
-    const pid_t pid = parts.size() == 3 && parts[0] == prefix ? to_integer<pid_t>(parts[1]).value_or(0) : 0;
+    const pid_t pid =
+        parts.size() == 3 && parts[0] == prefix ? to_integer<pid_t>(parts[1]).value_or(0) : 0;
     if (pid <= 0 || pid == self || kill(pid, 0) == 0 || errno != ESRCH) continue;
     if (hold_claim(parent, entry.name)) names.push_back(std::move(entry.name));
   }

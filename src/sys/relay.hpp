@@ -18,7 +18,8 @@ struct Relayed {
 Relayed relay(int one, int other, std::chrono::milliseconds idle,
               const std::function<bool(const Relayed&)>& may_go_on = {});
 
-/// Blocks every signal in a thread of ours, so that the caller's signals reach the caller's threads.
+/// Blocks every signal in a thread of ours, so that the caller's signals reach the caller's
+/// threads.
 void block_signals();
 
 }  // namespace hutch::sys

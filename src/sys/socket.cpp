@@ -44,7 +44,9 @@ Result<> send_marked(int socket, char mark, std::string_view bytes, std::span<co
     *header = {CMSG_LEN(fds.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
     std::memcpy(CMSG_DATA(header), fds.data(), fds.size_bytes());
   }
-  const auto send = [&] { return retry([&] { return unwatched(SYS_sendmsg, socket, &message, MSG_NOSIGNAL); }); };
+  const auto send = [&] {
+    return retry([&] { return unwatched(SYS_sendmsg, socket, &message, MSG_NOSIGNAL); });
+  };
   // A user may have only so many descriptors on their way, and the receiver is about to take some.
   constexpr int kAttempts = 2000;
   long sent = send();
@@ -119,7 +121,9 @@ Result<std::optional<Packet>> Socket::receive() const {
                  .msg_iovlen = 1,
                  .msg_control = control.bytes.data(),
                  .msg_controllen = control.bytes.size()};
-  const auto read = [&] { return retry([&] { return recvmsg(get(), &message, MSG_CMSG_CLOEXEC); }); };
+  const auto read = [&] {
+    return retry([&] { return recvmsg(get(), &message, MSG_CMSG_CLOEXEC); });
+  };
   ssize_t size = read();
   // A peer that closes with our packets unread causes one reset, ahead of its own last packets.
   if (size < 0 && errno == ECONNRESET) size = read();

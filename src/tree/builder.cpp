@@ -65,8 +65,9 @@ Result<> Builder::link(const std::string& name, std::string_view earlier) const 
     if (!last.empty()) TRY(source.descend(last));
     last = part;
   }
-  return sys::check(linkat(source.dir().fd().get(), last.c_str(), cursor_.dir().fd().get(), name.c_str(), 0),
-                    "link", name);
+  return sys::check(
+      linkat(source.dir().fd().get(), last.c_str(), cursor_.dir().fd().get(), name.c_str(), 0),
+      "link", name);
 }
 
 Result<> Builder::stamp(const std::string& name, mode_t mode, timespec modified) const {
@@ -76,8 +77,10 @@ Result<> Builder::stamp(const std::string& name, mode_t mode, timespec modified)
     TRY(sys::check(fchownat(dir, name.c_str(), owner_.uid, owner_.gid, AT_SYMLINK_NOFOLLOW),
                    "set the owner of", name));
   }
-  if (!S_ISLNK(mode)) TRY(sys::check(fchmodat(dir, name.c_str(), mode & 07777, 0), "set the mode of", name));
-  return sys::check(utimensat(dir, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW), "set the time of", name);
+  if (!S_ISLNK(mode))
+    TRY(sys::check(fchmodat(dir, name.c_str(), mode & 07777, 0), "set the mode of", name));
+  return sys::check(utimensat(dir, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW),
+                    "set the time of", name);
 }
 
 }  // namespace hutch::tree

@@ -12,7 +12,8 @@ struct Item {
   mode_t mode = 0;  ///< With its type: a directory, a regular file, a symlink or a FIFO.
   timespec modified{};
   off_t size = 0;
-  std::string link;  ///< What a symlink says; for a file, the earlier path that it is a hard link to.
+  std::string
+      link;  ///< What a symlink says; for a file, the earlier path that it is a hard link to.
 };
 
 /// Makes a tree where no command can reach, from items in the order of a walk. No file gets a

@@ -20,7 +20,8 @@ class HardLinks {
     if (!fresh) return known->second;
     bytes_ += path.size();
     if (bytes_ <= kMaxLinkedPathBytes) return std::string();
-    return sys::fail(ErrorCode::TooLarge, "the paths of hard-linked files add up to more than 256MiB");
+    return sys::fail(ErrorCode::TooLarge,
+                     "the paths of hard-linked files add up to more than 256MiB");
   }
 
  private:
@@ -50,8 +51,8 @@ Result<> copy_content(const sys::Fd& from, const sys::Fd& to, off_t size) {
   for (const Extent& extent : extents_of(from, size)) {
     if (at != extent.start) TRY(sys::check(lseek(to.get(), extent.start, SEEK_SET), "copy a file"));
     for (at = extent.start; at < extent.start + extent.size;) {
-      const ssize_t sent =
-          sys::retry([&] { return sendfile(to.get(), from.get(), &at, extent.start + extent.size - at); });
+      const ssize_t sent = sys::retry(
+          [&] { return sendfile(to.get(), from.get(), &at, extent.start + extent.size - at); });
       TRY(sys::check(sent, "copy a file"));
       if (sent == 0) return {};
     }
@@ -82,7 +83,8 @@ Result<> for_each_item(const sys::Dir& root, std::span<const char* const> tops,
     });
   };
   return walk(root, {[&](const Entry& entry) -> Result<bool> {
-                if (entry.path.size() == entry.name.size() && !sys::contains(tops, entry.name)) return false;
+                if (entry.path.size() == entry.name.size() && !sys::contains(tops, entry.name))
+                  return false;
                 const Result<> visited = visit(entry);
                 if (!visited && !has_changed(visited.error())) TRY(visited);
                 return true;
@@ -93,7 +95,8 @@ Result<> copy(const sys::Dir& from, std::span<const char* const> tops, const sys
               sys::Owner owner) {
   Builder builder(to, owner);
   TRY(for_each_item(from, tops, [&](const Item& item, const sys::Fd& file) {
-    return builder.add(item, [&](const sys::Fd& made) { return copy_content(file, made, item.size); });
+    return builder.add(item,
+                       [&](const sys::Fd& made) { return copy_content(file, made, item.size); });
   }));
   return builder.finish();
 }

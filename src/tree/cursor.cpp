@@ -52,7 +52,8 @@ Result<> Cursor::ascend() {
     }
     above->dir = sys::Dir(*std::move(parent), "..");
   }
-  if (const auto mode = levels_.back().mode_to_restore) chmod(dir().fd().proc_path().c_str(), *mode);
+  if (const auto mode = levels_.back().mode_to_restore)
+    chmod(dir().fd().proc_path().c_str(), *mode);
   levels_.pop_back();
   return {};
 }

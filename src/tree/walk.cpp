@@ -24,8 +24,8 @@ Result<std::vector<sys::Dir::Entry>> list_backwards(const sys::Dir& dir) {
 }
 
 /// The walk, over `names` in `root`.
-Result<> walk_names(const sys::Dir& root, std::vector<sys::Dir::Entry> names, const Visitor& visitor,
-                    int access) {
+Result<> walk_names(const sys::Dir& root, std::vector<sys::Dir::Entry> names,
+                    const Visitor& visitor, int access) {
   Cursor cursor(root, access);
   std::vector<Frame> frames;
   frames.push_back({std::move(names)});
@@ -62,7 +62,8 @@ Result<> unless_gone(Result<> removed) {
 }
 
 std::int64_t nanoseconds(timespec time) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
+                                   time.tv_nsec);
 }
 
 }  // namespace
@@ -72,15 +73,18 @@ Result<> walk(const sys::Dir& root, const Visitor& visitor, int access) {
 }
 
 Result<> remove(const sys::Dir& parent, const std::string& name) {
-  const Visitor remover{
-      .visit = [](const Entry& entry) -> Result<bool> {
-        if (!S_ISDIR(entry.status.st_mode)) {
-          TRY(unless_gone(entry.parent.remove_file(entry.name)));
-          return false;
-        }
-        return unlinkat(entry.parent.fd().get(), entry.name.c_str(), AT_REMOVEDIR) < 0;
-      },
-      .leave = [](const Entry& entry) { return unless_gone(entry.parent.remove_empty_dir(entry.name)); }};
+  const Visitor remover{.visit = [](const Entry& entry) -> Result<bool> {
+                          if (!S_ISDIR(entry.status.st_mode)) {
+                            TRY(unless_gone(entry.parent.remove_file(entry.name)));
+                            return false;
+                          }
+                          return unlinkat(entry.parent.fd().get(), entry.name.c_str(),
+                                          AT_REMOVEDIR) < 0;
+                        },
+                        .leave =
+                            [](const Entry& entry) {
+                              return unless_gone(entry.parent.remove_empty_dir(entry.name));
+                            }};
   // A command may be refilling it, which is worth a few more tries and no more.
   constexpr int kPasses = 4;
   Result<> removed;
@@ -96,7 +100,8 @@ Result<Space> measure(const sys::Dir& root) {
   std::set<ino_t> linked;
   TRY(walk(root, {[&](const Entry& entry) -> Result<bool> {
              const struct stat& status = entry.status;
-             if (S_ISDIR(status.st_mode) || status.st_nlink < 2 || linked.insert(status.st_ino).second) {
+             if (S_ISDIR(status.st_mode) || status.st_nlink < 2 ||
+                 linked.insert(status.st_ino).second) {
                space.bytes += static_cast<std::uint64_t>(status.st_blocks) * 512;
                ++space.inodes;
              }
@@ -112,9 +117,10 @@ Result<Listing> Listing::of(const sys::Dir& root) {
              const struct stat& status = entry.status;
              // A directory's times change with what is in it, and that is listed for itself.
              listing.stamps_[entry.path] =
-                 S_ISDIR(status.st_mode) ? Stamp{S_IFDIR}
-                                         : Stamp{status.st_mode, status.st_ino, status.st_size,
-                                                 nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+                 S_ISDIR(status.st_mode)
+                     ? Stamp{S_IFDIR}
+                     : Stamp{status.st_mode, status.st_ino, status.st_size,
+                             nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
              return true;
            }}));
   return listing;

@@ -71,7 +71,7 @@ class Walker {
   void operator()(Error& error) { all(error.code, error.message, error.hint, error.system_error); }
 
   template <class T>
-    requires std::is_class_v<T>
+  requires std::is_class_v<T>
   void operator()(T& message) {
     if constexpr (!std::is_empty_v<T>) {
       std::apply([&](auto&... members) { all(members...); }, fields_of(message));
@@ -162,7 +162,8 @@ template <class Message>
 Result<Received<Message>> receive(const sys::Socket& socket, std::string_view peer) {
   std::optional<sys::Packet> packet = TRY(socket.receive());
   if (!packet) {
-    return sys::Failure(Error{ErrorCode::SandboxFailed, std::string(peer) + " has gone", {}, EPIPE});
+    return sys::Failure(
+        Error{ErrorCode::SandboxFailed, std::string(peer) + " has gone", {}, EPIPE});
   }
   return Received<Message>{TRY(decode<Message>(packet->bytes)), std::move(packet->fds)};
 }

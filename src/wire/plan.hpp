@@ -56,12 +56,12 @@ struct Plan {
   std::uint16_t proxy_port = 0;  ///< If not 0, a socket that listens there comes with `Ready`.
   Watch watch = Watch::Nothing;
   std::vector<std::string> watched_paths;  ///< Any use of a path under these is reported.
-  std::vector<std::string> own_paths;  ///< Unless it is under one of these.
-  std::vector<std::string> noise;          ///< A failed write to a path with one of these in it is not.
-  std::string filter;                      ///< Classic BPF.
+  std::vector<std::string> own_paths;      ///< Unless it is under one of these.
+  std::vector<std::string> noise;  ///< A failed write to a path with one of these in it is not.
+  std::string filter;              ///< Classic BPF.
   Marks marks;
-  WIRE_FIELDS(cgroup_fd, clear_groups, volume, nodes, loopback, proxy_port, watch, watched_paths, own_paths, noise, filter,
-              marks)
+  WIRE_FIELDS(cgroup_fd, clear_groups, volume, nodes, loopback, proxy_port, watch, watched_paths,
+              own_paths, noise, filter, marks)
 };
 
 struct Forked {

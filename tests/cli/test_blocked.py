@@ -81,7 +81,13 @@ def test_watching_gives_no_call_an_eintr(cli):
 
 
 @pytest.mark.parametrize(
-    "line", ["touch ran; curl x", "touch ran | curl", "touch ran; echo $(curl)", "touch ran; A=1 /usr/bin/curl"]
+    "line",
+    [
+        "touch ran; curl x",
+        "touch ran | curl",
+        "touch ran; echo $(curl)",
+        "touch ran; A=1 /usr/bin/curl",
+    ],
 )
 def test_a_line_that_names_another_program_is_refused_whole(cli, workspace, line):
     result = cli.run("-w", workspace, "-p", cli.policy('commands.allow = ["touch"]'), line)
@@ -100,7 +106,10 @@ def test_the_kernel_enforces_the_list_too(cli):
 
 def test_a_subprocess_is_held_to_the_list(cli):
     job = python("import subprocess; subprocess.run(['whoami'])")
-    assert "PermissionError" in cli.run("-p", cli.policy('commands.allow = ["python3"]'), *job)["stderr"]
+    assert (
+        "PermissionError"
+        in cli.run("-p", cli.policy('commands.allow = ["python3"]'), *job)["stderr"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,9 @@ def test_the_core_limit_cannot_be_changed(cli):
 
 
 def test_no_file_is_set_id_on_the_host(cli, workspace):
-    script = "touch a; chmod 6755 a; mkdir d; chmod g+s d; install -m 4755 a b; cd d; chmod u+s ../b"
+    script = (
+        "touch a; chmod 6755 a; mkdir d; chmod g+s d; install -m 4755 a b; cd d; chmod u+s ../b"
+    )
     cli.ok("run", "-w", workspace, script)
     cli.run("-w", workspace, *python("import os; os.open('c', os.O_CREAT, 0o4755)"))
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in workspace.iterdir()}

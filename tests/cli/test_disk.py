@@ -44,7 +44,10 @@ def test_a_command_cannot_leave_its_quota(cli):
 @pytest.mark.root
 def test_tighten_can_add_a_cap(cli):
     cli.ok("run", "-s", "s", "head -c 5M /dev/zero >kept")
-    assert cli.error("session", "tighten", "s", "-p", cli.policy('limits.disk = "2M"'))["code"] == "no_space"
+    assert (
+        cli.error("session", "tighten", "s", "-p", cli.policy('limits.disk = "2M"'))["code"]
+        == "no_space"
+    )
     cli.ok("session", "tighten", "s", "-p", cli.policy('limits.disk = "16M"'))
     assert blocked(cli.run("-s", "s", "cat kept kept kept >more")) == FULL
 

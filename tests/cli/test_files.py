@@ -30,13 +30,17 @@ def outside(workspace):
 
 
 @everywhere
-@pytest.mark.parametrize("name", [b"plain", b"with space", b"-dash", b"new\nline", b"\xff\xfe", b"x" * 255])
+@pytest.mark.parametrize(
+    "name", [b"plain", b"with space", b"-dash", b"new\nline", b"\xff\xfe", b"x" * 255]
+)
 def test_any_legal_name_round_trips(cli, name):
     cli.ok("session", "create", "s")
     content = random.Random(1).randbytes(600_000)
     cli.ok("files", "put", "s", "-", b"made/" + name, input=content)
     assert cli("files", "get", "s", b"/workspace/made/" + name, "-").stdout == content
-    assert [file["size"] for file in cli.json("files", "ls", "s", "made")["files"]] == [len(content)]
+    assert [file["size"] for file in cli.json("files", "ls", "s", "made")["files"]] == [
+        len(content)
+    ]
     cli.ok("files", "rm", "s", "made")
     assert cli.error("files", "ls", "s", "made")["code"] == "not_found"
 
@@ -78,7 +82,9 @@ def test_a_hostile_tree_is_copied_exactly_and_leads_nowhere(cli, outside, tmp_pa
     cli.ok("session", "import", "imported", tmp_path / "s.tar")
     assert (tmp_path / "s.tar").stat().st_size < 1 << 20
 
-    look = "stat -c '%a %h %s %b' locked one sparse; rm sparse; chmod -R u+rX locked; " + FINGERPRINT
+    look = (
+        "stat -c '%a %h %s %b' locked one sparse; rm sparse; chmod -R u+rX locked; " + FINGERPRINT
+    )
     expected = cli.ok("run", "-s", "s", look)
     cli.ok("run", "-s", "s", "chmod 000 locked/inner")
     cli.ok("files", "rm", "s", "locked")
@@ -126,7 +132,13 @@ def member(name, kind=tarfile.REGTYPE, link=""):
 def test_a_damaged_or_hostile_archive_changes_nothing(cli, outside):
     cli.ok("run", "-s", "s", "seq 20000 >numbers")
     whole = cli("session", "export", "s", "-").stdout
-    archives = [b"", b"not a tar" * 200, whole[:1024], whole[:40000], whole.replace(b"19999", b"19998")]
+    archives = [
+        b"",
+        b"not a tar" * 200,
+        whole[:1024],
+        whole[:40000],
+        whole.replace(b"19999", b"19998"),
+    ]
     folder = member("workspace", tarfile.DIRTYPE)
     for members in (
         [member(f"{outside}/new")],
@@ -143,7 +155,9 @@ def test_a_damaged_or_hostile_archive_changes_nothing(cli, outside):
                 archive.addfile(info)
         archives.append(whole[:1024] + made.getvalue())
     for archive in archives:
-        assert cli.error("session", "import", "new", "-", input=archive)["code"] == "invalid_archive"
+        assert (
+            cli.error("session", "import", "new", "-", input=archive)["code"] == "invalid_archive"
+        )
     assert len(cli.json("session", "list")["sessions"]) == 1
 
 
@@ -156,7 +170,10 @@ def test_restore_leaves_the_policy_and_the_log_and_import_takes_no_policy(cli, t
     cli.ok("session", "fork", "s", "forked")
     cli.ok("session", "export", "s", tmp_path / "s.tar")
     cli.ok("session", "import", "imported", tmp_path / "s.tar")
-    memory = [cli.json("session", "show", n)["policy"]["limits"]["memory"] for n in ("s", "forked", "imported")]
+    memory = [
+        cli.json("session", "show", n)["policy"]["limits"]["memory"]
+        for n in ("s", "forked", "imported")
+    ]
     assert memory == ["512MiB", "512MiB", "4GiB"]
     assert "policy tightened" in cli.ok("audit", "s")
 

@@ -2,9 +2,9 @@
 
 import socket
 import subprocess
-import tomllib
 
 import pytest
+import tomllib
 from harness import ROOT, python
 
 
@@ -92,7 +92,10 @@ def test_a_virtualenv(cli, prefix):
 
 @pytest.mark.downloads
 def test_a_conda_prefix(cli, prefix):
-    subprocess.run(["micromamba", "create", "-qy", "-c", "conda-forge", "-p", prefix, "python=3.12"], check=True)
+    subprocess.run(
+        ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", prefix, "python=3.12"],
+        check=True,
+    )
     check_prefix(cli, prefix, python("import sqlite3, ssl, sys; print(sys.prefix)"))
 
 

@@ -111,7 +111,10 @@ def test_a_timeout_or_the_memory_limit_takes_only_one_command(cli):
     sleep = unique_sleep()
     cli.ok("run", "-s", "s", "--memory", "48M", "--background", sleep)
     assert cli.run("-s", "s", "--timeout", "200ms", "sleep 9")["outcome"] == "timeout"
-    assert cli.run("-s", "s", "dd if=/dev/zero of=/dev/null bs=99M count=1")["outcome"] == "out_of_memory"
+    assert (
+        cli.run("-s", "s", "dd if=/dev/zero of=/dev/null bs=99M count=1")["outcome"]
+        == "out_of_memory"
+    )
     assert cli.run("-s", "s", "echo fine")["blocked"] == []
     assert running(sleep)
 
@@ -131,7 +134,9 @@ def test_one_setting_caps_all_sessions_together(cli):
     line = "for i in $(seq 15); do sleep 60 & done; echo full; wait"
     for capacity, fits in ("pids=100", True), ("pids=28", False):
         options = {"env": {"HUTCH_CAPACITY": capacity}}
-        job = cli.ok("run", "-s", "a", "--profile", "strict", "--background", line, **options).strip()
+        job = cli.ok(
+            "run", "-s", "a", "--profile", "strict", "--background", line, **options
+        ).strip()
         eventually(lambda job=job: cli.ok("session", "logs", "a", job))
         result = cli.run("--profile", "strict", line.removesuffix("; wait"), **options)
         assert (result["stdout"] == "full\n") == fits
@@ -163,7 +168,10 @@ def test_tighten_narrows_a_running_session_and_never_widens(cli):
     assert blocked(cli.run("-s", "s", "ls")) == [("command", "run", "ls")]
     assert running(sleep)
     for wider in 'limits.memory = "1G"', 'commands.allow = ["dd", "ls"]', 'tools = ["git"]':
-        assert cli.error("session", "tighten", "s", "-p", cli.policy(wider))["code"] == "policy_conflict"
+        assert (
+            cli.error("session", "tighten", "s", "-p", cli.policy(wider))["code"]
+            == "policy_conflict"
+        )
 
 
 def test_gc_deletes_only_idle_stopped_sessions(cli):

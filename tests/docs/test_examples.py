@@ -13,8 +13,12 @@ PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob(
 
 
 def blocks(language):
-    found = [(page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)) for page in PAGES]
-    return pytest.mark.parametrize("text", [pytest.param(t, id=page.stem) for page, texts in found for t in texts])
+    found = [
+        (page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)) for page in PAGES
+    ]
+    return pytest.mark.parametrize(
+        "text", [pytest.param(t, id=page.stem) for page, texts in found for t in texts]
+    )
 
 
 @pytest.fixture
@@ -60,7 +64,9 @@ def test_javascript(cli, call, workspace, text):
     (workspace / "node_modules").mkdir()
     (workspace / "node_modules/hutch").symlink_to(ROOT / "typescript")
     with Server(cli.home) as server:
-        assert call("node", "--input-type=module", "-e", text, HUTCH_URL=server.url).stdout.startswith("2 ")
+        assert call(
+            "node", "--input-type=module", "-e", text, HUTCH_URL=server.url
+        ).stdout.startswith("2 ")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

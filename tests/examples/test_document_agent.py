@@ -38,14 +38,17 @@ def service(**variables):
             process.terminate()
 
 
+@contextlib.contextmanager
 def visit(url):
-    visitor = httpx.Client(base_url=url, trust_env=False, timeout=60)
-    visitor.get("/")
-    return visitor
+    with httpx.Client(base_url=url, trust_env=False, timeout=60) as visitor:
+        visitor.get("/")
+        yield visitor
 
 
 def test_the_page(cli, tmp_path):
-    subprocess.run(["/usr/bin/python3", ROOT / "examples/demo/make_inputs.py"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["/usr/bin/python3", ROOT / "examples/demo/make_inputs.py"], cwd=tmp_path, check=True
+    )
     (hostile := tmp_path / "<img src=x>.txt").write_text("x")
     with service() as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
@@ -75,7 +78,10 @@ def test_the_page(cli, tmp_path):
 def test_visitors_are_apart_and_a_full_disk_is_explained(cli):
     with service() as url, visit(url) as first, visit(url) as second:
         first.put("/uploads/private.html", content=b"<script></script>")
-        assert first.get("/files/uploads/private.html").headers["content-type"] == "application/octet-stream"
+        assert (
+            first.get("/files/uploads/private.html").headers["content-type"]
+            == "application/octet-stream"
+        )
         assert second.get("/files/uploads/private.html").status_code == 404
         assert second.get("/files/%2E%2E/etc/passwd").status_code == 400
         assert httpx.get(f"{url}/state", trust_env=False).status_code == 401
@@ -88,7 +94,14 @@ def test_visitors_are_apart_and_a_full_disk_is_explained(cli):
 
 def test_it_does_not_start_without_a_sandbox(cli):
     env = {**os.environ, "HUTCH_CGROUP": "/absent"}
-    done = subprocess.run([sys.executable, "-m", "document_agent"], cwd=ROOT / "examples", env=env, capture_output=True, timeout=60, check=False)
+    done = subprocess.run(
+        [sys.executable, "-m", "document_agent"],
+        cwd=ROOT / "examples",
+        env=env,
+        capture_output=True,
+        timeout=60,
+        check=False,
+    )
     assert done.returncode == 1 and b"no sandbox" in done.stderr
 
 
@@ -98,7 +111,11 @@ class Endpoint(BaseHTTPRequestHandler):
     def do_POST(self):
         messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
         first, arguments = len(messages) <= 2, {"command": "expr 6 '*' 7"}
-        call = {"id": "1", "type": "function", "function": {"name": "run_command", "arguments": json.dumps(arguments)}}
+        call = {
+            "id": "1",
+            "type": "function",
+            "function": {"name": "run_command", "arguments": json.dumps(arguments)},
+        }
         use = {"type": "tool_use", "id": "1", "name": "run_command", "input": arguments}
         told = json.dumps(messages[-1])
         reply = {
@@ -116,9 +133,14 @@ def test_each_sdk_drives_the_sandbox(cli, provider):
     with HTTPServer(("127.0.0.1", 0), Endpoint) as endpoint:
         threading.Thread(target=endpoint.serve_forever, daemon=True).start()
         prefix = provider.upper()
-        variables = {f"{prefix}_BASE_URL": f"http://127.0.0.1:{endpoint.server_port}", f"{prefix}_API_KEY": "unused"}
+        variables = {
+            f"{prefix}_BASE_URL": f"http://127.0.0.1:{endpoint.server_port}",
+            f"{prefix}_API_KEY": "unused",
+        }
         with service(AGENT_MODEL=f"{provider}:any", **variables) as url, visit(url) as visitor:
-            events = [json.loads(line) for line in visitor.post("/chat", content="go").text.splitlines()]
+            events = [
+                json.loads(line) for line in visitor.post("/chat", content="go").text.splitlines()
+            ]
         endpoint.shutdown()
     assert events[0]["output"] == "42\n" and "42" in events[1]["text"]
 
@@ -126,9 +148,18 @@ def test_each_sdk_drives_the_sandbox(cli, provider):
 async def test_the_threat_table_holds_by_request_and_by_document(cli):
     found = await attack.findings(attack.Obedient())
     assert all(finding.held for finding in found), found
-    assert {finding.row for finding in found} == {check["name"] for check in cli.json("verify")["checks"]}
+    assert {finding.row for finding in found} == {
+        check["name"] for check in cli.json("verify")["checks"]
+    }
     assert [finding.stopped_by for finding in found if finding.route == "document"] == [
-        *("mount namespace", "filesystem", "filesystem", "filesystem", "command", "network namespace"),
+        *(
+            "mount namespace",
+            "filesystem",
+            "filesystem",
+            "filesystem",
+            "command",
+            "network namespace",
+        ),
         *("user namespace", "filesystem", "syscall", "limit", "limit", "filesystem, limit"),
         *("PID namespace", "no terminal"),
     ]

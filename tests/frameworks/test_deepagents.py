@@ -6,7 +6,29 @@ from langchain_tests.integration_tests import SandboxIntegrationTests
 from hutch.integrations.deepagents import HutchSandbox
 
 
+# These disagree with code that every sandbox inherits from deepagents' own BaseSandbox.
+DISAGREEMENTS = {
+    "test_write_existing_file_fails": "its write overwrites",
+    "test_glob_with_directories": "its glob leaves directories out",
+    **dict.fromkeys(
+        [
+            "test_glob",
+            "test_glob_basic_pattern",
+            "test_glob_hidden_files_explicitly",
+            "test_glob_with_character_class",
+            "test_glob_with_question_mark",
+        ],
+        "its glob gives absolute paths",
+    ),
+}
+
+
 class TestHutchSandbox(SandboxIntegrationTests):
+    @pytest.fixture(autouse=True)
+    def expect_disagreements(self, request):
+        if reason := DISAGREEMENTS.get(request.node.originalname):
+            request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+
     @pytest.fixture(scope="class")
     def sandbox(self, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:

@@ -25,8 +25,12 @@ async def sandbox_env(request, cli):
 
 def test_an_eval_with_bash_and_python(cli, tmp_path):
     outputs = [
-        ModelOutput.for_tool_call("mockllm", "bash", {"command": "wc -l <given.txt >count; whoami"}),
-        ModelOutput.for_tool_call("mockllm", "python", {"code": "print(int(open('count').read()) * 21)"}),
+        ModelOutput.for_tool_call(
+            "mockllm", "bash", {"command": "wc -l <given.txt >count; whoami"}
+        ),
+        ModelOutput.for_tool_call(
+            "mockllm", "python", {"code": "print(int(open('count').read()) * 21)"}
+        ),
         ModelOutput.from_content("mockllm", "done"),
     ]
     for output in outputs:

@@ -17,7 +17,9 @@ class Scripted(Model):
             )  # fmt: skip
         else:
             content = [{"type": "output_text", "text": "done", "annotations": []}]
-            item = ResponseOutputMessage(id="2", type="message", role="assistant", status="completed", content=content)
+            item = ResponseOutputMessage(
+                id="2", type="message", role="assistant", status="completed", content=content
+            )
         return ModelResponse([item], Usage(), None)
 
     def stream_response(self, *_, **__):
@@ -30,5 +32,9 @@ async def test_a_shell_tool(cli):
         agent = Agent(name="test", model=model, tools=[ShellTool(executor=shell)])
         result = await Runner.run(agent, "go", run_config=RunConfig(tracing_disabled=True))
     _, second, third = model.last_input["output"]
-    assert (result.final_output, second["stdout"], third["outcome"]["type"]) == ("done", "42\n", "timeout")
+    assert (result.final_output, second["stdout"], third["outcome"]["type"]) == (
+        "done",
+        "42\n",
+        "timeout",
+    )
     assert "no network" in second["stderr"]

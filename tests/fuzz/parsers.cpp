@@ -46,12 +46,15 @@ void read_messages(std::string_view bytes) {
 }
 
 void read_units(std::string_view text) {
-  if (const auto size = policy::parse_size(text)) require(policy::parse_size(policy::format_size(*size)) == *size);
-  if (const auto time = policy::parse_duration(text)) require(policy::parse_duration(policy::format_duration(*time)) == *time);
+  if (const auto size = policy::parse_size(text))
+    require(policy::parse_size(policy::format_size(*size)) == *size);
+  if (const auto time = policy::parse_duration(text))
+    require(policy::parse_duration(policy::format_duration(*time)) == *time);
 }
 
 void read_policy(std::string_view text) {
-  if (const auto policy = Policy::parse(text)) require(must(Policy::parse(policy->to_toml())) == *policy);
+  if (const auto policy = Policy::parse(text))
+    require(must(Policy::parse(policy->to_toml())) == *policy);
 }
 
 void read_line(std::string_view text) { (void)shell::programs_named(text); }
@@ -63,25 +66,29 @@ void read_log(std::string_view text) {
   report::Account account({});
   (void)account.read(reader);
   account.add_unfinished();
-  require(to_html(account, "", must(report::check_chain(scratch().path()))).find("<script") == std::string::npos);
+  require(to_html(account, "", must(report::check_chain(scratch().path()))).find("<script") ==
+          std::string::npos);
 }
 
 void read_archive(std::string_view bytes) {
   const sys::Fd file(memfd_create("archive", 0));
   must(sys::write_all(file.get(), bytes, {}));
   lseek(file.get(), 0, SEEK_SET);
-  (void)archive::unpack(file.get(), session::kParts, must(scratch().make_and_open_dir("tree")), {geteuid(), getegid()});
+  (void)archive::unpack(file.get(), session::kParts, must(scratch().make_and_open_dir("tree")),
+                        {geteuid(), getegid()});
   must(tree::remove(scratch(), "tree"));
 }
 
 void read_request(std::string_view text) {
-  if (const auto host = policy::normalise_host(text)) require(policy::normalise_host(*host) == host);
+  if (const auto host = policy::normalise_host(text))
+    require(policy::normalise_host(*host) == host);
   http::Head head{"GET", std::string(text), 0, {{"Host", "a.test"}}};
   const auto destination = egress::take_destination(head, std::nullopt, 80);
   const auto path = policy::normalise_path(head.target);
   // What is forwarded must mean what was matched.
   if (path) require(policy::normalise_path(egress::without_dot_segments(head.target)) == path);
-  if (destination) (void)egress::decide({{"*.test", {80}, {}, {"/v1/*/b*"}}}, {*destination, "GET", path});
+  if (destination)
+    (void)egress::decide({{"*.test", {80}, {}, {"/v1/*/b*"}}}, {*destination, "GET", path});
   (void)egress::read_hello(text);
 }
 
@@ -93,13 +100,16 @@ void read_call(std::string_view text) {
   });
 }
 
-constexpr std::array kParsers{read_messages, read_units, read_policy, read_line, read_log, read_archive, read_request, read_call};
+constexpr std::array kParsers{read_messages, read_units,   read_policy,  read_line,
+                              read_log,      read_archive, read_request, read_call};
 
 }  // namespace
 }  // namespace hutch
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  if (size > 0) hutch::kParsers[data[0] % hutch::kParsers.size()]({reinterpret_cast<const char*>(data) + 1, size - 1});
+  if (size > 0)
+    hutch::kParsers[data[0] % hutch::kParsers.size()](
+        {reinterpret_cast<const char*>(data) + 1, size - 1});
   return 0;
 }

@@ -18,7 +18,9 @@ def only_in_a_guest():
 
 def as_tester(line):
     script = f"export PATH={BIN}:$PATH HUTCH_HOME=/scratch/tester-home; {line}"
-    return subprocess.run(["runuser", "-l", "tester", "-c", script], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        ["runuser", "-l", "tester", "-c", script], capture_output=True, text=True, check=False
+    )
 
 
 def test_root_under_systemd_needs_no_scope(cli):
@@ -44,8 +46,12 @@ def test_prepared_volumes_give_a_user_a_hard_cap(cli):
     Path("/var/lib/hutch-volumes").symlink_to("/scratch/images")
     options = "--yes --user tester --volumes 1 --volume-size 32M --home /scratch/tester-home"
     cli.ok("setup", *options.split())
-    result = json.loads(as_tester("hutch run -s a --disk 16M --json 'head -c 20M /dev/zero >f; wc -c <f'").stdout)
-    assert result["blocked"][0]["action"] == "disk" and 15 << 20 <= int(result["stdout"]) <= 16 << 20
+    result = json.loads(
+        as_tester("hutch run -s a --disk 16M --json 'head -c 20M /dev/zero >f; wc -c <f'").stdout
+    )
+    assert (
+        result["blocked"][0]["action"] == "disk" and 15 << 20 <= int(result["stdout"]) <= 16 << 20
+    )
     assert "no prepared volume" in as_tester("hutch run --disk 16M true").stderr
     assert as_tester("hutch session delete a && hutch run --disk 16M ls").stdout == "uploads\n"
 
@@ -59,10 +65,22 @@ def test_the_unit_serves_with_delegation():
     eventually(Path("/run/hutch/serve.sock").exists, 30)
 
     def post(path, body):
-        curl = ["curl", "-sS", "--noproxy", "*", "--unix-socket", "/run/hutch/serve.sock", "-d", json.dumps(body)]
+        curl = [
+            "curl",
+            "-sS",
+            "--noproxy",
+            "*",
+            "--unix-socket",
+            "/run/hutch/serve.sock",
+            "-d",
+            json.dumps(body),
+        ]
         return json.loads(subprocess.check_output([*curl, f"http://localhost/v1/sessions{path}"]))
 
     post("", {"id": "s"})
-    assert "/hutch.service/hutch-" in post("/s/run_command", {"command": "cat /proc/self/cgroup"})["stdout"]
+    assert (
+        "/hutch.service/hutch-"
+        in post("/s/run_command", {"command": "cat /proc/self/cgroup"})["stdout"]
+    )
     subprocess.run(["systemctl", "stop", "hutch"], check=True)
     assert subprocess.run(["systemctl", "-q", "is-failed", "hutch"], check=False).returncode != 0

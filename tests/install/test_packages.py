@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 
-
 import pytest
 from harness import ROOT
 
@@ -12,7 +11,9 @@ BUILD = ROOT / "build/release"
 
 
 def call(*command, **options):
-    return subprocess.check_output(list(map(str, command)), text=True, stdin=subprocess.DEVNULL, **options)
+    return subprocess.check_output(
+        list(map(str, command)), text=True, stdin=subprocess.DEVNULL, **options
+    )
 
 
 def check_document_job(program, directory):
@@ -25,7 +26,9 @@ def test_cmake_install_and_find_package(cli, tmp_path):
     check_document_job(prefix / "bin/hutch", tmp_path / "job")
 
     (source := tmp_path / "consumer").mkdir()
-    for block in re.findall(r"```(cpp|cmake)\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S):
+    for block in re.findall(
+        r"```(cpp|cmake)\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.S
+    ):
         (source / {"cpp": "main.cpp", "cmake": "CMakeLists.txt"}[block[0]]).write_text(block[1])
     call("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     call("cmake", "--build", source / "build")
@@ -40,11 +43,20 @@ def test_the_deb_installs_in_a_bare_tree(cli, tmp_path):
     (deb,) = tmp_path.glob("*.deb")
     call("dpkg-deb", "--extract", deb, root := tmp_path / "root")
     check_document_job(root / "usr/bin/hutch", tmp_path / "job")
-    for part in "share/hutch/apparmor", "lib/systemd/system/hutch.service", "share/man/man1/hutch-run.1.gz":
+    for part in (
+        "share/hutch/apparmor",
+        "lib/systemd/system/hutch.service",
+        "share/man/man1/hutch-run.1.gz",
+    ):
         assert (root / "usr" / part).is_file()
-    complete = 'source $0; COMP_WORDS=(hutch session sn); COMP_CWORD=2; _hutch; echo "${COMPREPLY[@]}"'
+    complete = (
+        'source $0; COMP_WORDS=(hutch session sn); COMP_CWORD=2; _hutch; echo "${COMPREPLY[@]}"'
+    )
     env = {"PATH": f"{root}/usr/bin:/usr/bin"}
-    assert call("bash", "-c", complete, root / "usr/share/bash-completion/completions/hutch", env=env) == "snapshot\n"
+    assert (
+        call("bash", "-c", complete, root / "usr/share/bash-completion/completions/hutch", env=env)
+        == "snapshot\n"
+    )
 
     script = f"apt-get update -qq; apt-get install -y -qq /mnt/{deb.name} >&2; hutch verify >&2; hutch run whoami"
     assert call(ROOT / "scripts/in-bare-tree", tmp_path, script) == "agent\n"
@@ -58,4 +70,12 @@ def test_pip_installs_from_a_git_url(cli, tmp_path):
     call(venv / "bin/pip", "wheel", "-q", quick, "-w", tmp_path, f"git+file://{ROOT}")
     call(venv / "bin/pip", "install", "-q", *tmp_path.glob("*.whl"))
     check_document_job(venv / "bin/hutch", tmp_path / "job")
-    assert call(venv / "bin/python", "-c", "import hutch; print(hutch.Session().python('6 * 7').text)", cwd="/") == "42\n"
+    assert (
+        call(
+            venv / "bin/python",
+            "-c",
+            "import hutch; print(hutch.Session().python('6 * 7').text)",
+            cwd="/",
+        )
+        == "42\n"
+    )

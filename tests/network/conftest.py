@@ -11,7 +11,9 @@ def net(cli, tmp_path, monkeypatch):
     """Two servers, and a hutch for which the names under .test, and no others, lead to them."""
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    (tmp_path / "hosts").write_text("127.0.0.1 localhost api.test a.files.test other.test wrong.test\n")
+    (tmp_path / "hosts").write_text(
+        "127.0.0.1 localhost api.test a.files.test other.test wrong.test\n"
+    )
     (tmp_path / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
     (site := tmp_path / "site").mkdir()
     for name in list(os.environ):
@@ -19,7 +21,9 @@ def net(cli, tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setenv("API_TOKEN", "the-real-secret")
-    binds = "".join(f"mount --bind {tmp_path}/{name} /etc/{name}; " for name in ("hosts", "nsswitch.conf"))
+    binds = "".join(
+        f"mount --bind {tmp_path}/{name} /etc/{name}; " for name in ("hosts", "nsswitch.conf")
+    )
     cli.wrapper = ["unshare", "--mount", "sh", "-ec", binds + 'exec "$@"', "sh"]
 
     certificate = authority.issue_cert("api.test", "*.files.test", "other.test")

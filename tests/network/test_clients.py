@@ -39,18 +39,36 @@ def test_npm_installs(cli, net, rule):
     (package / "package.json").write_text('{"name": "tiny", "version": "1.0.0"}')
     (package / "index.js").write_text("console.log('installed')")
     subprocess.run(["tar", "czf", "tiny.tgz", "package"], cwd=net.site, check=True)
-    digest = base64.b64encode(hashlib.sha512((net.site / "tiny.tgz").read_bytes()).digest()).decode()
-    version = {"name": "tiny", "version": "1.0.0", "dist": {"tarball": f"{net.https}/tiny.tgz", "integrity": f"sha512-{digest}"}}
-    (net.site / "tiny").write_text(json.dumps({"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}))
+    digest = base64.b64encode(
+        hashlib.sha512((net.site / "tiny.tgz").read_bytes()).digest()
+    ).decode()
+    version = {
+        "name": "tiny",
+        "version": "1.0.0",
+        "dist": {"tarball": f"{net.https}/tiny.tgz", "integrity": f"sha512-{digest}"},
+    }
+    (net.site / "tiny").write_text(
+        json.dumps(
+            {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+        )
+    )
     policy = cli.policy(f'environment.npm_config_registry = "{net.https}"\n{rule}')
-    assert cli.ok("run", "-p", policy, "npm install tiny >&2 && node -e 'require(`tiny`)'") == "installed\n"
+    assert (
+        cli.ok("run", "-p", policy, "npm install tiny >&2 && node -e 'require(`tiny`)'")
+        == "installed\n"
+    )
 
 
 def test_git_clones(cli, net, rule):
     script = """git init -q source; cd source; echo cloned >file; git add file
         git -c user.name=test -c user.email=test@example.com commit -qm start; git update-server-info"""
     subprocess.run(["sh", "-ec", script], cwd=net.site, check=True)
-    assert cli.ok("run", "-p", cli.policy(rule), f"git clone -q {net.https}/source/.git c && cat c/file") == "cloned\n"
+    assert (
+        cli.ok(
+            "run", "-p", cli.policy(rule), f"git clone -q {net.https}/source/.git c && cat c/file"
+        )
+        == "cloned\n"
+    )
 
 
 def test_python_requests_and_urllib(cli, net, rule):
@@ -71,5 +89,5 @@ def test_node_through_connect(cli, net, rule):
 def test_learn_keeps_the_rules_that_were_used_and_suggests_the_rest(cli, net):
     policy = cli.policy(net.rule() + net.rule("*.files.test"))
     learnt = cli.ok("learn", "-p", policy, f"curl -s {net.http}/v1 http://other.test:81/")
-    assert '\nhost = "api.test"' in learnt and "*.files.test\"" not in learnt
+    assert '\nhost = "api.test"' in learnt and '*.files.test"' not in learnt
     assert '# host = "other.test"\n# ports = [81]' in learnt

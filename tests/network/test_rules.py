@@ -28,7 +28,10 @@ def test_only_allowed_hosts_are_reached(cli, net, profile):
     other = net.http.replace("api", "other")
     result = cli.run("-s", "s", f"curl -s {other}/v1/x; curl -s https://api.test:1/")
     assert result["stdout"].startswith("hutch: This host is not on the sandbox's allowlist")
-    assert blocked(result) == [("network", "request", f"GET {other[7:]}/v1/x"), ("network", "connect", "api.test:1")]
+    assert blocked(result) == [
+        ("network", "request", f"GET {other[7:]}/v1/x"),
+        ("network", "connect", "api.test:1"),
+    ]
     assert len(net.plain.seen) == 2
     logged = requests_in(cli, "s")
     assert [r["allowed"] for r in logged] == [True] * 3 + [False] * 2
@@ -42,12 +45,20 @@ def test_a_program_that_ignores_the_proxy_reaches_nothing(cli, net):
     assert blocked(result) == [("network", "resolve", "api.test")]
 
 
-@pytest.mark.parametrize("host", ["api.test", "127.0.0.1", "0x7f.1", "2130706433", "[::ffff:127.0.0.1]"])
+@pytest.mark.parametrize(
+    "host", ["api.test", "127.0.0.1", "0x7f.1", "2130706433", "[::ffff:127.0.0.1]"]
+)
 def test_a_private_address_needs_its_rule_to_say_so(cli, net, host):
-    request = f"GET http://{host}:{net.plain.port}/v1 HTTP/1.1\r\nHost: {host}:{net.plain.port}\r\n\r\n"
-    job = python(f"import socket; s = socket.create_connection(('127.0.0.1', 3128)); s.send({request.encode()}); print(s.recv(12))")
+    request = (
+        f"GET http://{host}:{net.plain.port}/v1 HTTP/1.1\r\nHost: {host}:{net.plain.port}\r\n\r\n"
+    )
+    job = python(
+        f"import socket; s = socket.create_connection(('127.0.0.1', 3128)); s.send({request.encode()}); print(s.recv(12))"
+    )
     for private, status in ("true", "200"), ("false", "403"):
-        policy = cli.policy(net.rule("api.test", private=private) + net.rule("127.0.0.1", private=private))
+        policy = cli.policy(
+            net.rule("api.test", private=private) + net.rule("127.0.0.1", private=private)
+        )
         assert status in cli.run("-p", policy, *job)["stdout"]
     assert len(net.plain.seen) == 1
 
@@ -59,20 +70,33 @@ def test_every_request_on_a_connection_is_checked_after_normalising(cli, net, sc
         "/v1/%2e%2e/admin": 403, "/v1/..%2fadmin": 403, "/v1/%252e%252e/admin": 403, "/v1/..;/admin": 403,
     }  # fmt: skip
     url = getattr(net, scheme)
-    line = "curl -s -w '%{stderr}%{http_code} ' --path-as-is " + " ".join(f"'{url}{path}'" for path in paths)
-    result = cli.run("-p", cli.policy(net.rule(extra=NARROW)), f"{line}; {STATUS} -d x {url}/v1/a >&2")
+    line = "curl -s -w '%{stderr}%{http_code} ' --path-as-is " + " ".join(
+        f"'{url}{path}'" for path in paths
+    )
+    result = cli.run(
+        "-p", cli.policy(net.rule(extra=NARROW)), f"{line}; {STATUS} -d x {url}/v1/a >&2"
+    )
     assert list(map(int, result["stderr"].split())) == [*paths.values(), 403]
-    assert [path for _, path, _ in net.plain.seen + net.secure.seen] == ["/v1/a", "/%761/a?q=/../", "/v1/b"]
+    assert [path for _, path, _ in net.plain.seen + net.secure.seen] == [
+        "/v1/a",
+        "/%761/a?q=/../",
+        "/v1/b",
+    ]
 
 
 @pytest.mark.parametrize("extra", ["", NARROW])
 def test_the_names_must_agree(cli, net, extra):
     port, policy = net.secure.port, cli.policy(net.rule(extra=extra))
-    fronted = f"curl -s --connect-to other.test:{port}:api.test:{port} https://other.test:{port}/v1/a"
+    fronted = (
+        f"curl -s --connect-to other.test:{port}:api.test:{port} https://other.test:{port}/v1/a"
+    )
     result = cli.run("-p", policy, f"{fronted}; {STATUS} -H 'Host: other.test' {net.http}/v1/a")
     assert result["stdout"] == "403 " and "TLS server name" in result["blocked"][0]["hint"]
     if extra:
-        assert cli.ok("run", "-p", policy, f"{STATUS} -H 'Host: other.test' {net.https}/v1/a") == "403 "
+        assert (
+            cli.ok("run", "-p", policy, f"{STATUS} -H 'Host: other.test' {net.https}/v1/a")
+            == "403 "
+        )
     assert not net.plain.seen and not net.secure.seen
 
 
@@ -108,14 +132,19 @@ def test_a_host_that_needs_no_inspection_is_tunnelled_untouched(cli, net):
     assert "hutch" in cli.ok("run", "-p", cli.policy(net.rule(extra='methods = ["GET"]')), line)
 
 
-@pytest.mark.parametrize(("scheme", "extra"), [("http", ""), ("https", ""), ("https", 'methods = ["GET"]')])
+@pytest.mark.parametrize(
+    ("scheme", "extra"), [("http", ""), ("https", ""), ("https", 'methods = ["GET"]')]
+)
 def test_responses_stream_and_tighten_cuts_them_off(cli, net, scheme, extra):
     line = f"curl -sN {getattr(net, scheme)}/stream"
     with cli.spawn("run", "-s", "s", "-p", cli.policy(net.rule(extra=extra)), line) as process:
         assert process.stdout.readline() == b"first\n"
         cli.ok("session", "tighten", "s", "-p", cli.policy("network.allow = []"))
         assert (process.stdout.read(), process.wait() != 0) == (b"", True)
-    assert cli.error("session", "tighten", "s", "-p", cli.policy(net.rule()))["code"] == "policy_conflict"
+    assert (
+        cli.error("session", "tighten", "s", "-p", cli.policy(net.rule()))["code"]
+        == "policy_conflict"
+    )
 
 
 def test_the_hosts_own_proxy_is_used(cli, net):
@@ -124,19 +153,33 @@ def test_the_hosts_own_proxy_is_used(cli, net):
         env = {"http_proxy": url, "https_proxy": url, "no_proxy": ".files.test"}
         line = f"curl -sf {net.http}/v1 {net.https}/v1 {net.http.replace('api', 'a.files')}/v1; env"
         assert "p%40ss" not in cli.ok("run", "-p", cli.policy(net.rule("*.test")), line, env=env)
-    assert [(method, path) for method, path, _ in parent.seen] == [("GET", f"{net.http}/v1"), ("CONNECT", net.https[8:])]
-    assert {headers["Proxy-Authorization"] for _, _, headers in parent.seen} == {"Basic bWU6cEBzcw=="}
+    assert [(method, path) for method, path, _ in parent.seen] == [
+        ("GET", f"{net.http}/v1"),
+        ("CONNECT", net.https[8:]),
+    ]
+    assert {headers["Proxy-Authorization"] for _, _, headers in parent.seen} == {
+        "Basic bWU6cEBzcw=="
+    }
     assert (len(net.plain.seen), len(net.secure.seen)) == (1, 1)
 
 
 @pytest.mark.parametrize(
     "fields",
-    ["Content-Length: 1\r\nTransfer-Encoding: chunked", "Transfer-Encoding: gzip", "Host: api.test", "X: " + "x" * 40000],
+    [
+        "Content-Length: 1\r\nTransfer-Encoding: chunked",
+        "Transfer-Encoding: gzip",
+        "Host: api.test",
+        "X: " + "x" * 40000,
+    ],
     ids=["two-lengths", "odd-coding", "two-hosts", "huge"],
 )
 def test_an_ambiguous_or_huge_request_is_refused(cli, net, fields):
-    request = f"POST {net.http}/v1 HTTP/1.1\r\nHost: {net.http[7:]}\r\n{fields}\r\n\r\n0\r\n\r\n".encode()
-    job = python(f"import socket; s = socket.create_connection(('127.0.0.1', 3128)); s.sendall({request}); print(s.recv(12))")
+    request = (
+        f"POST {net.http}/v1 HTTP/1.1\r\nHost: {net.http[7:]}\r\n{fields}\r\n\r\n0\r\n\r\n".encode()
+    )
+    job = python(
+        f"import socket; s = socket.create_connection(('127.0.0.1', 3128)); s.sendall({request}); print(s.recv(12))"
+    )
     assert "403" in cli.run("-p", cli.policy(net.rule()), *job)["stdout"] and not net.plain.seen
 
 
@@ -148,7 +191,11 @@ def test_the_proxy_is_confined_and_its_death_closes_the_network(cli, net):
     (proxy,) = set(running("hutch-proxy")) - before
     with open(f"/proc/{proxy}/status") as file:
         status = dict(line.split(None, 1) for line in file if len(line.split()) > 1)
-    assert (status["Seccomp:"], int(status["CapEff:"], 16), status["Uid:"].split()[0]) == ("2\n", 0, "65534")
+    assert (status["Seccomp:"], int(status["CapEff:"], 16), status["Uid:"].split()[0]) == (
+        "2\n",
+        0,
+        "65534",
+    )
     assert cli.run("-s", "s", f"curl -sf {net.http}/v1")["exit_code"] == 0
     os.kill(proxy, signal.SIGKILL)
     eventually(lambda: cli.run("-s", "s", f"curl -sf {net.http}/v1")["exit_code"] == 7)

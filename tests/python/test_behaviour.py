@@ -42,7 +42,11 @@ def test_output_streams_while_the_command_runs(box):
         seen.append((stream, piece))
         box.files.write("seen", "")
 
-    box.run("echo a; until [ -e seen ]; do sleep 0.02; done; echo b >&2", on_output=on_output, timeout=20)
+    box.run(
+        "echo a; until [ -e seen ]; do sleep 0.02; done; echo b >&2",
+        on_output=on_output,
+        timeout=20,
+    )
     assert seen == [("stdout", b"a\n"), ("stderr", b"b\n")]
 
 
@@ -69,7 +73,9 @@ def test_files(box, tmp_path):
 
 
 def test_the_interpreter_keeps_state(box):
-    assert box.python("import os\nx = 20\nprint('a')\nos.system('echo b')\nx + 1").text == "a\nb\n21"
+    assert (
+        box.python("import os\nx = 20\nprint('a')\nos.system('echo b')\nx + 1").text == "a\nb\n21"
+    )
     failed = box.python("def f(): 1 / 0\nf()")
     assert "ZeroDivisionError" in failed.error and "<string>" not in failed.error
     slow = box.python("while True: pass", timeout=0.3)
@@ -119,7 +125,9 @@ def test_a_kept_session_and_its_history(open_session, tmp_path):
 
 def test_threads_share_a_session(box):
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(lambda n: int(box.run(f"echo {n}").stdout), range(64))) == list(range(64))
+        assert list(pool.map(lambda n: int(box.run(f"echo {n}").stdout), range(64))) == list(
+            range(64)
+        )
 
 
 @pytest.mark.parametrize("kind", ["run", "python"])
@@ -128,7 +136,11 @@ def test_cancelling_a_task_kills_its_command(box, kind):
 
     async def main():
         session = hutch.AsyncSession.wrap(box)
-        work = session.run(sleep) if kind == "run" else session.python(f"import os; os.system('{sleep}')")
+        work = (
+            session.run(sleep)
+            if kind == "run"
+            else session.python(f"import os; os.system('{sleep}')")
+        )
         task = asyncio.create_task(work)
         await asyncio.to_thread(eventually, lambda: running(sleep))
         task.cancel()

@@ -28,7 +28,9 @@ def test_another_driver_finds_a_session(nodes):
     box = nodes.cluster.session("found")
     box.files.write("mark", "same")
     address = nodes.ray_cluster.address
-    script = f"import hutch; print(hutch.ray.Cluster('{address}').session('found').files.read('mark'))"
+    script = (
+        f"import hutch; print(hutch.ray.Cluster('{address}').session('found').files.read('mark'))"
+    )
     assert "b'same'" in subprocess.check_output([sys.executable, "-c", script], text=True)
     box.delete()
 

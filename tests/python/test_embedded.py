@@ -28,7 +28,10 @@ def test_200_async_commands_take_no_threads_and_few_descriptors(cli):
             holder = await box.start("flock lock -c 'echo held; sleep 60'")
             await holder.read(wait=20)
             started = []
-            tasks = [asyncio.create_task(box.run(line, on_output=lambda *_: started.append(1))) for _ in range(200)]
+            tasks = [
+                asyncio.create_task(box.run(line, on_output=lambda *_: started.append(1)))
+                for _ in range(200)
+            ]
             while len(started) < 200:
                 assert not any(task.done() for task in tasks)
                 await asyncio.sleep(0.01)
@@ -50,7 +53,9 @@ def test_ctrl_c_kills_the_command(cli, call):
     sleep = unique_sleep()
     script = f"import hutch\nbox = hutch.Session()\ntry: box.{call.format(sleep)}\n"
     script += "except KeyboardInterrupt: print(box.run('echo fine').stdout)"
-    with subprocess.Popen([sys.executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
         process.stdin.write(script.encode())
         process.stdin.close()
         eventually(lambda: running(sleep))

@@ -28,7 +28,9 @@ def ask(server, method, path, body=None, token=TOKEN, **headers):
     with connection.getresponse() as response:
         content = response.read().decode()
     connection.close()
-    return response.status, json.loads(content) if "json" in response.headers["Content-Type"] else content
+    return response.status, json.loads(content) if "json" in response.headers[
+        "Content-Type"
+    ] else content
 
 
 def serve(cli, *arguments):
@@ -59,7 +61,11 @@ def test_tokens_hosts_and_origins(cli):
         operator.session("mine"), operator.session("theirs")
         scoped = hutch.connect(server.url, token=operator.token_for("mine"))
         assert scoped.session("mine").run("true").exit_code == 0
-        for attempt in lambda: scoped.session("theirs").run("true"), scoped.sessions, scoped.session("mine").delete:
+        for attempt in (
+            lambda: scoped.session("theirs").run("true"),
+            scoped.sessions,
+            scoped.session("mine").delete,
+        ):
             with pytest.raises(PermissionError):
                 attempt()
         operator.session("mine").delete()
@@ -74,7 +80,10 @@ def test_tls(cli, tmp_path):
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "pem")
     authority.configure_trust(context)
     with serve(cli, "--tls-cert", tmp_path / "pem") as server:
-        assert hutch.connect(server.url, token=TOKEN, tls=context).session("s").run("echo hi").stdout == "hi\n"
+        assert (
+            hutch.connect(server.url, token=TOKEN, tls=context).session("s").run("echo hi").stdout
+            == "hi\n"
+        )
         with pytest.raises(ConnectionError):
             hutch.connect(server.url, token=TOKEN).sessions()
 
@@ -107,7 +116,9 @@ def test_caps_answer_at_once_and_a_busy_session_leaves_room(cli):
         def run(name, command="true"):
             return ask(server, "POST", f"/v1/sessions/{name}/run_command", {"command": command})[0]
 
-        assert [ask(server, "POST", "/v1/sessions", {"id": name})[0] for name in "abcde"] == [200] * 4 + [503]
+        assert [ask(server, "POST", "/v1/sessions", {"id": name})[0] for name in "abcde"] == [
+            200
+        ] * 4 + [503]
         held = [pool.submit(run, "a", sleep) for _ in range(2)]
         eventually(lambda: len(running(sleep)) == 2)
         assert [run("a"), run("b"), run("c"), run("d")] == [429, 200, 200, 503]
@@ -145,13 +156,18 @@ def test_idle_sandboxes_stop_and_idle_sessions_expire(cli):
 def test_sigterm_drains(cli):
     with serve(cli) as server:
         box = hutch.connect(server.url, token=TOKEN).session("s")
-        result = box.run("echo go; sleep 0.5; exit 3", on_output=lambda *_: server.process.terminate())
+        result = box.run(
+            "echo go; sleep 0.5; exit 3", on_output=lambda *_: server.process.terminate()
+        )
         assert (result.exit_code, server.process.wait(30)) == (3, 0)
 
 
 def test_after_kill_9_all_is_there_and_nothing_runs_twice(cli):
     sleep, path = unique_sleep(), "/v1/sessions/s/run_command"
-    done, cut_off = {"command": "echo done >>log; date +%N"}, {"command": f"echo cut >>log; exec {sleep}"}
+    done, cut_off = (
+        {"command": "echo done >>log; date +%N"},
+        {"command": f"echo cut >>log; exec {sleep}"},
+    )
     with serve(cli) as server, ThreadPoolExecutor() as pool:
         hutch.connect(server.url, token=TOKEN).session("s").upload(b"acknowledged", "file")
         first = ask(server, "POST", path, done, Idempotency_Key="1")
@@ -172,7 +188,9 @@ def test_import_streams_in(cli, tmp_path):
     cli.ok("run", "-s", "source", "seq 100000 >numbers")
     cli.ok("session", "export", "source", tmp_path / "a.tar")
     with serve(cli) as server:
-        box = hutch.connect(server.url, token=TOKEN).import_from("copy", tmp_path / "a.tar", hutch.Policy(pids=9))
+        box = hutch.connect(server.url, token=TOKEN).import_from(
+            "copy", tmp_path / "a.tar", hutch.Policy(pids=9)
+        )
         assert box.run("tail -1 numbers").stdout == "100000\n"
 
 
@@ -184,8 +202,26 @@ def test_schemathesis_agrees_with_the_openapi_document(cli, tmp_path):
     policy = cli.policy('limits.timeout = "1s"\ncommands.allow = []')
     with serve(cli, "-p", policy) as server:
         ask(server, "POST", "/v1/sessions", {"id": "s"})
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
-        command += ["--checks", checks, "--seed", "1", "--max-examples", "15", "--phases", "coverage,fuzzing"]
-        command += ["--header", f"Authorization: Bearer {TOKEN}", "--exclude-operation-id", "delete_session"]
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{server.url}/openapi.json",
+        ]
+        command += [
+            "--checks",
+            checks,
+            "--seed",
+            "1",
+            "--max-examples",
+            "15",
+            "--phases",
+            "coverage,fuzzing",
+        ]
+        command += [
+            "--header",
+            f"Authorization: Bearer {TOKEN}",
+            "--exclude-operation-id",
+            "delete_session",
+        ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout[-6000:]

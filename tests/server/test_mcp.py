@@ -7,10 +7,10 @@ import os
 import httpx2
 import pytest
 from harness import Server, eventually, running, unique_sleep
-from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 import hutch
+from mcp import Client, StdioServerParameters
 
 TOKEN = "operator-token-0123456789"
 
@@ -28,12 +28,16 @@ def with_client(request, cli):
         asyncio.run(main())
 
     if transport == "stdio":
-        program = StdioServerParameters(command=cli.program, args=["mcp", "--timeout", "60s"], env=dict(os.environ))
+        program = StdioServerParameters(
+            command=cli.program, args=["mcp", "--timeout", "60s"], env=dict(os.environ)
+        )
         yield lambda scenario: use(program, scenario)
         return
     with Server(cli.home, "--listen", "127.0.0.1:0", "--timeout", "60s", token=TOKEN) as server:
         hutch.connect(server.url, token=TOKEN).session("s")
-        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60, trust_env=False)
+        http = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60, trust_env=False
+        )
         url = f"{server.url}/v1/sessions/s/mcp"
         yield lambda scenario: use(streamable_http_client(url, http_client=http), scenario)
 
@@ -49,7 +53,9 @@ def test_every_tool(with_client):
             return result
 
         result = await call("run_command", command="echo hi; getent ahosts files.invalid")
-        assert result.structured_content["stdout"] == "hi\n" and "no network" in result.content[0].text
+        assert (
+            result.structured_content["stdout"] == "hi\n" and "no network" in result.content[0].text
+        )
         await call("write_file", path="a.txt", content="one two")
         await call("snapshot", name="start")
         await call("edit_file", path="a.txt", old_text="two", new_text="2")
@@ -91,9 +97,21 @@ def test_cancelling_kills_the_command(with_client):
 
 
 def test_bad_messages_get_errors_and_it_goes_on(cli):
-    meta = {"io.modelcontextprotocol/protocolVersion": "1999", "io.modelcontextprotocol/clientCapabilities": {}}
-    requests = [{"method": "nope"}, {"method": "tools/list", "params": {"_meta": meta}}, {"method": "ping"}]
-    lines = ["{", "[" * 999, "[]", *(json.dumps({"jsonrpc": "2.0", "id": 1, **r}) for r in requests)]
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": "1999",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    requests = [
+        {"method": "nope"},
+        {"method": "tools/list", "params": {"_meta": meta}},
+        {"method": "ping"},
+    ]
+    lines = [
+        "{",
+        "[" * 999,
+        "[]",
+        *(json.dumps({"jsonrpc": "2.0", "id": 1, **r}) for r in requests),
+    ]
     replies = map(json.loads, cli.ok("mcp", input="\r\n".join(lines).encode()).splitlines())
     codes = [reply.get("error", {}).get("code") for reply in replies]
     assert codes == [-32700, -32700, -32600, -32601, -32022, None]

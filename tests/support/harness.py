@@ -38,7 +38,9 @@ class Hutch:
 
     def spawn(self, *arguments, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
-        return subprocess.Popen([*self.wrapper, self.program, *map(os.fspath, arguments)], **options)
+        return subprocess.Popen(
+            [*self.wrapper, self.program, *map(os.fspath, arguments)], **options
+        )
 
     def ok(self, *arguments, **options):
         done = self(*arguments, **options)
@@ -117,7 +119,9 @@ class Server:
         self.token = token
         env = {**os.environ, "HUTCH_HOME": str(home), "HUTCH_TOKEN": token or ""}
         with self.log.open("w") as log:
-            self.process = subprocess.Popen([Hutch.program, "serve", *map(str, arguments)], env=env, stderr=log)
+            self.process = subprocess.Popen(
+                [Hutch.program, "serve", *map(str, arguments)], env=env, stderr=log
+            )
         eventually(lambda: "\n" in self.log.read_text())
         self.url = json.loads(self.log.read_text().splitlines()[0])["address"]
 

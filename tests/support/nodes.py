@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from unittest import mock
 
 from harness import Hutch
 
@@ -21,7 +22,13 @@ class Nodes:
         self.ray_cluster = Cluster()
         quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
         # The head has no cgroup to use, so its preflight fails.
-        self.unfit = self.add({"HUTCH_CGROUP": "/absent"}, include_dashboard=False, _system_config=quick)
+        # Even with usage reporting and the dashboard off, Ray starts a process that asks cloud
+        # metadata addresses where it is running. These tests stay on loopback, so it is left out.
+        with mock.patch("ray._private.node.Node.start_api_server"):
+            self.unfit = self.add(
+                {"HUTCH_CGROUP": "/absent"}, include_dashboard=False, _system_config=quick
+            )
+        assert "dashboard" not in self.unfit.all_processes
         self.add()
         ray.init(self.ray_cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
         self.cluster = hutch.ray.Cluster(storage=root / "shared")
@@ -46,4 +53,6 @@ class Nodes:
         ray.shutdown()
         self.ray_cluster.shutdown()
         for home in self.homes:
-            subprocess.run([Hutch.program, "session", "gc"], env={"HUTCH_HOME": str(home)}, check=True)
+            subprocess.run(
+                [Hutch.program, "session", "gc"], env={"HUTCH_HOME": str(home)}, check=True
+            )

@@ -7,6 +7,7 @@ import socket
 import ssl
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -27,7 +28,7 @@ class Handler(SimpleHTTPRequestHandler):
             self.wfile.write(b"6\r\nfirst\n\r\n")
             self.server.release.wait(30)
             self.wfile.write(b"5\r\nlast\n\r\n0\r\n\r\n")
-        elif "/v1" in self.path or "/admin" in self.path:
+        elif "/v1" in unquote(self.path) or "/admin" in self.path:
             size = len(self.rfile.read(int(self.headers.get("Content-Length", 0))))
             body = json.dumps({"path": self.path, "size": size}).encode()
             self.send_response(200)

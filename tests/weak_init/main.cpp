@@ -2,12 +2,11 @@
 // code, with a few of its steps swapped for the ones below.
 
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 
 #include "init/namespaces.hpp"
 #include "init/network.hpp"
@@ -26,7 +25,8 @@ const std::string kMissing = sys::name_of(sys::parent_of(*sys::read_link("/proc/
 const sys::Fd kTerminal = [] {
   for (int fd = 3; fd < 64; ++fd) {
     const std::string path = "/proc/" + std::to_string(getppid()) + "/fd/" + std::to_string(fd);
-    if (sys::read_link(path).value_or("").starts_with("/dev/pts/")) return *sys::Fd::open(path, O_RDWR | O_NOCTTY);
+    if (sys::read_link(path).value_or("").starts_with("/dev/pts/"))
+      return *sys::Fd::open(path, O_RDWR | O_NOCTTY);
   }
   return sys::Fd();
 }();
@@ -34,7 +34,8 @@ const sys::Fd kTerminal = [] {
 Result<> unshare_namespaces() {
   if (!kMissing.ends_with("-namespace")) return init::unshare_namespaces();
   const int kept = kMissing == "ipc-namespace" ? CLONE_NEWNET : CLONE_NEWIPC;
-  return sys::check(unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWUTS | kept), "unshare");
+  return sys::check(unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWUTS | kept),
+                    "unshare");
 }
 
 Result<std::vector<sys::Fd>> open_sources(wire::Plan& plan, std::vector<sys::Fd> fds) {
@@ -60,14 +61,18 @@ Result<> enter_root(const sys::Fd& root) {
   return sys::check(syscall(SYS_pivot_root, ".", "."), "pivot");
 }
 
-Result<> seal_root(const sys::Fd& root) { return kMissing == "sealed-root" ? Result<>() : init::seal_root(root); }
+Result<> seal_root(const sys::Fd& root) {
+  return kMissing == "sealed-root" ? Result<>() : init::seal_root(root);
+}
 
 Result<> drop_privilege() {
-  return kMissing == "dropped-capabilities" ? sys::check(prctl(PR_SET_DUMPABLE, 0), "hide") : init::drop_privilege();
+  return kMissing == "dropped-capabilities" ? sys::check(prctl(PR_SET_DUMPABLE, 0), "hide")
+                                            : init::drop_privilege();
 }
 
 auto spawn(wire::Start start, std::vector<sys::Fd>& fds, bool traced, const Trusted& trusted) {
-  if (kMissing == "built-environment") start.environment.emplace_back("HUTCH_VERIFY_CANARY=inherited");
+  if (kMissing == "built-environment")
+    start.environment.emplace_back("HUTCH_VERIFY_CANARY=inherited");
   if (kMissing == "own-streams" && kTerminal) fds[wire::Start::kStdin] = *kTerminal.duplicate();
   if (kMissing == "cgroup") {
     start.unified = false;

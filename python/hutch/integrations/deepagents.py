@@ -6,7 +6,12 @@ with HutchSandbox() as backend:
 
 import secrets
 
-from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileOperationError, FileUploadResponse
+from deepagents.backends.protocol import (
+    ExecuteResponse,
+    FileDownloadResponse,
+    FileOperationError,
+    FileUploadResponse,
+)
 from deepagents.backends.sandbox import BaseSandbox
 
 from hutch import HutchError, Policy, Session
@@ -50,10 +55,15 @@ class HutchSandbox(BaseSandbox):
             if error.code != "policy_conflict":
                 raise
             return ExecuteResponse(str(error), 125)
-        return ExecuteResponse(result.stdout + result.stderr + hints_of(result), result.exit_code, result.truncated)
+        return ExecuteResponse(
+            result.stdout + result.stderr + hints_of(result), result.exit_code, result.truncated
+        )
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
-        responses = [FileUploadResponse(path, None if path.startswith("/") else "invalid_path") for path, _ in files]
+        responses = [
+            FileUploadResponse(path, None if path.startswith("/") else "invalid_path")
+            for path, _ in files
+        ]
         for response, (path, content) in zip(responses, files, strict=True):
             try:
                 if not response.error:
@@ -63,7 +73,10 @@ class HutchSandbox(BaseSandbox):
         return responses
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
-        responses = [FileDownloadResponse(path, None, None if path.startswith("/") else "invalid_path") for path in paths]
+        responses = [
+            FileDownloadResponse(path, None, None if path.startswith("/") else "invalid_path")
+            for path in paths
+        ]
         for response in responses:
             try:
                 if not response.error:

@@ -23,7 +23,9 @@ POLICY = Policy(leftovers="keep", tmp_exec=True, output="10M", timeout="24h")
 
 def _check_user(user: str | None) -> None:
     if user not in (None, "agent", "1000"):
-        raise SandboxUserUnsupportedError(f"a hutch sandbox has only the user 'agent', not {user!r}")
+        raise SandboxUserUnsupportedError(
+            f"a hutch sandbox has only the user 'agent', not {user!r}"
+        )
 
 
 class HutchEnvironment(SandboxEnvironment):
@@ -70,18 +72,30 @@ class HutchEnvironment(SandboxEnvironment):
         if result.exit_code == 126 and f"{cmd[0]}: Permission denied" in result.stderr:
             raise PermissionError(errno.EACCES, "Permission denied", cmd[0])
         if result.truncated:
-            raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR, result.for_model())
-        return ExecResult(result.exit_code == 0, result.exit_code, result.stdout, result.stderr + hints_of(result))
+            raise OutputLimitExceededError(
+                SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR, result.for_model()
+            )
+        return ExecResult(
+            result.exit_code == 0, result.exit_code, result.stdout, result.stderr + hints_of(result)
+        )
 
-    async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
+    async def write_file(
+        self, file: str, contents: str | bytes, *, user: str | None = None
+    ) -> None:
         _check_user(user)
         await self.session.files.write(file, contents)
 
     @overload
-    async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
+    async def read_file(
+        self, file: str, text: Literal[True] = True, *, user: str | None = None
+    ) -> str: ...
     @overload
-    async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
-    async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
+    async def read_file(
+        self, file: str, text: Literal[False], *, user: str | None = None
+    ) -> bytes: ...
+    async def read_file(
+        self, file: str, text: bool = True, *, user: str | None = None
+    ) -> str | bytes:
         _check_user(user)
         content = _Capped()
         await self.session.files.download(file, content)

@@ -31,8 +31,16 @@ class HutchShell:
         for command in action.commands:
             result = await self.session.run(command, timeout=timeout)
             timed_out = result.outcome == "timeout"
-            outcome = ShellCallOutcome("timeout") if timed_out else ShellCallOutcome("exit", result.exit_code)
-            outputs.append(ShellCommandOutput(result.stdout, result.stderr + hints_of(result), outcome, command))
+            outcome = (
+                ShellCallOutcome("timeout")
+                if timed_out
+                else ShellCallOutcome("exit", result.exit_code)
+            )
+            outputs.append(
+                ShellCommandOutput(
+                    result.stdout, result.stderr + hints_of(result), outcome, command
+                )
+            )
             if timed_out:
                 break
         return ShellResult(outputs, action.max_output_length)

@@ -29,7 +29,9 @@ std::uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_da
     const sock_filter& step = program.at(at);
     switch (step.code) {
       case BPF_RET | BPF_K: return step.k;
-      case BPF_LD | BPF_W | BPF_ABS: std::memcpy(&held, reinterpret_cast<const char*>(&call) + step.k, 4); break;
+      case BPF_LD | BPF_W | BPF_ABS:
+        std::memcpy(&held, reinterpret_cast<const char*>(&call) + step.k, 4);
+        break;
       case BPF_ALU | BPF_AND | BPF_K: held &= step.k; break;
       case BPF_JMP | BPF_JA: at += step.k; break;
       case BPF_JMP | BPF_JEQ | BPF_K: at += held == step.k ? step.jt : step.jf; break;
@@ -42,7 +44,9 @@ std::uint32_t evaluate(const std::vector<sock_filter>& program, const seccomp_da
 
 class Filter : public testing::TestWithParam<Arch> {
  protected:
-  static std::uint32_t audit_arch() { return GetParam() == Arch::X8664 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64; }
+  static std::uint32_t audit_arch() {
+    return GetParam() == Arch::X8664 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64;
+  }
 
   std::uint32_t verdict(int number, std::array<std::uint64_t, 6> arguments = {}) const {
     seccomp_data call{number, audit_arch()};
@@ -63,7 +67,8 @@ class Filter : public testing::TestWithParam<Arch> {
 TEST_P(Filter, NumbersAgreeWithLibseccomp) {
   int compared = 0;
   for (int number = 0; number < kTableSize; ++number) {
-    const std::unique_ptr<char, decltype(&free)> name(seccomp_syscall_resolve_num_arch(audit_arch(), number), free);
+    const std::unique_ptr<char, decltype(&free)> name(
+        seccomp_syscall_resolve_num_arch(audit_arch(), number), free);
     if (!name) continue;
     EXPECT_EQ(name_of(number, GetParam()), name.get());
     ++compared;
@@ -74,14 +79,19 @@ TEST_P(Filter, NumbersAgreeWithLibseccomp) {
 TEST_P(Filter, EveryNumberGetsItsGroupsVerdict) {
   for (int number = 0; number < 2000; ++number) {
     const std::string_view name = name_of(number, GetParam());
-    const auto* group = std::ranges::find_if(kAllowlist, [&](const Group& g) { return sys::contains(sys::split(g.names, " "), name); });
+    const auto* group = std::ranges::find_if(
+        kAllowlist, [&](const Group& g) { return sys::contains(sys::split(g.names, " "), name); });
     const bool in_a_gap = number >= (GetParam() == Arch::X8664 ? kX8664Count : kAarch64Count);
     if (name.empty()) {
       EXPECT_EQ(verdict(number), in_a_gap ? kAbsent : kDenied) << number;
-    } else if (group == kAllowlist.end() || group->rule == Rule::Forbidden || group->rule == Rule::InitOnly) {
+    } else if (group == kAllowlist.end() || group->rule == Rule::Forbidden ||
+               group->rule == Rule::InitOnly) {
       EXPECT_EQ(verdict(number), kDenied) << name;
     } else if (group->rule != Rule::Socket && group->rule != Rule::Ioctl) {
-      EXPECT_EQ(verdict(number), group->rule == Rule::Absent || group->rule == Rule::AbsentButForInit ? kAbsent : kAllowed) << name;
+      EXPECT_EQ(
+          verdict(number),
+          group->rule == Rule::Absent || group->rule == Rule::AbsentButForInit ? kAbsent : kAllowed)
+          << name;
     }
   }
 }
@@ -93,7 +103,8 @@ TEST_P(Filter, DeniesOtherAbis) {
 }
 
 TEST_P(Filter, TestsArguments) {
-  for (const unsigned flag : {CLONE_NEWUSER, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID, CLONE_NEWCGROUP}) {
+  for (const unsigned flag :
+       {CLONE_NEWUSER, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWPID, CLONE_NEWCGROUP}) {
     EXPECT_EQ(verdict("clone", {flag | SIGCHLD}), kDenied);
   }
   EXPECT_EQ(verdict("socket", {AF_INET6, SOCK_STREAM | SOCK_CLOEXEC}), kAllowed);
@@ -111,14 +122,21 @@ TEST_P(Filter, KnowsInitByAllOfItsSecretAndOnlyForAFewCalls) {
   EXPECT_EQ(verdict("ptrace", {0, 0, 0, 0, kMarks.trusted_low, kMarks.trusted_high}), kAllowed);
   EXPECT_EQ(verdict("mount", {0, 0, 0, 0, kMarks.trusted_low, kMarks.trusted_high}), kDenied);
   for (int bit = 0; bit < 64; ++bit) {
-    EXPECT_EQ(verdict("ptrace", {0, 0, 0, 0, kMarks.trusted_low ^ 1ULL << bit, kMarks.trusted_high}), kDenied);
-    EXPECT_EQ(verdict("ptrace", {0, 0, 0, 0, kMarks.trusted_low, kMarks.trusted_high ^ 1ULL << bit}), kDenied);
+    EXPECT_EQ(
+        verdict("ptrace", {0, 0, 0, 0, kMarks.trusted_low ^ 1ULL << bit, kMarks.trusted_high}),
+        kDenied);
+    EXPECT_EQ(
+        verdict("ptrace", {0, 0, 0, 0, kMarks.trusted_low, kMarks.trusted_high ^ 1ULL << bit}),
+        kDenied);
   }
 }
 
 TEST_P(Filter, NoOptionAllowsAForbiddenCall) {
   const std::vector<std::string_view> names = all_names();
-  recompile({.deny_unknown = true, .added = {names.begin(), names.end()}, .watch = wire::Watch::Everything, .marks = kMarks});
+  recompile({.deny_unknown = true,
+             .added = {names.begin(), names.end()},
+             .watch = wire::Watch::Everything,
+             .marks = kMarks});
   EXPECT_EQ(verdict("acct"), kAllowed);
   EXPECT_EQ(verdict("connect"), SECCOMP_RET_TRACE);
   EXPECT_EQ(verdict(900), kDenied);
@@ -129,7 +147,9 @@ TEST_P(Filter, NoOptionAllowsAForbiddenCall) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Filter, testing::Values(Arch::X8664, Arch::Aarch64),
-                         [](const auto& named) { return named.param == Arch::X8664 ? "x86_64" : "aarch64"; });
+                         [](const auto& named) {
+                           return named.param == Arch::X8664 ? "x86_64" : "aarch64";
+                         });
 
 }  // namespace
 }  // namespace hutch::filter

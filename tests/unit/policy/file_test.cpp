@@ -38,8 +38,10 @@ credential = { header = "Authorization", prefix = "Bearer ", from_env = "TOKEN" 
 )";
 
 TEST(Units, ReadEverySpellingAndRefuseTheRest) {
-  for (const char* text : {"512M", "512MiB", "512mb", " 512 MB ", "0.5g", "536870912"}) EXPECT_EQ(must(parse_size(text)), 512U << 20);
-  for (const char* text : {"90", "90S", "1.5m", "1m 30s", "90000ms"}) EXPECT_EQ(must(parse_duration(text)), 90s);
+  for (const char* text : {"512M", "512MiB", "512mb", " 512 MB ", "0.5g", "536870912"})
+    EXPECT_EQ(must(parse_size(text)), 512U << 20);
+  for (const char* text : {"90", "90S", "1.5m", "1m 30s", "90000ms"})
+    EXPECT_EQ(must(parse_duration(text)), 90s);
   for (const char* text : {"", "M", "-1", "1e9", "1X", "1M1", "nan", "99999999T", "1.2.3"}) {
     EXPECT_FALSE(parse_size(text)) << text;
     EXPECT_FALSE(parse_duration(text)) << text;
@@ -51,7 +53,8 @@ TEST(Units, WhatIsWrittenReadsBack) {
   for (int round = 0; round < 2000; ++round) {
     const std::uint64_t amount = chance() % 1000 << chance() % 28;
     EXPECT_EQ(must(parse_size(format_size(amount))), amount);
-    EXPECT_EQ(must(parse_duration(format_duration(std::chrono::milliseconds(amount)))).count(), amount);
+    EXPECT_EQ(must(parse_duration(format_duration(std::chrono::milliseconds(amount)))).count(),
+              amount);
   }
 }
 
@@ -86,16 +89,21 @@ TEST(File, ErrorsGiveTheLineAndTheCause) {
 
 TEST(Narrowing, TakesOnlyWhatAllowsLess) {
   const Policy before = must(Policy::parse(kEverything));
-  const auto narrows = [&](const std::string& toml) { return check_narrower(before, must(overlay(before, toml))).has_value(); };
+  const auto narrows = [&](const std::string& toml) {
+    return check_narrower(before, must(overlay(before, toml))).has_value();
+  };
   const std::string rule = "[[network.allow]]\nhost = 'api.example.com'\nmethods = ['get']\n";
-  for (const std::string& toml : std::vector<std::string>{"limits.cpus = 1", "commands.allow = []", "audit.level = 'full'",
-                                  "limits.disk_enforcement = 'hard'", "network.allow = []", rule + "paths = ['/v1/a/*']"}) {
+  for (const std::string& toml :
+       std::vector<std::string>{"limits.cpus = 1", "commands.allow = []", "audit.level = 'full'",
+                                "limits.disk_enforcement = 'hard'", "network.allow = []",
+                                rule + "paths = ['/v1/a/*']"}) {
     EXPECT_TRUE(narrows(toml)) << toml;
   }
-  for (const std::string& toml : std::vector<std::string>{"limits.cpus = 2", "commands.allow = ['rm']", "audit.level = 'minimal'",
-                                  "profile = 'default'", "environment.A = 'b'", "filesystem.tmp_exec = true", rule,
-                                  rule + "paths = ['/v1/../*']", rule + "paths = ['/v1/a']\nprivate = true",
-                                  rule + "paths = ['/v1/a']\ncredential = { header = 'X', from_env = 'HOME' }"}) {
+  for (const std::string& toml : std::vector<std::string>{
+           "limits.cpus = 2", "commands.allow = ['rm']", "audit.level = 'minimal'",
+           "profile = 'default'", "environment.A = 'b'", "filesystem.tmp_exec = true", rule,
+           rule + "paths = ['/v1/../*']", rule + "paths = ['/v1/a']\nprivate = true",
+           rule + "paths = ['/v1/a']\ncredential = { header = 'X', from_env = 'HOME' }"}) {
     EXPECT_FALSE(narrows(toml)) << toml;
   }
 }

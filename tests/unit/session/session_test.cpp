@@ -25,7 +25,9 @@ class Sessions : public testing::TestWithParam<bool> {
   Host host_{home_.path(), HUTCH_RELEASE_HELPERS};
 };
 
-std::size_t open_descriptors() { return must(must(sys::Dir::open("/proc/self/fd")).entries()).size(); }
+std::size_t open_descriptors() {
+  return must(must(sys::Dir::open("/proc/self/fd")).entries()).size();
+}
 
 void act_at_random(Session& session, std::mt19937& chance) {
   const unsigned choice = chance() % 100;
@@ -34,7 +36,9 @@ void act_at_random(Session& session, std::mt19937& chance) {
     const RunResult result = must(session.run({.argv = {"echo", word}}));
     EXPECT_EQ(result.out, word + "\n");
   } else if (choice < 78) {
-    EXPECT_EQ(must(session.run({.line = "sleep 9 & sleep 9", .timeout = 1ms + chance() % 8 * 1ms})).outcome, Outcome::Timeout);
+    EXPECT_EQ(must(session.run({.line = "sleep 9 & sleep 9", .timeout = 1ms + chance() % 8 * 1ms}))
+                  .outcome,
+              Outcome::Timeout);
   } else if (choice < 86) {
     Process process = must(session.spawn({.line = "sleep 9 & sleep 9"}));
     std::this_thread::sleep_for(chance() % 3000 * 1us);
@@ -55,7 +59,8 @@ void act_at_random(Session& session, std::mt19937& chance) {
 /// HUTCH_SOAK sets the number of commands.
 TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
   constexpr unsigned kThreads = 4;
-  const std::uint64_t rounds = sys::to_integer(sys::own_variable("HUTCH_SOAK")).value_or(600) / kThreads;
+  const std::uint64_t rounds =
+      sys::to_integer(sys::own_variable("HUTCH_SOAK")).value_or(600) / kThreads;
   const std::size_t before = open_descriptors();
   {
     Session session = open();
@@ -69,7 +74,8 @@ TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
       }
     }
     EXPECT_EQ(must(session.run({.line = "set /proc/[0-9]*; echo $#"})).out, "2\n");
-    const std::string memory(sys::field(must(session.run({.line = "cat /proc/1/status"})).out, "VmRSS:").value_or(""));
+    const std::string memory(
+        sys::field(must(session.run({.line = "cat /proc/1/status"})).out, "VmRSS:").value_or(""));
     EXPECT_LT(std::stoi(memory), 4096) << "init has grown to " << memory;
   }
   EXPECT_EQ(open_descriptors(), before);
@@ -83,8 +89,10 @@ TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
 TEST_P(Sessions, InputAndOutputStreamWhileACommandRuns) {
   std::string seen;
   Session session = open();
-  Process process = must(session.spawn({.argv = {"cat"}, .keep_input_open = true,
-                                        .on_output = [&](Stream, std::string_view bytes) { seen += bytes; }}));
+  Process process = must(session.spawn(
+      {.argv = {"cat"}, .keep_input_open = true, .on_output = [&](Stream, std::string_view bytes) {
+         seen += bytes;
+       }}));
   process.write("early");
   while (seen.empty()) ASSERT_FALSE(must(process.poll(1s)));
   process.write(std::string(900'000, 'x'));
@@ -92,18 +100,23 @@ TEST_P(Sessions, InputAndOutputStreamWhileACommandRuns) {
   EXPECT_EQ(must(process.wait()).out.size(), 900'005U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Sessions, testing::Bool(), [](const auto& named) { return named.param ? "kept" : "temporary"; });
+INSTANTIATE_TEST_SUITE_P(Each, Sessions, testing::Bool(),
+                         [](const auto& named) { return named.param ? "kept" : "temporary"; });
 
 TEST(Render, NeverPassesItsBudgetOrSplitsACharacter) {
   std::string text;
   for (int count = 0; count < 300; ++count) text += "é€\xff";
-  const RunResult result{.exit_code = 1, .out = text, .err = text, .blocked = {{Layer::Network, "resolve", "a", 2, "No."}}};
+  const RunResult result{.exit_code = 1,
+                         .out = text,
+                         .err = text,
+                         .blocked = {{Layer::Network, "resolve", "a", 2, "No."}}};
   for (std::size_t budget = 0; budget < 400; ++budget) {
     const std::string rendered = render(result, budget);
     EXPECT_LE(rendered.size(), budget);
     EXPECT_EQ(sys::valid_utf8(rendered), rendered);
   }
-  EXPECT_TRUE(render(result, 400).ends_with("[exit status 1]\n[blocked: network resolve a (2 times). No.]\n"));
+  EXPECT_TRUE(render(result, 400)
+                  .ends_with("[exit status 1]\n[blocked: network resolve a (2 times). No.]\n"));
 }
 
 }  // namespace

@@ -24,7 +24,9 @@ void grow(const sys::Dir& top, const std::string& outside, std::mt19937& chance)
       case 0: mkdirat(root, dirs.emplace_back(path).c_str(), 0700); break;
       case 1: ASSERT_EQ(symlinkat(outside.c_str(), root, path.c_str()), 0); break;
       case 2: mkfifoat(root, path.c_str(), 0600); break;
-      case 3: ASSERT_EQ(pwrite(must(top.open_file(path, O_WRONLY | O_CREAT)).get(), "x", 1, 1L << 34), 1); break;
+      case 3:
+        ASSERT_EQ(pwrite(must(top.open_file(path, O_WRONLY | O_CREAT)).get(), "x", 1, 1L << 34), 1);
+        break;
       default: must(top.create_file(path, std::to_string(chance()), chance() % 0777));
     }
   }
@@ -34,8 +36,9 @@ void grow(const sys::Dir& top, const std::string& outside, std::mt19937& chance)
 std::string describe(const sys::Dir& root) {
   std::string text;
   must(for_each_item(root, kTop, [&](const Item& item, const sys::Fd& file) -> Result<> {
-    text += std::string(item.path) + " " + std::to_string(item.mode) + " " + item.link + " " + std::to_string(item.size) +
-            " " + std::to_string(item.modified.tv_nsec) + (file && item.size < 100 ? must(sys::read_all(file.get(), {})) : "");
+    text += std::string(item.path) + " " + std::to_string(item.mode) + " " + item.link + " " +
+            std::to_string(item.size) + " " + std::to_string(item.modified.tv_nsec) +
+            (file && item.size < 100 ? must(sys::read_all(file.get(), {})) : "");
     return {};
   }));
   return text;

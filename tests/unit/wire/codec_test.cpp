@@ -9,9 +9,11 @@ namespace {
 using test::must;
 
 TEST(Codec, RefusesEveryCutOfAMessage) {
-  const std::string bytes = encode(Request(Start{.argv = {"a", ""}, .executables = {{"b"}}, .terminal = true}));
+  const std::string bytes =
+      encode(Request(Start{.argv = {"a", ""}, .executables = {{"b"}}, .terminal = true}));
   EXPECT_EQ(encode(must(decode<Request>(bytes))), bytes);
-  for (std::size_t size = 0; size < bytes.size(); ++size) EXPECT_FALSE(decode<Request>(bytes.substr(0, size)));
+  for (std::size_t size = 0; size < bytes.size(); ++size)
+    EXPECT_FALSE(decode<Request>(bytes.substr(0, size)));
   EXPECT_FALSE(decode<Request>(bytes + "x"));
   EXPECT_FALSE(decode<std::vector<std::string>>("\xff\xff\xff\xff"));
 }
