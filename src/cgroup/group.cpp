@@ -61,9 +61,10 @@ void sweep_groups(std::span<const Node> parents) {
 
 }  // namespace
 
-Group::~Group() {
-  if (!name_.empty()) remove_everywhere(parents_, name_, 10s);
-  for (const Node& node : outside_pool_) (void)node.dir.remove_empty_dir(pool_name_);
+void Group::remove() {
+  if (!name_.empty()) remove_everywhere(parents_, std::exchange(name_, {}), 10s);
+  for (const Node& node : std::exchange(outside_pool_, {}))
+    (void)node.dir.remove_empty_dir(pool_name_);
 }
 
 Result<> Group::create(Place place, const std::optional<Pool>& pool, uid_t uid) {

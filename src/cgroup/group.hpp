@@ -19,13 +19,16 @@ class Group {
   Group() = default;
   Group(Group&&) noexcept = default;
   Group& operator=(Group&&) = delete;
-  ~Group();
+  ~Group() { remove(); }
 
   /// `uid` is init's on the host. It also clears what crashed processes left there.
   Result<> create(Place place, const std::optional<Pool>& pool, uid_t uid);
 
   /// Takes over the systemd scope that `launcher` is alone in, and that systemd will remove.
   Result<> adopt_scope(pid_t launcher);
+
+  /// Waits for its processes, which have been killed, to leave.
+  void remove();
 
   /// Where the limits are, and each command's cgroup is made.
   [[nodiscard]] const std::vector<Node>& work() const { return work_; }

@@ -46,6 +46,20 @@ Result<> mount_at(const sys::Dir& root, const std::string& target, const sys::Fd
   return sys::attach_mount(mount, place, root.path_of(target));
 }
 
+Result<> bind_system(const sys::Dir& root, const wire::Node& node) {
+  const int dir = root.fd().get();
+  const char* target = node.target.c_str();
+  const int made = node.kind == Node::SystemDir ? mkdirat(dir, target, 0755)
+                                                : mknodat(dir, target, S_IFREG | 0444, 0);
+  // Under /proc it is there already.
+  if (made < 0 && errno != EEXIST) return sys::fail_errno("create", root.path_of(node.target));
+  // The new root is on top of the host's, so ".." leads up to it.
+  TRY(sys::check(mount(node.source.c_str(), ("/../" + node.target).c_str(), nullptr,
+                       MS_BIND | MS_REC, nullptr),
+                 "bind", root.path_of(node.target)));
+  return sys::restrict_mount(root.fd(), node.attributes | MOUNT_ATTR_NOSUID, node.target, target);
+}
+
 Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source) {
   const auto mount_new = [&](const char* type) -> Result<> {
     return mount_at(root, node.target,
@@ -57,6 +71,8 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
     case Node::Symlink:
       return sys::check(symlinkat(node.source.c_str(), root.fd().get(), node.target.c_str()),
                         "create", root.path_of(node.target));
+    case Node::SystemFile:
+    case Node::SystemDir: return bind_system(root, node);
     case Node::Bind:
     case Node::Attach: return mount_at(root, node.target, source);
     case Node::Tmpfs: return mount_new("tmpfs");
@@ -73,6 +89,7 @@ Result<std::vector<sys::Fd>> open_sources(const wire::Plan& plan, std::vector<sy
     const std::string& path = plan.volume->source;
     TRY(sys::attach_mount(fds.at(plan.volume->fd), TRY(open_host_path(path)), path));
   }
+  TRY(sys::check(fchdir(TRY(open_host_path(plan.system_root)).get()), "enter", plan.system_root));
   std::vector<sys::Fd> sources;
   sources.reserve(plan.nodes.size());
   for (const wire::Node& node : plan.nodes) {

@@ -18,7 +18,7 @@ constexpr std::uint64_t kReadOnly = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;
 constexpr std::uint64_t kDevice = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC;
 
 /// A file of up to this size is copied in, which is quicker than mounting it.
-constexpr off_t kLargestCopied = 16 << 10;
+constexpr off_t kLargestCopied = 4 << 10;
 
 /// What programs on Debian, Ubuntu and Fedora need of /etc. None of it holds a key or a password,
 /// so the settings of pip, npm, git and Maven are not here. A final "*" matches any ending.
@@ -50,12 +50,12 @@ void Layout::add(NodeKind kind, const std::string& target, std::string source,
       mounts_, [&](const std::string& top) { return sys::is_within(parent, top); });
   if (!in_a_mount && !directories_.contains(parent)) add(NodeKind::Directory, parent);
   if (kind == NodeKind::Directory) directories_.insert(target);
-  if (kind >= NodeKind::Bind) mounts_.push_back(target);
+  if (kind >= NodeKind::SystemFile) mounts_.push_back(target);
   nodes_.push_back({kind, target.substr(1), std::move(source), attributes, fd});
 }
 
 Result<> Layout::add_system(const std::string& root_path) {
-  const sys::Dir root = TRY(sys::Dir::open(TRY(sys::real_path(root_path))));
+  const sys::Dir root = TRY(sys::Dir::open(root_path));
   for (const std::string_view dir : policy::kSystemDirs) TRY(bring(root, std::string(dir)));
   if (nodes_.empty()) {
     return sys::fail(ErrorCode::InvalidPolicy,
@@ -93,7 +93,8 @@ Result<> Layout::bring(const sys::Dir& root, const std::string& path) {
   } else if (S_ISREG(status.st_mode) && status.st_size <= kLargestCopied) {
     add(NodeKind::File, path, TRY(root.read(relative)));
   } else {
-    add(NodeKind::Bind, path, root.path_of(relative), kReadOnly);
+    add(S_ISDIR(status.st_mode) ? NodeKind::SystemDir : NodeKind::SystemFile, path, relative,
+        kReadOnly);
   }
   return {};
 }
@@ -112,14 +113,14 @@ void Layout::add_private(const Policy& policy) {
   add(NodeKind::Proc, "/proc", {}, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
   // No namespace covers these: the caller's keys, and a boot line that may hold a token.
   for (const char* secret : {"/proc/keys", "/proc/cmdline"}) {
-    if (access(secret, F_OK) == 0) add(NodeKind::Bind, secret, "/dev/null", kDevice);
+    if (access(secret, F_OK) == 0) add(NodeKind::SystemFile, secret, "/dev/null", kDevice);
   }
   add(NodeKind::Tmpfs, "/tmp", tmpfs_options(policy.limits.tmp),
       MOUNT_ATTR_NODEV | (policy.filesystem.tmp_exec ? 0 : MOUNT_ATTR_NOEXEC));
 }
 
 void Layout::add_devices(const Policy& policy) {
-  const auto device = [&](const char* path) { add(NodeKind::Bind, path, path, kDevice); };
+  const auto device = [&](const char* path) { add(NodeKind::SystemFile, path, path, kDevice); };
   for (const char* path : {"/dev/null", "/dev/zero", "/dev/urandom"}) device(path);
   if (policy.profile == Profile::Strict) return;
   for (const char* path : {"/dev/random", "/dev/full", "/dev/tty"}) device(path);

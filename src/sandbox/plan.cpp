@@ -17,7 +17,7 @@ Result<std::vector<wire::Node>> lay_out(const Blueprint& blueprint, const wire::
                                         std::vector<int>& fds) {
   using enum wire::Node::Kind;
   Layout layout;
-  TRY(layout.add_system(blueprint.policy.filesystem.root));
+  TRY(layout.add_system(plan.system_root));
   layout.add_private(blueprint.policy);
   if (plan.proxy_port != 0) layout.add(File, policy::kTrustFile, blueprint.trusted_authorities);
   if (!plan.loopback && plan.watch != wire::Watch::Nothing) layout.add(Directory, "/var/run/nscd");
@@ -61,6 +61,7 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::vector<int>& fds) {
   const Policy& policy = blueprint.policy;
   wire::Plan plan{
       .clear_groups = geteuid() == 0,
+      .system_root = TRY(sys::real_path(policy.filesystem.root)),
       .loopback = policy.profile == Profile::Default || !policy.network.empty(),
       .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
       .watch = static_cast<wire::Watch>(policy.audit.level),

@@ -1,35 +1,16 @@
 #include "sandbox/sandbox.hpp"
 
-#include <sched.h>
-
 #include <csignal>
 
-#include "policy/environment.hpp"
+#include "sandbox/cores.hpp"
 #include "sandbox/host.hpp"
 #include "sandbox/identity.hpp"
-#include "sys/random.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::sandbox {
 namespace {
 
 constexpr const char* kInit = "hutch-init";
-
-/// Thread pools size themselves by the cores that they see, whatever cpu.max says, and the strict
-/// profile has no variables to tell them otherwise. So it shows them no more than they can use.
-Result<> narrow_affinity(pid_t process, int wanted) {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) < 0 || CPU_COUNT(&cores) <= wanted) return {};
-  std::vector<int> usable;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &cores)) usable.push_back(core);
-  }
-  CPU_ZERO(&cores);
-  const std::size_t first = TRY(sys::random_number()) % usable.size();
-  for (int taken = 0; taken < wanted; ++taken)
-    CPU_SET(usable[(first + taken) % usable.size()], &cores);
-  return sys::check(sched_setaffinity(process, sizeof cores, &cores), "choose the sandbox's cores");
-}
 
 }  // namespace
 
@@ -55,6 +36,7 @@ Result<> Sandbox::spawn_launcher(const Host& host) {
   }
   options.argv.push_back(TRY(helper_program(host, kInit)));
   launcher_ = TRY(sys::Child::spawn(options));
+  send_to_other_cores(launcher_.pid());
   launcher_errors_ = std::move(errors.reader);
   control_ = std::move(ours);
   return {};
@@ -103,9 +85,6 @@ Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
   TRY(await_namespaces());
   TRY(map_user(launcher_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user)
           .map_error(diagnose));
-  if (blueprint.policy.profile == Profile::Strict) {
-    TRY(narrow_affinity(launcher_.pid(), policy::usable_cpus(blueprint.policy)));
-  }
   const sys::Socket answer = TRY(wire::request(control_, plan, fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
@@ -126,6 +105,7 @@ Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
   if (group_.init() && !forked->message.in_cgroup) {
     TRY(group_.init().write_control("cgroup.procs", std::to_string(init_.pid())));
   }
+  TRY(assign_cores(init_.pid(), blueprint.policy));
   launcher_.wait();
   if (plan.proxy_port != 0) proxy_listener_ = std::move(shared[1]);
   return share_access(blueprint.user, std::move(shared[0]), *std::move(leaf));
@@ -153,8 +133,15 @@ Result<> Sandbox::set_limits(const Limits& limits) const {
 
 // When PID 1 dies the kernel kills the rest of its namespace, and the group waits for that.
 Sandbox::~Sandbox() {
-  if (init_) sys::signal_pidfd(init_.pidfd(), SIGKILL);
+  const sys::Child init = kill();
   if (access_) access_->drop_leaves();
+  group_.remove();
+}
+
+sys::Child Sandbox::kill() {
+  if (init_ && access_ && access_->is_alive()) send_to_other_cores(init_.pid());
+  if (init_) sys::signal_pidfd(init_.pidfd(), SIGKILL);
+  return std::move(init_);
 }
 
 }  // namespace hutch::sandbox

@@ -15,16 +15,15 @@ class Sandbox {
   static Result<std::unique_ptr<Sandbox>> begin(const Host& host);
   Result<> finish(const Blueprint& blueprint);
 
-  /// `finish` in two halves, for a caller with something to do between them.
-  Result<wire::Plan> prepare(const Blueprint& blueprint, std::vector<int>& fds);
-  Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
-
   Sandbox(const Sandbox&) = delete;
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox();
 
   [[nodiscard]] const std::shared_ptr<Access>& access() const { return access_; }
   Result<> set_limits(const Limits& limits) const;
+
+  /// Gives init, for a caller that has more to do while the kernel takes its mounts apart.
+  sys::Child kill();
 
   /// The socket that the sandbox's proxy port leads to, if it has one.
   sys::Fd take_proxy_listener() { return std::move(proxy_listener_); }
@@ -33,13 +32,15 @@ class Sandbox {
   Sandbox() = default;
   Result<> spawn_launcher(const Host& host);
   Result<> await_namespaces();
+  Result<wire::Plan> prepare(const Blueprint& blueprint, std::vector<int>& fds);
+  Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
   Result<> share_access(sys::Owner user, sys::Fd root, cgroup::Leaf leaf);
 
   cgroup::Place place_;
   bool unified_ = false;
   std::optional<cgroup::Pool> pool_;
   sys::Child init_;
-  cgroup::Group group_;  ///< Removed while init is still letting go of its mounts.
+  cgroup::Group group_;
   sys::Socket control_;
   sys::Fd launcher_errors_;
   sys::Child launcher_;

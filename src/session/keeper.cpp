@@ -25,6 +25,10 @@ Result<std::unique_ptr<Keeper>> Keeper::start(std::shared_ptr<Store> store,
   return keeper;
 }
 
+Keeper::~Keeper() {
+  if (sandbox_ && !store_->outlives_command()) store_->outlast(sandbox_->kill());
+}
+
 std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Socket& listener) {
   enum Source { kInit, kListener, kProxy, kMembers };
   members_.push_back({std::move(first_member), true});

@@ -15,6 +15,10 @@ class Keeper {
   static Result<std::unique_ptr<Keeper>> start(std::shared_ptr<Store> store,
                                                std::unique_ptr<sandbox::Sandbox> begun);
 
+  Keeper(const Keeper&) = delete;
+  Keeper& operator=(const Keeper&) = delete;
+  ~Keeper();
+
   [[nodiscard]] const std::shared_ptr<sandbox::Access>& access() const {
     return sandbox_->access();
   }

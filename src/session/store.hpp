@@ -6,6 +6,7 @@
 #include "disk/volume.hpp"
 #include "sandbox/request.hpp"
 #include "session/home.hpp"
+#include "sys/child.hpp"
 
 namespace hutch::session {
 
@@ -52,6 +53,9 @@ class Store {
   void use_once() { once_ = true; }
   [[nodiscard]] bool outlives_command() const { return !once_; }
 
+  /// Has the last process of a single use reaped after its files have been removed, not before.
+  void outlast(sys::Child init) { dying_ = std::move(init); }
+
   /// `SessionNotFound` once it has been deleted.
   [[nodiscard]] Result<> check_exists() const;
 
@@ -79,6 +83,7 @@ class Store {
   Result<> choose_workspace(const std::string& workspace, const Limits& limits);
   Result<> read_record();
 
+  sys::Child dying_;
   Host host_;
   Home home_;
   std::string id_;

@@ -10,8 +10,8 @@ namespace hutch::sys {
 namespace {
 
 Result<> set_attributes(const Fd& mount, unsigned flags, mount_attr attributes,
-                        std::string_view name) {
-  return check(syscall(SYS_mount_setattr, mount.get(), "", AT_EMPTY_PATH | flags, &attributes,
+                        std::string_view name, const char* beneath = "") {
+  return check(syscall(SYS_mount_setattr, mount.get(), beneath, AT_EMPTY_PATH | flags, &attributes,
                        sizeof attributes),
                "set the mount flags of", name);
 }
@@ -40,9 +40,10 @@ Result<Fd> clone_mount(const Fd& place, std::string_view name) {
   return Fd::adopt(syscall(SYS_open_tree, place.get(), "", kFlags), "bind", name);
 }
 
-Result<> restrict_mount(const Fd& mount, std::uint64_t attributes, std::string_view name) {
+Result<> restrict_mount(const Fd& mount, std::uint64_t attributes, std::string_view name,
+                        const char* beneath) {
   return set_attributes(mount, AT_RECURSIVE, {.attr_set = attributes, .propagation = MS_PRIVATE},
-                        name);
+                        name, beneath);
 }
 
 Result<> map_mount_ids(const Fd& mount, const Fd& user_namespace, std::string_view name) {

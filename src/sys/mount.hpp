@@ -22,8 +22,9 @@ Result<Fd> new_mount(const char* type, std::string_view options, std::uint64_t a
 Result<Fd> clone_mount(const Fd& place, std::string_view name);
 
 /// Adds flags to a mount and all under it, and cuts it off from the host's later mounts. Unlike a
-/// remount it cannot drop a flag that is locked.
-Result<> restrict_mount(const Fd& mount, std::uint64_t attributes, std::string_view name);
+/// remount it cannot drop a flag that is locked. With `beneath`, it is the mount at that path.
+Result<> restrict_mount(const Fd& mount, std::uint64_t attributes, std::string_view name,
+                        const char* beneath = "");
 
 /// Makes owners on disk appear as `user_namespace` maps them.
 Result<> map_mount_ids(const Fd& mount, const Fd& user_namespace, std::string_view name);

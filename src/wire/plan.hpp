@@ -20,11 +20,14 @@ struct Unshared {
 struct Node {
   enum class Kind : std::uint8_t {
     Directory,
-    File,     ///< `source` is its content.
-    Symlink,  ///< `source` is what it says.
-    Bind,     ///< `source` is a host path with no symlink in it.
-    Attach,   ///< `source` is a host path, which `fd` is a detached mount of.
-    Tmpfs,    ///< `source` is its options.
+    File,        ///< `source` is its content.
+    Symlink,     ///< `source` is what it says.
+    SystemFile,  ///< For these two, `source` is a path that only its owner could swap, which is
+                 ///< bound
+    SystemDir,   ///< by name, as that is quicker. A relative one starts at `Plan::system_root`.
+    Bind,        ///< `source` is a host path with no symlink in it.
+    Attach,      ///< `source` is a host path, which `fd` is a detached mount of.
+    Tmpfs,       ///< `source` is its options.
     Proc,
     Terminals,
   };
@@ -51,6 +54,7 @@ struct Plan {
   std::optional<std::uint32_t> cgroup_fd;  ///< The v2 cgroup that init is born in.
   bool clear_groups = false;
   std::optional<Node> volume;  ///< Attached at its `source` first, for later nodes to find.
+  std::string system_root;
   std::vector<Node> nodes;
   bool loopback = false;
   std::uint16_t proxy_port = 0;  ///< If not 0, a socket that listens there comes with `Ready`.
@@ -60,8 +64,8 @@ struct Plan {
   std::vector<std::string> noise;  ///< A failed write to a path with one of these in it is not.
   std::string filter;              ///< Classic BPF.
   Marks marks;
-  WIRE_FIELDS(cgroup_fd, clear_groups, volume, nodes, loopback, proxy_port, watch, watched_paths,
-              own_paths, noise, filter, marks)
+  WIRE_FIELDS(cgroup_fd, clear_groups, volume, system_root, nodes, loopback, proxy_port, watch,
+              watched_paths, own_paths, noise, filter, marks)
 };
 
 struct Forked {
