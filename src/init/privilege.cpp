@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "sys/unwatched.hpp"
 
@@ -51,9 +52,10 @@ Result<> reset_limits() {
 }
 
 Result<> reset_signals() {
-  // posix_spawn has reset the others. These two it leaves ignored, and libc will not touch them.
+  // posix_spawn does this too, but reports no failure, and leaves two that libc reserves ignored.
   constexpr std::array<std::uint64_t, 4> kDefaultAction{};
-  for (const int number : {32, 33}) {
+  for (int number = 1; number < NSIG; ++number) {
+    if (number == SIGKILL || number == SIGSTOP) continue;
     TRY(sys::check(
         syscall(SYS_rt_sigaction, number, &kDefaultAction, nullptr, sizeof(std::uint64_t)),
         "reset a signal"));

@@ -23,7 +23,7 @@ std::string fit(std::string_view bytes, std::size_t budget) {
   return text.substr(0, head) + gap + text.substr(tail);
 }
 
-std::string as_lines(std::string text) {
+std::string as_lines(const std::string& text) {
   return text.empty() || text.ends_with('\n') ? text : text + "\n";
 }
 

@@ -78,7 +78,7 @@ void Run::receive(Stream stream, std::string_view bytes) {
 }
 
 Result<RunResult> Run::finish() {
-  sandbox::Execution::Ending ending = watched_->finish(record_);
+  sandbox::Execution::Ending ending = watched_->finish(record_, command_.environment);
   RunResult& result = ending.result;
   result.out = captures_[0].text();
   result.err = captures_[1].text();

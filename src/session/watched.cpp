@@ -52,13 +52,13 @@ void Watched::look_around(sys::Instant since) {
   }
 }
 
-sandbox::Execution::Ending Watched::finish(std::uint64_t record) {
+sandbox::Execution::Ending Watched::finish(std::uint64_t record, const Environment& secrets) {
   look_around(execution_.started());
   sandbox::Execution::Ending ending = execution_.finish();
   if (killed_for_disk_ && ending.result.outcome == Outcome::Cancelled)
     ending.result.outcome = Outcome::Signaled;
   // It has run, so its result is given even if the log cannot take it.
-  (void)store_.record(ended_event(record, ending.result, std::move(ending.activity)));
+  (void)store_.record(ended_event(record, ending.result, std::move(ending.activity)), secrets);
   return ending;
 }
 

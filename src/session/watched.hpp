@@ -32,7 +32,7 @@ class Watched {
   void look_around(sys::Instant since);
 
   /// `record` is the number of the command's start in the audit log.
-  sandbox::Execution::Ending finish(std::uint64_t record);
+  sandbox::Execution::Ending finish(std::uint64_t record, const Environment& secrets = {});
 
  private:
   Store& store_;

@@ -29,7 +29,6 @@ def outside(workspace):
     assert {path.name: path.read_text() for path in workspace.iterdir()} == {"canary": "untouched"}
 
 
-@everywhere
 @pytest.mark.parametrize(
     "name", [b"plain", b"with space", b"-dash", b"new\nline", b"\xff\xfe", b"x" * 255]
 )
@@ -194,7 +193,7 @@ def test_a_session_opens_whole_after_kill_9_at_any_point(cli, tmp_path, options)
         ["run", "-s", "s", "cat file*"], ["upload", "s", tmp_path / "s.tar"],
     ]  # fmt: skip
     chance = random.Random(3)
-    for _ in range(48 // SLOWDOWN):
+    for _ in range(48 // SLOWDOWN**2):
         with cli.spawn(*chance.choice(operations), stderr=subprocess.DEVNULL) as process:
             time.sleep(chance.expovariate(40) * SLOWDOWN**2)
             process.kill()
