@@ -43,7 +43,7 @@ std::function<bool()> contestant(std::vector<std::string> argv) {
 
 }  // namespace
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {
   std::vector<std::vector<std::string>> commands;
   for (const std::string_view word : std::span(argv, argc).subspan(2)) {
     if (word == "::") {

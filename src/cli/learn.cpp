@@ -24,7 +24,7 @@ Result<int> learn_policy(const LearnOptions& options, const Context& context) {
   const Policy base = TRY(options.policy());
   Session session =
       TRY(options.open_temporary(context.host, host::policy_for_learning(base), true));
-  const auto [result, toml] = TRY(host::learn(session, base, std::move(command)));
+  const auto [result, toml] = TRY(host::learn(session, base, command));
   TRY(context.report({{"policy", toml}, {"result", json::view(result)}}, toml));
   return result.exit_code;
 }

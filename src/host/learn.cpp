@@ -134,7 +134,7 @@ Policy policy_for_learning(Policy policy) {
 }
 
 Result<std::pair<RunResult, std::string>> learn(Session& session, const Policy& base,
-                                                Command command) {
+                                                const Command& command) {
   RunResult result = TRY(session.run(command));
   const Lessons lessons = TRY(read_lessons(session));
   Policy learnt = base;

@@ -10,6 +10,6 @@ Policy policy_for_learning(Policy policy);
 /// Runs a trusted job, and gives the smallest policy that lets it pass, as TOML. `base` is the
 /// policy that `session` was made from.
 Result<std::pair<RunResult, std::string>> learn(Session& session, const Policy& base,
-                                                Command command);
+                                                const Command& command);
 
 }  // namespace hutch::host

@@ -122,7 +122,7 @@ void serve_connection(Service& service, const Door& door, const sys::Fd& socket)
     Result<std::optional<http::Head>> head = reader.request();
     stream.set_deadline(sys::kNever);
     if (head && !*head) return;
-    Exchange exchange(stream, reader, head ? **std::move(head) : http::Head());
+    Exchange exchange(stream, reader, head ? std::move(**head) : http::Head());
     if (head) {
       answer_request(service, door, exchange);
     } else {

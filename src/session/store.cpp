@@ -38,7 +38,7 @@ Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner use
 
 audit::PolicySet policy_event(Policy policy, std::vector<std::string> differences) {
   using enum audit::PolicySet::Reason;
-  for (auto& [name, value] : policy.environment) value.clear();
+  for (auto& variable : policy.environment) variable.second.clear();
   return {differences.empty() ? Created : Tightened, policy.to_toml(), std::move(differences)};
 }
 
