@@ -100,6 +100,7 @@ Parser& Parser::required(const std::string& name, std::vector<std::string>& valu
       ->required()
       ->type_name("")
       ->expected(1, -1)
+      ->allow_extra_args()
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   return *this;
 }
