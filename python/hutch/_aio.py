@@ -124,7 +124,7 @@ class AsyncSession(_Wrapper[Session]):
         if isinstance(backend, Embedded) and not changes:
             return await backend.run_async(request, on_output)
         loop = asyncio.get_running_loop()
-        
+
         def on_loop(*given: Any) -> None:
             if on_output:
                 loop.call_soon_threadsafe(on_output, *given)

@@ -9,7 +9,14 @@ def log(cli, tmp_path):
     policy = cli.policy('[audit]\nlevel = "full"\n[environment]\nTOKEN = "policy-secret"')
     cli.ok("run", "-s", "s", "-p", policy, "-u", tmp_path / "invoice.txt", "cat uploads/*")
     cli.run("-s", "s", "for i in 1 2 3; do getent ahosts home.invalid; done")
-    cli.ok("run", "-s", "s", "-e", "KEY=call-secret", "[ -e /root/$KEY ]; : call-secret policy-secret '<b>\x1b[2J'")
+    cli.ok(
+        "run",
+        "-s",
+        "s",
+        "-e",
+        "KEY=call-secret",
+        "[ -e /root/$KEY ]; : call-secret policy-secret '<b>\x1b[2J'",
+    )
     return cli.home / "sessions/s/audit.jsonl"
 
 

@@ -80,16 +80,18 @@ def check_prefix(cli, prefix, job):
 
 @pytest.fixture
 def prefix():
-    path = subprocess.check_output(["mktemp", "-d", "-p", ROOT / "build"], text=True).strip()
+    path = subprocess.check_output(["mktemp", "-d", "-p", "/opt"], text=True).strip()
     yield f"{path}/env"
     subprocess.run(["rm", "-rf", path], check=True)
 
 
+@pytest.mark.root
 def test_a_virtualenv(cli, prefix):
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", prefix], check=True)
     check_prefix(cli, prefix, python("import sys; print(sys.prefix)"))
 
 
+@pytest.mark.root
 @pytest.mark.downloads
 def test_a_conda_prefix(cli, prefix):
     subprocess.run(

@@ -38,7 +38,17 @@ def layers(result):
 
 def test_no_failure_leaves_a_layer_out(cli, workspace):
     (workspace / "uploads").mkdir()
-    command = ["run", "--json", "-w", workspace, "-p", cli.policy(POLICY), "--", "/bin/cat", *WITNESS]
+    command = [
+        "run",
+        "--json",
+        "-w",
+        workspace,
+        "-p",
+        cli.policy(POLICY),
+        "--",
+        "/bin/cat",
+        *WITNESS,
+    ]
 
     def attempt(calls, *options):
         log = cli.scratch / "trace"
@@ -53,7 +63,9 @@ def test_no_failure_leaves_a_layer_out(cli, workspace):
     counts = collections.Counter(re.findall(r"^(\d+) +(\w+)\(", before_command, re.M))
     refusals = 0
     for name in STEPS.split():
-        for nth in range(1, 1 + max((n for (_, call), n in counts.items() if call == name), default=0)):
+        for nth in range(
+            1, 1 + max((n for (_, call), n in counts.items() if call == name), default=0)
+        ):
             done, _, since_command = attempt(name, "-e", f"inject={name}:error=EIO:when={nth}")
             if not since_command and done.stdout:
                 refusals += 1

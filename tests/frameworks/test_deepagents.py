@@ -5,7 +5,6 @@ from langchain_tests.integration_tests import SandboxIntegrationTests
 
 from hutch.integrations.deepagents import HutchSandbox
 
-
 # These disagree with code that every sandbox inherits from deepagents' own BaseSandbox.
 DISAGREEMENTS = {
     "test_write_existing_file_fails": "its write overwrites",
