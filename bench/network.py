@@ -37,7 +37,7 @@ def proxy(work: Path) -> None:
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(HOST).configure_cert(tls)
     authority.cert_pem.write_to_path(work / "ca.pem")
-    os.environ["SSL_CERT_FILE"] = str(work / "ca.pem")
+    os.environ["CURL_CA_BUNDLE"] = str(work / "ca.pem")
     for name, context, extra in (
         ("tunnelled", tls, {}),
         ("inspected", tls, {"methods": ["GET"]}),

@@ -17,7 +17,7 @@ def _binds() -> list[str]:
     return [
         path
         for path in mounts.split()
-        if path.startswith(("/usr", "/etc", "/lib", "/bin", "/sbin"))
+        if path.startswith(("/usr", "/etc", "/lib", "/bin", "/sbin", "/var/cache"))
     ]
 
 

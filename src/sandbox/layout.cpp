@@ -61,6 +61,8 @@ Result<> Layout::add_system(const std::string& root_path) {
     return sys::fail(ErrorCode::InvalidPolicy,
                      "filesystem.root: " + root.path() + " has no /usr or /bin");
   }
+  // Without it, each program that draws text would read every font first.
+  TRY(bring(root, "/var/cache/fontconfig"));
   const Result<sys::Dir> etc = root.open_dir("etc");
   if (!etc) return {};
   const std::vector<std::string_view> wanted = sys::split(kEtc, " ");
