@@ -29,6 +29,20 @@ std::size_t open_descriptors() {
   return must(must(sys::Dir::open("/proc/self/fd")).entries()).size();
 }
 
+/// Other processes remove their cgroups meanwhile, so a directory may vanish under the walk.
+std::size_t own_cgroups(const std::filesystem::path& under = "/sys/fs/cgroup") {
+  const std::string own = "hutch-" + std::to_string(getpid()) + "-";
+  std::size_t count = under.filename().string().starts_with(own) ? 1 : 0;
+  std::error_code vanished;
+  for (std::filesystem::directory_iterator entry(under, vanished), end; entry != end;
+       entry.increment(vanished)) {
+    if (!entry->is_symlink(vanished) && entry->is_directory(vanished)) {
+      count += own_cgroups(entry->path());
+    }
+  }
+  return count;
+}
+
 void act_at_random(Session& session, std::mt19937& chance) {
   const unsigned choice = chance() % 100;
   if (choice < 70) {
@@ -73,6 +87,7 @@ TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
         });
       }
     }
+    EXPECT_GT(own_cgroups(), 0U);
     EXPECT_EQ(must(session.run({.line = "set /proc/[0-9]*; echo $#"})).out, "2\n");
     const std::string memory(
         sys::field(must(session.run({.line = "cat /proc/1/status"})).out, "VmRSS:").value_or(""));
@@ -80,10 +95,7 @@ TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
   }
   EXPECT_EQ(open_descriptors(), before);
   EXPECT_TRUE(must(must(home_.dir().open_dir("run")).entries()).empty());
-  const std::string own = "hutch-" + std::to_string(getpid()) + "-";
-  for (const auto& entry : std::filesystem::recursive_directory_iterator("/sys/fs/cgroup")) {
-    EXPECT_FALSE(entry.path().filename().string().starts_with(own)) << entry.path();
-  }
+  EXPECT_EQ(own_cgroups(), 0U);
 }
 
 TEST_P(Sessions, InputAndOutputStreamWhileACommandRuns) {
