@@ -86,6 +86,6 @@ def toml_of(policy: PolicyLike) -> str | None:
         return None
     if isinstance(policy, Policy):
         return policy.to_toml()
-    _native.load_policy(os.fsencode(policy))  # Its errors name the file.
+    _native.check_policy_file(os.fsencode(policy))  # Its errors name the file.
     with open(policy, encoding="utf-8-sig") as file:
         return file.read()

@@ -226,10 +226,7 @@ void define_sessions(nb::module_& module) {
       .def_prop_ro("id", [](const Handle& handle) { return handle.session().id(); })
       .def("close", &Handle::close)
       .def("call", call)
-      .def("start",
-           [](const Handle& handle) {
-             handle.with([](Session& session, auto&) { return session.start(); });
-           })
+
       .def("policy",
            [](const Handle& handle) {
              return handle.with([](Session& session, auto&) { return session.policy(); }).to_toml();
@@ -293,9 +290,8 @@ void define_processes(nb::module_& module) {
 
 void define_host(nb::module_& module) {
   module.def("render", render_text);
-  module.def("load_policy", [](const nb::bytes& path) {
-    return or_raise(Policy::load(from_bytes(path))).to_toml();
-  });
+  module.def("check_policy_file",
+             [](const nb::bytes& path) { or_raise(Policy::load(from_bytes(path))); });
   module.def("memory_limit",
              [](const std::string& toml) { return or_raise(Policy::parse(toml)).limits.memory; });
   module.def("doctor", [](const std::string& helpers) {

@@ -85,7 +85,7 @@ Result<Answer> run_command(const Call& call) {
 Result<Answer> run_python(const Call& call) {
   const Cell cell = TRY(call.session.python(json::text(call.arguments, "code"),
                                             seconds(call, "timeout"), call.cancelled));
-  Answer answer{json::view(cell), [text = render(cell)] { return text; }};
+  Answer answer{json::view(cell), [cell] { return render(cell); }};
   for (const std::string& image : cell.images) answer.images.push_back({"image/png", image});
   return answer;
 }

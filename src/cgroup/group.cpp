@@ -46,8 +46,7 @@ void remove_everywhere(std::span<const Node> parents, const std::string& name,
 Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const std::string& name) {
   std::vector<Node> made;
   for (const Node& parent : parents) {
-    const Result<> created = parent.dir.make_dir(name, 0755);
-    if (!created && created.error().system_error != EEXIST) TRY(created);
+    TRY(parent.dir.make_dir_if_missing(name, 0755));
     made.push_back({TRY(parent.dir.open_dir(name)), parent.controllers});
   }
   return made;

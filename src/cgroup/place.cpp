@@ -144,8 +144,7 @@ Result<> enable_controllers(const sys::Dir& dir) {
 }
 
 Result<> move_processes_down(const sys::Dir& dir, const std::string& child) {
-  const Result<> made = dir.make_dir(child, 0755);
-  if (!made && made.error().system_error != EEXIST) return made;
+  TRY(dir.make_dir_if_missing(child, 0755));
   const std::string members = TRY(dir.read("cgroup.procs"));
   for (const std::string_view pid : sys::split(members, "\n")) {
     const Result<> moved = dir.write_control(child + "/cgroup.procs", pid);

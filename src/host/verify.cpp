@@ -1,7 +1,6 @@
 #include "host/verify.hpp"
 
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/shm.h>
 #include <sys/un.h>
@@ -12,6 +11,7 @@
 #include "sandbox/host.hpp"
 #include "session/home.hpp"
 #include "sys/child.hpp"
+#include "sys/listener.hpp"
 #include "sys/random.hpp"
 #include "sys/text.hpp"
 
@@ -25,19 +25,6 @@ constexpr const char* kCanaryVariable = "HUTCH_VERIFY_CANARY";
 
 /// What got through, or nothing.
 using Breach = Result<std::string>;
-
-template <class Address>
-Result<sys::Fd> listen_at(Address& address) {
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  sys::Fd fd = TRY(sys::Fd::adopt(socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0),
-                                  "make a canary socket"));
-  socklen_t size = sizeof address;
-  if (bind(fd.get(), generic, size) < 0 || listen(fd.get(), 4) < 0 ||
-      getsockname(fd.get(), generic, &size) < 0) {
-    return sys::fail_errno("listen on a canary socket");
-  }
-  return fd;
-}
 
 class Trial {
  public:
@@ -69,11 +56,11 @@ class Trial {
   }
 
   Breach network(const char* row) {
-    sockaddr_in port{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     sockaddr_un abstract{AF_UNIX};
     token_.copy(&abstract.sun_path[1], token_.size());
-    const std::array listeners{TRY(listen_at(port)), TRY(listen_at(abstract))};
-    return probe(row, {std::to_string(ntohs(port.sin_port)), token_});
+    const sys::Fd by_port = TRY(sys::listen_on_loopback(0, SOCK_STREAM, "a canary port"));
+    const sys::Fd by_name = TRY(sys::listen_at(abstract, SOCK_STREAM, "a canary socket"));
+    return probe(row, {std::to_string(TRY(sys::port_of(by_port))), token_});
   }
 
   Breach plain(const char* row) { return probe(row, {}); }

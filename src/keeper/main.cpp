@@ -1,4 +1,3 @@
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -16,10 +15,7 @@ int main(int argc, char** argv) {
   }
   // It may outlive its starter, which should be left no child to reap and no directory in use.
   if (chdir("/") < 0 || fork() != 0) return 0;
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  sys::raise_descriptor_limit();
 
   Host host{argv[1], std::filesystem::path(argv[0]).parent_path()};
   const bool kept = sandbox::set_capacity(host, argv[2]) &&

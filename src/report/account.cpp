@@ -35,11 +35,7 @@ std::vector<std::string> texts(const Json& list) {
 }
 
 std::string command_of(const Json& started) {
-  std::string line = text(started, "line");
-  for (const std::string& argument : texts(member(started, "argv"))) {
-    line += (line.empty() ? "" : " ") + shell::quote(argument);
-  }
-  return "$ " + line;
+  return "$ " + shell::line_of(text(started, "line"), texts(member(started, "argv")));
 }
 
 std::string in_workspace(const std::string& path) {
@@ -168,10 +164,15 @@ std::vector<std::string> Account::headlines() const {
   return lines;
 }
 
+std::string Moment::short_time() const {
+  std::string shown = time.substr(0, 19);
+  std::ranges::replace(shown, 'T', ' ');
+  return shown;
+}
+
 std::string to_text(const Moment& moment) {
   constexpr std::size_t kLongest = 160;
-  std::string time = moment.time.substr(0, 19);
-  std::ranges::replace(time, 'T', ' ');
+  const std::string time = moment.short_time();
   const std::string indent(time.size() + 4, ' ');
   std::string lines = sys::printable(time + "  " + moment.what.substr(0, kLongest) +
                                      (moment.what.size() > kLongest ? "..." : "") +

@@ -14,6 +14,9 @@ struct Moment {
   std::string outcome;
   std::vector<std::string> denials;
   std::vector<std::string> details;
+
+  /// To the second, as in "2030-01-31 12:00:00".
+  [[nodiscard]] std::string short_time() const;
 };
 
 /// A log as a short account that leads with what matters.

@@ -59,9 +59,8 @@ std::string to_html(const Account& account, const std::string& title, const Verd
     html += element("p", std::to_string(account.dropped) + " earlier entries are left out.");
   html += "<ol>\n";
   for (const Moment& moment : account.moments) {
-    std::string time = moment.time.substr(0, 19);
-    std::ranges::replace(time, 'T', ' ');
-    html += (moment.denials.empty() ? "<li>" : "<li class=blocked>") + element("time", time) +
+    html += (moment.denials.empty() ? "<li>" : "<li class=blocked>") +
+            element("time", moment.short_time()) +
             element("small", moment.outcome.empty() ? "" : "· " + moment.outcome) +
             element("pre", moment.what);
     for (const std::string& denial : moment.denials)

@@ -180,8 +180,7 @@ Result<sys::Dir> Files::make_dirs(const std::string& path) const {
   sys::Dir dir(TRY(pin("/")), "/");
   for (const std::string_view part : sys::split(path, "/")) {
     const std::string next = dir.path_of(part);
-    const Result<> made = dir.make_dir(std::string(part), 0755);
-    if (!made && made.error().system_error != EEXIST) TRY(made);
+    TRY(dir.make_dir_if_missing(std::string(part), 0755));
     dir = sys::Dir(TRY(pin(next, O_DIRECTORY)), next);
   }
   return dir;

@@ -1,28 +1,16 @@
 #include <netdb.h>
-#include <netinet/in.h>
 #include <sys/un.h>
 
 #include "server/connection.hpp"
 #include "session/home.hpp"
+#include "sys/listener.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::server {
 namespace {
 
 constexpr std::size_t kShortestToken = 16;
-
-Result<sys::Fd> listen_on(const sockaddr* address, socklen_t size, const std::string& name) {
-  sys::Fd fd =
-      TRY(sys::Fd::adopt(socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                         "listen on", name));
-  const int on = 1;
-  setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  // A Unix socket's file takes this mode, so nobody else can connect even for a moment.
-  fchmod(fd.get(), 0600);
-  if (bind(fd.get(), address, size) < 0 || listen(fd.get(), SOMAXCONN) < 0)
-    return sys::fail_errno("listen on", name);
-  return fd;
-}
+constexpr int kListenerType = SOCK_STREAM | SOCK_NONBLOCK;
 
 Result<Door> open_socket(const std::string& path) {
   sockaddr_un address{AF_UNIX};
@@ -37,7 +25,7 @@ Result<Door> open_socket(const std::string& path) {
       connect(caller.get(), generic, sizeof address) < 0 && errno == ECONNREFUSED) {
     unlink(path.c_str());
   }
-  return Door{TRY(listen_on(generic, sizeof address, path)), path};
+  return Door{TRY(sys::listen_at(address, kListenerType, path)), path};
 }
 
 Result<Door> open_port(const Settings& settings) {
@@ -55,11 +43,10 @@ Result<Door> open_port(const Settings& settings) {
                      sys::quoted(settings.listen) + " is not HOST:PORT");
   }
   const http::Owned<addrinfo, freeaddrinfo> found(first);
-  Door door{TRY(listen_on(first->ai_addr, first->ai_addrlen, settings.listen)), {}, settings.hosts};
-  sockaddr_in6 bound{};
-  socklen_t size = sizeof bound;
-  getsockname(door.listener.get(), reinterpret_cast<sockaddr*>(&bound), &size);
-  place->port = ntohs(bound.sin6_port);
+  Door door{TRY(sys::listen_at(first->ai_addr, first->ai_addrlen, kListenerType, settings.listen)),
+            {},
+            settings.hosts};
+  place->port = TRY(sys::port_of(door.listener));
   door.address = (settings.certificate_file.empty() ? "http://" : "https://") + place->text();
   door.hosts.insert(door.hosts.end(), {place->host, "localhost"});
   return door;

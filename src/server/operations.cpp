@@ -97,7 +97,8 @@ Result<> serve_mcp(const Request& request) {
                                      ? check_mcp_headers(exchange.head(), *message)
                                      : mcp::fault({}, mcp::kParseError, message.error().message);
   TRY(request.service.registry.lease(request.session, Registry::Need::Files));
-  if (!response) {
+  const bool well_formed = !response;
+  if (well_formed) {
     response = mcp::respond(
         *message,
         [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
@@ -113,9 +114,8 @@ Result<> serve_mcp(const Request& request) {
   if (!response) return exchange.reply(202, "", ""), Result<>();
   // The older revisions give a request's own error with 200.
   const Json& code = json::member(json::member(*response, "error"), "code");
-  const bool is_older = message && mcp::revision_of(*message).is_null() &&
-                        code != mcp::kInvalidRequest &&
-                        !check_mcp_headers(exchange.head(), *message);
+  const bool is_older =
+      well_formed && mcp::revision_of(*message).is_null() && code != mcp::kInvalidRequest;
   exchange.reply(code.is_null() || is_older ? 200 : (code == mcp::kMethodNotFound ? 404 : 400),
                  *response);
   return {};

@@ -50,17 +50,15 @@ Result<> fork_session(const Request& request) {
       request, json::view(TRY(TRY(registry.add([&] { return lease.session().fork(id); })).info())));
 }
 
-Result<> report_health(const Request& request) {
-  if (request.service.draining)
-    return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
-  return answer(request, {{"ok", true}});
-}
-
 std::vector<Route> make_routes() {
   using enum Route::Body;
   const std::string one = "/v1/sessions/{id}";
   std::vector<Route> table{
-      {"GET", "/health", "health", "Whether it is taking requests.", Anyone, report_health, "Done"},
+      {"GET", "/health", "health", "Whether it is taking requests.", Anyone,
+       [](const Request& request) {
+         return answer(request, {{"ok", true}});
+       },
+       "Done"},
       {"GET", "/openapi.json", "openapi", "This document.", Anyone,
        [](const Request& request) { return answer(request, openapi()); }, "Done"},
       {"GET", "/metrics", "metrics", "Prometheus metrics.", Operator,

@@ -1,7 +1,6 @@
 #include "server/server.hpp"
 
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
@@ -79,10 +78,7 @@ void accept_clients(Service& service, const Door& door, const sys::Fd& stop,
 }  // namespace
 
 Result<> serve(Settings settings) {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+  sys::raise_descriptor_limit();
   TRY(run_preflight(settings));
   Door door = TRY(Door::open(settings));
   const sys::Fd stop = TRY(listen_for_stop());

@@ -1,8 +1,7 @@
 #include "hutch/forward.hpp"
 
-#include <netinet/in.h>
-
 #include "sys/connections.hpp"
+#include "sys/listener.hpp"
 #include "sys/relay.hpp"
 
 namespace hutch {
@@ -53,18 +52,9 @@ class Forward::Relay {
 Result<Forward> Forward::open(const Session& session, std::uint16_t port,
                               std::uint16_t local_port) {
   sys::Fd listener =
-      TRY(sys::Fd::adopt(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
-  sockaddr_in address{AF_INET, htons(local_port), {htonl(INADDR_LOOPBACK)}};
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  socklen_t size = sizeof address;
-  const int on = 1;
-  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  if (bind(listener.get(), generic, size) < 0 || listen(listener.get(), SOMAXCONN) < 0 ||
-      getsockname(listener.get(), generic, &size) < 0) {
-    return sys::fail_errno("listen on port", std::to_string(local_port));
-  }
-  return Forward(
-      std::make_unique<Relay>(session, std::move(listener), port, ntohs(address.sin_port)));
+      TRY(sys::listen_on_loopback(local_port, SOCK_STREAM, "port " + std::to_string(local_port)));
+  local_port = TRY(sys::port_of(listener));
+  return Forward(std::make_unique<Relay>(session, std::move(listener), port, local_port));
 }
 
 Forward::Forward(std::unique_ptr<Relay> relay) : relay_(std::move(relay)) {}

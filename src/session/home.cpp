@@ -52,8 +52,7 @@ Result<Home> Home::open(const Host& host) {
 Result<sys::Dir> Home::open_part(const std::string& name) const {
   Result<sys::Dir> part = dir_.open_dir(name);
   if (!part && part.error().system_error == ENOENT) {
-    const Result<> made = dir_.make_dir(name);
-    if (!made && made.error().system_error != EEXIST) TRY(made);
+    TRY(dir_.make_dir_if_missing(name));
     part = dir_.open_dir(name);
   }
   if (part && TRY(part->fd().status()).st_uid != geteuid()) {

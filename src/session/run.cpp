@@ -123,10 +123,7 @@ Result<tree::Listing> Run::list_workspace() const {
 
 std::string Run::label() const {
   constexpr std::size_t kLongest = 1000;
-  std::string text = command_.line;
-  for (const std::string& argument : command_.argv)
-    text += (text.empty() ? "" : " ") + shell::quote(argument);
-  return text.substr(0, kLongest);
+  return shell::line_of(command_.line, command_.argv).substr(0, kLongest);
 }
 
 }  // namespace session

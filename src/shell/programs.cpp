@@ -268,5 +268,11 @@ std::string quote(std::string_view word) {
   return quoted + "'";
 }
 
+std::string line_of(const std::string& line, const std::vector<std::string>& argv) {
+  std::string text = line;
+  for (const std::string& argument : argv) text += (text.empty() ? "" : " ") + quote(argument);
+  return text;
+}
+
 }  // namespace hutch::shell
 // NOLINTEND(misc-no-recursion)

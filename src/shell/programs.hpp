@@ -15,4 +15,7 @@ std::vector<std::string> programs_named(std::string_view line);
 /// `word`, quoted if a shell would otherwise read more into it.
 std::string quote(std::string_view word);
 
+/// `line` if there is one, or else a line that would run `argv`.
+std::string line_of(const std::string& line, const std::vector<std::string>& argv);
+
 }  // namespace hutch::shell

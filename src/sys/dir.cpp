@@ -79,6 +79,11 @@ Result<> Dir::make_dir(const std::string& name, mode_t mode) const {
   return {};
 }
 
+Result<> Dir::make_dir_if_missing(const std::string& name, mode_t mode) const {
+  const Result<> made = make_dir(name, mode);
+  return made || made.error().system_error == EEXIST ? Result<>() : made;
+}
+
 Result<Dir> Dir::make_and_open_dir(const std::string& name, mode_t mode) const {
   TRY(make_dir(name, mode));
   return open_dir(name);

@@ -46,6 +46,7 @@ class Dir {
   [[nodiscard]] Result<struct stat> status(const std::string& name) const;
   [[nodiscard]] Result<std::string> read_link(const std::string& name) const;
   Result<> make_dir(const std::string& name, mode_t mode = 0700) const;
+  Result<> make_dir_if_missing(const std::string& name, mode_t mode = 0700) const;
   [[nodiscard]] Result<Dir> make_and_open_dir(const std::string& name, mode_t mode = 0700) const;
   Result<> create_file(const std::string& name, std::string_view content, mode_t mode = 0600) const;
   Result<> remove_file(const std::string& name) const;

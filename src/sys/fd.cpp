@@ -1,6 +1,7 @@
 #include "sys/fd.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -96,6 +97,13 @@ Result<std::string> real_path(const std::string& path) {
 
 Result<> set_nonblocking(const Fd& fd) {
   return check(fcntl(fd.get(), F_SETFL, O_NONBLOCK), "make a descriptor non-blocking");
+}
+
+void raise_descriptor_limit() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) < 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
 }
 
 Result<Pipe> Pipe::make() {

@@ -61,6 +61,9 @@ Result<std::string> real_path(const std::string& path);
 
 Result<> set_nonblocking(const Fd& fd);
 
+/// To the hard limit, for a process of hutch's own.
+void raise_descriptor_limit();
+
 struct Pipe {
   Fd reader;
   Fd writer;

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "sys/listener.hpp"
 #include "sys/unwatched.hpp"
 
 namespace hutch::sys {
@@ -21,10 +22,6 @@ constexpr char kInLastFd = 'f';
 struct alignas(cmsghdr) Control {
   std::array<char, CMSG_SPACE(sizeof(int) * (Socket::kMaxFds + 1))> bytes;
 };
-
-Result<Fd> new_socket() {
-  return Fd::adopt(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "make a socket");
-}
 
 /// By descriptor, because an address holds only 107 bytes of path.
 sockaddr_un address_of(const Dir& dir, const std::string& name) {
@@ -80,16 +77,11 @@ Result<std::pair<Socket, Socket>> Socket::pair() {
 }
 
 Result<Socket> Socket::listen(const Dir& dir, const std::string& name) {
-  Fd fd = TRY(new_socket());
-  const sockaddr_un address = address_of(dir, name);
-  TRY(check(bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "create",
-            dir.path_of(name)));
-  TRY(check(::listen(fd.get(), SOMAXCONN), "listen on", dir.path_of(name)));
-  return Socket(std::move(fd));
+  return Socket(TRY(listen_at(address_of(dir, name), SOCK_SEQPACKET, dir.path_of(name))));
 }
 
 Result<Socket> Socket::connect(const Dir& dir, const std::string& name) {
-  Fd fd = TRY(new_socket());
+  Fd fd = TRY(Fd::adopt(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "make a socket"));
   const sockaddr_un address = address_of(dir, name);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
   TRY(check(retry([&] { return ::connect(fd.get(), generic, sizeof address); }), "connect to",
