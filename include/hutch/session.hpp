@@ -12,9 +12,10 @@ namespace hutch {
 using Source = std::function<Result<std::size_t>(std::span<char>)>;
 using Sink = std::function<Result<>(std::string_view)>;
 
-/// What these are given has to outlive them.
+/// What these are given has to outlive them. A descriptor's file is copied inside the kernel.
 Source source_of(std::string_view bytes);
 Source source_of(int fd);
+Sink sink_of(int fd);
 
 struct FileInfo {
   enum class Type { File, Directory, Symlink, Other };
@@ -129,9 +130,12 @@ class Session {
   Result<JobState> read_job(std::uint64_t job, const JobQuery& query = {});
   Result<> write_job(std::uint64_t job, std::string_view input, bool close = false);
   Result<> signal_job(std::uint64_t job, int signal);
+  Result<> resize_job(std::uint64_t job, TerminalSize size);
 
   /// Read-only at /workspace/uploads/NAME.
   Result<> upload(const std::string& name, const Source& source, bool executable = false);
+  Result<> remove_upload(const std::string& name);
+
   Result<> read_file(const std::string& path, const Sink& sink);
 
   /// Makes missing directories. If it fails, the file is as it was.

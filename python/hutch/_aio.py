@@ -76,6 +76,7 @@ class AsyncJob(_Wrapper[Job]):
     read = _awaitable(Job.read)
     wait = _awaitable(Job.wait)
     write = _awaitable(Job.write)
+    resize = _awaitable(Job.resize)
     kill = _awaitable(Job.kill)
 
 
@@ -93,6 +94,12 @@ class AsyncSession(_Wrapper[Session]):
         wrapper = cls.__new__(cls)
         wrapper._sync = session
         return wrapper
+
+    @classmethod
+    async def import_from(
+        cls, id: str, archive: Paths, policy: PolicyLike = None
+    ) -> "AsyncSession":
+        return cls.wrap(await _in_thread(lambda: Session.import_from(id, archive, policy)))
 
     async def __aenter__(self) -> "AsyncSession":
         return self
@@ -153,6 +160,7 @@ class AsyncSession(_Wrapper[Session]):
 
     python = _awaitable(Session.python)
     upload = _awaitable(Session.upload)
+    remove_upload = _awaitable(Session.remove_upload)
     snapshot = _awaitable(Session.snapshot)
     restore = _awaitable(Session.restore)
     delete_snapshot = _awaitable(Session.delete_snapshot)

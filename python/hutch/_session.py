@@ -124,6 +124,10 @@ class Job:
         encoded = base64.b64encode(input.encode() if isinstance(input, str) else input).decode()
         self._backend.call("write_job", {"job": self.id, "input_base64": encoded, "close": close})
 
+    def resize(self, rows: int, columns: int) -> None:
+        """For a job that was started with a terminal."""
+        self._backend.call("resize_job", {"job": self.id, "rows": rows, "columns": columns})
+
     def kill(self, signal: int = signal.SIGKILL) -> None:
         self._backend.call("kill_job", {"job": self.id, "signal": int(signal)})
 
@@ -234,6 +238,9 @@ class Session:
             raise ValueError("an upload that is not a path needs a name")
         self._backend.write(os.fsencode(name), _reader(source), True)
         return f"/workspace/uploads/{name}"
+
+    def remove_upload(self, name: str) -> None:
+        self._backend.call("remove_upload", {"name": name})
 
     def snapshot(self, name: str) -> None:
         self._backend.call("snapshot", {"name": name})

@@ -119,4 +119,13 @@ Result<Answer> write_job(const Call& call) {
                                      TRY(bytes_argument(call, "input")), is_set(call, "close")));
 }
 
+Result<Answer> resize_job(const Call& call) {
+  const auto size = [&](const char* name) {
+    return static_cast<std::uint16_t>(
+        std::min<std::uint64_t>(json::count(call.arguments, name), UINT16_MAX));
+  };
+  return done(
+      call.session.resize_job(json::count(call.arguments, "job"), {size("rows"), size("columns")}));
+}
+
 }  // namespace hutch::api

@@ -10,6 +10,7 @@ Result<Answer> run_python(const Call& call);
 Result<Answer> start_job(const Call& call);
 Result<Answer> read_job(const Call& call);
 Result<Answer> write_job(const Call& call);
+Result<Answer> resize_job(const Call& call);
 
 Result<Answer> read_file(const Call& call);
 Result<Answer> edit_file(const Call& call);

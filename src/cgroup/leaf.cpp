@@ -135,10 +135,11 @@ std::uint32_t Leaf::peak_processes() const {
   return 0;
 }
 
-void sweep_leaves(std::span<const Node> work) {
+void sweep_leaves(std::span<const Node> work, std::span<const std::string> handed_over) {
   for (const Node& node : work) {
-    for (const std::string& name : sys::abandoned(node.dir, kLeafPrefix))
-      (void)node.dir.remove_empty_dir(name);
+    for (const std::string& name : sys::abandoned(node.dir, kLeafPrefix)) {
+      if (!sys::contains(handed_over, name)) (void)node.dir.remove_empty_dir(name);
+    }
   }
 }
 

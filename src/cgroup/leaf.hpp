@@ -66,7 +66,7 @@ class Leaf {
   Counts taken_;
 };
 
-/// Removes the empty leaves of processes that have gone.
-void sweep_leaves(std::span<const Node> work);
+/// Removes the empty leaves of processes that have gone, but for those that were handed over.
+void sweep_leaves(std::span<const Node> work, std::span<const std::string> handed_over);
 
 }  // namespace hutch::cgroup

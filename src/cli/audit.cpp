@@ -79,7 +79,6 @@ Result<int> tell_account(report::Reader& reader, const AuditOptions& options,
 }
 
 Result<int> show_audit(AuditOptions& options, const Session& session, const Context& context) {
-  if (options.check) return check_log(session, context);
   const std::string& layer = options.filter.layer;
   if (!sys::contains(
           std::array{"", "command", "environment", "filesystem", "network", "syscall", "limit"},
@@ -88,9 +87,11 @@ Result<int> show_audit(AuditOptions& options, const Session& session, const Cont
         ErrorCode::InvalidArgument, sys::quoted(layer) + " is not a layer",
         "The layers are command, environment, filesystem, network, syscall and limit.");
   }
-  if (options.html && (options.follow || context.json)) {
-    return sys::fail(ErrorCode::InvalidArgument, "--html cannot be used with --follow or --json");
+  if (options.html && (options.check || options.follow || context.json)) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "--html cannot be used with --check, --follow or --json");
   }
+  if (options.check) return check_log(session, context);
   if (options.since)
     options.filter.since =
         audit::to_timestamp(audit::now() - TRY(policy::parse_duration(*options.since)));

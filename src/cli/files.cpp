@@ -1,5 +1,6 @@
 #include "cli/options.hpp"
 #include "cli/session.hpp"
+#include "sandbox/layout.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::cli {
@@ -9,6 +10,7 @@ struct FileOptions {
   std::string path = ".";
   std::string host_path;
   std::vector<std::string> uploads;
+  bool remove = false;
 };
 
 Result<int> list_files(const FileOptions& options, Session& session, const Context& context) {
@@ -27,16 +29,19 @@ Result<int> get_file(const FileOptions& options, Session& session, const Context
   if (std::error_code ignored; std::filesystem::is_directory(destination, ignored)) {
     destination += "/" + sys::name_of(sys::normalise(options.path));
   }
-  TRY(save_to(destination, [&](int fd) {
-    return session.read_file(options.path, [&](std::string_view bytes) {
-      return sys::write_all(fd, bytes, destination);
-    });
-  }));
+  TRY(save_to(destination, [&](int fd) { return session.read_file(options.path, sink_of(fd)); }));
   return destination == "-" ? 0 : done(context, {});
 }
 
 Result<int> put_file(const FileOptions& options, Session& session, const Context& context) {
   const sys::Fd source = TRY(open_input(options.host_path));
+  const std::string plain = sys::normalise(options.path, sandbox::kWorkspace);
+  if ((sys::is_within(plain, "/tmp") || sys::is_within(plain, "/dev/shm")) &&
+      !TRY(session.info()).running) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     plain + " would be gone at once, as the session's sandbox is stopped",
+                     "Run `hutch session start` first, or use /var/tmp.");
+  }
   const Result<FileInfo> there = session.stat_file(options.path);
   const bool into =
       options.path.ends_with('/') || (there && there->type == FileInfo::Type::Directory);
@@ -51,9 +56,12 @@ Result<int> put_file(const FileOptions& options, Session& session, const Context
 void define_upload(Parser parser) {
   auto& options = parser.make<FileOptions>();
   SessionVerb upload(parser);
-  upload->required("FILE", options.uploads, "Each appears read-only at /workspace/uploads/NAME");
-  upload.does([&](Session& session, Context& context) {
-    return done(context, upload_files(session, options.uploads));
+  upload->required("FILE", options.uploads, "Each appears read-only at /workspace/uploads/NAME")
+      .flag("--remove", options.remove, "Remove the uploads of these names instead");
+  upload.does([&](Session& session, Context& context) -> Result<int> {
+    if (!options.remove) return done(context, upload_files(session, options.uploads));
+    for (const std::string& name : options.uploads) TRY(session.remove_upload(name));
+    return done(context, {});
   });
 }
 

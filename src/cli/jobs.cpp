@@ -6,6 +6,7 @@
 #include "cli/foreground.hpp"
 #include "cli/options.hpp"
 #include "cli/session.hpp"
+#include "sandbox/transfer.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::cli {
@@ -73,11 +74,10 @@ Result<int> kill_job(const JobOptions& options, Session& session, const Context&
 }
 
 Result<int> feed_job(const JobOptions& options, Session& session, const Context& context) {
-  std::vector<char> block(64 << 10);
-  while (const std::size_t count = TRY(source_of(STDIN_FILENO)(block))) {
-    TRY(session.write_job(TRY(options.id()), {block.data(), count}));
-  }
-  return done(context, session.write_job(TRY(options.id()), {}, options.close));
+  const std::uint64_t job = TRY(options.id());
+  TRY(sandbox::pour(source_of(STDIN_FILENO),
+                    [&](std::string_view bytes) { return session.write_job(job, bytes); }));
+  return done(context, session.write_job(job, {}, options.close));
 }
 
 }  // namespace

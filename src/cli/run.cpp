@@ -2,6 +2,7 @@
 
 #include "cli/foreground.hpp"
 #include "cli/options.hpp"
+#include "sandbox/request.hpp"
 
 namespace hutch::cli {
 namespace {
@@ -12,12 +13,21 @@ struct RunOptions : SandboxOptions {
   bool background = false;
 };
 
-Result<int> run_in_background(const RunOptions& options, const Context& context, Command command) {
+Result<> check_background(const RunOptions& options) {
   if (!options.session) {
     return sys::fail(ErrorCode::InvalidArgument, "--background needs a kept session",
                      "Add --session ID.");
   }
-  Session session = TRY(options.open(context.host, true));
+  if (!options.changes) return {};
+  return sys::fail(ErrorCode::InvalidArgument, "--background cannot be used with --changes");
+}
+
+Result<bool> is_refused_as_job(const Command& command, const Session& session, const Host& host) {
+  const auto rules = TRY(sandbox::Rules::of(TRY(session.policy()), host.home));
+  return !TRY(sandbox::check_command(command, *rules, true)).empty();
+}
+
+Result<int> run_in_background(Session& session, const Context& context, Command command) {
   command.keep_input_open = true;
   const std::uint64_t job = TRY(session.start_job(std::move(command)));
   TRY(session.start());
@@ -27,14 +37,23 @@ Result<int> run_in_background(const RunOptions& options, const Context& context,
 Result<int> run_command(const RunOptions& options, const Context& context) {
   Command command = TRY(options.command(context, options.line));
   command.list_changes = options.changes;
-  if (options.background) return run_in_background(options, context, std::move(command));
+  if (options.background) TRY(check_background(options));
+  Session session = TRY(options.open(context.host, false));
+  if (options.background) {
+    if (!TRY(is_refused_as_job(command, session, context.host)))
+      return run_in_background(session, context, std::move(command));
+    // It is refused below, with a result like any other command's.
+    command.timeout.reset();
+  }
   command.input_fd = STDIN_FILENO;
   if (!context.json) {
     command.output_fd = STDOUT_FILENO;
     command.error_fd = STDERR_FILENO;
   }
-  Session session = TRY(options.open(context.host, false));
-  const RunResult result = TRY(attend(session, std::move(command)));
+  RunResult result = TRY(attend(session, std::move(command)));
+  // What it left running lasts only as long as the sandbox.
+  if (!options.session) result.job.reset();
+  if (result.job) TRY(session.start());
   if (context.json) {
     TRY(context.report(json::view(result), {}));
   } else {

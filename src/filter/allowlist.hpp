@@ -18,6 +18,9 @@ enum class Rule : std::uint8_t {
   Ioctl,
   SetLimit,
   ProcessLimit,
+  Schedule,
+  Priority,
+  IoPriority,
   ModeIn1,
   ModeIn2,
   OpenFlagsIn1,
@@ -59,12 +62,11 @@ inline constexpr auto kAllowlist = std::to_array<Group>({
      "rt_sigsuspend sigaltstack pause restart_syscall set_tid_address set_robust_list "
      "get_robust_list rseq futex futex_waitv futex_wake futex_wait futex_requeue prctl arch_prctl "
      "personality uretprobe uprobe"},
-    // Scheduling. Without capabilities a process can only lower its priority.
+    // Facts about scheduling.
     {Rule::Allow,
-     "sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam "
-     "sched_getscheduler sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
-     "sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get ioprio_set "
-     "getcpu"},
+     "sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_getattr "
+     "sched_get_priority_max "
+     "sched_get_priority_min sched_rr_get_interval getpriority ioprio_get getcpu"},
     // Identity. One user and one group are mapped, so there is nobody else to become.
     {Rule::Allow,
      "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid "
@@ -109,6 +111,9 @@ inline constexpr auto kAllowlist = std::to_array<Group>({
     {Rule::Ioctl, "ioctl"},
     {Rule::SetLimit, "setrlimit"},
     {Rule::ProcessLimit, "prlimit64"},
+    {Rule::Schedule, "sched_setaffinity sched_setparam sched_setscheduler sched_setattr"},
+    {Rule::Priority, "setpriority"},
+    {Rule::IoPriority, "ioprio_set"},
     {Rule::ModeIn1, "chmod fchmod"},
     {Rule::ModeIn2, "fchmodat"},
     {Rule::OpenFlagsIn1, "open"},

@@ -94,6 +94,9 @@ class Compiler : Assembler {
       case Rule::Ioctl: return ioctl();
       case Rule::SetLimit: return load(low(0), if_equal(RLIMIT_CORE, fail_with(0), allow_));
       case Rule::ProcessLimit: return process_limit();
+      case Rule::Schedule: return unless_at_init(0, allow_);
+      case Rule::Priority: return priority(PRIO_USER);
+      case Rule::IoPriority: return priority(3 /* IOPRIO_WHO_USER */);
       // A set-id file would work on the host, where `nosuid` does not reach. A filter cannot tell
       // a file from a directory, whose bit is harmless, so init makes these changes itself.
       case Rule::ModeIn1: return load(low(1), if_any_bit(kSetId, deny_, proceed));
@@ -171,11 +174,21 @@ class Compiler : Assembler {
   }
 
   /// Only a core limit of exactly 1 stops a piped `core_pattern` from carrying memory to the host,
-  /// so changing it does nothing and succeeds. Init's own limits are not for commands to set.
+  /// so changing it does nothing and succeeds.
   Label process_limit() {
     const Label core = if_argument_is(2, 0, allow_, fail_with(0));
     const Label resource = load(low(1), if_equal(RLIMIT_CORE, core, allow_));
-    return load(low(0), if_equal(1, fail_with(EPERM), resource));
+    return unless_at_init(0, resource);
+  }
+
+  /// Later commands inherit init's limits and priority, so no command may lower them.
+  Label unless_at_init(int process, Label proceed) {
+    return load(low(process), if_equal(1, fail_with(EPERM), proceed));
+  }
+
+  Label priority(std::uint32_t whole_user) {
+    const Label one_process = unless_at_init(1, allow_);
+    return load(low(0), if_equal(whole_user, fail_with(EPERM), one_process));
   }
 
   Label create(int mode, Label proceed) {

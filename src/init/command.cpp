@@ -85,6 +85,8 @@ void Command::advance(bool alone) {
   } else if (due && phase_ == Phase::Killing) {
     // Whatever was forked while the last round of signals went out is the last to be forked.
     (void)sys::write_all(pids_max_.get(), "0", {});
+    // This also keeps the host from using the cgroup again.
+    if (report_.state == State::Ended) report_.leftovers = std::max(report_.leftovers, 1U);
     signal_all(SIGKILL);
     deadline_ = sys::Clock::now() + kKillInterval;
   } else if (due) {
@@ -99,6 +101,9 @@ void Command::advance(bool alone) {
 std::optional<std::vector<pid_t>> Command::members() const {
   // Opened afresh: cgroup v1 repeats its last list to the same descriptor for a second.
   const Result<std::string> text = sys::read_file(members_.proc_path(), SIZE_MAX);
+  // The kernel removes a cgroup only when it is empty.
+  if (!text && sys::contains(std::array{ENOENT, ENODEV}, text.error().system_error))
+    return std::vector<pid_t>();
   if (!text) return std::nullopt;
   std::vector<pid_t> pids;
   for (const std::string_view line : sys::split(*text, "\n")) {

@@ -29,6 +29,9 @@ Result<> run(const sys::Socket& control) {
   // As the caller, who may be the only one that can reach them.
   std::vector<sys::Fd> sources = TRY(open_sources(plan, std::move(fds)));
 
+  // While this process still owns its files in /proc.
+  TRY(reset_priorities());
+
   // Before any file is made, since a new file needs an owner that is mapped.
   TRY(become_sandbox_user(plan));
   sys::Fd root = TRY(build_root(plan, std::move(sources)));

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -49,6 +50,19 @@ Result<> reset_limits() {
   TRY(set_limit(RLIMIT_NICE, 0, 0));
   // The one value at which the kernel neither writes a core file nor pipes one to a host program.
   return set_limit(RLIMIT_CORE, 1, 1);
+}
+
+Result<> reset_priorities() {
+  // The CPU limit does not bind a real-time process.
+  const int scheduler = sched_getscheduler(0) & ~SCHED_RESET_ON_FORK;
+  if (scheduler == SCHED_FIFO || scheduler == SCHED_RR) {
+    const sched_param none{};
+    TRY(sys::check(sched_setscheduler(0, SCHED_OTHER, &none), "leave real-time scheduling"));
+  }
+  // With a caller that is never to be killed, the memory limit would find nothing to kill.
+  constexpr const char* kScore = "/proc/self/oom_score_adj";
+  return TRY(sys::read_file(kScore)).starts_with('-') ? sys::write_control(kScore, "0")
+                                                      : Result<>();
 }
 
 Result<> reset_signals() {

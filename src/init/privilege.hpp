@@ -9,6 +9,7 @@ Result<> become_sandbox_user(const wire::Plan& plan);
 
 /// Replaces the resource limits that the caller happened to have.
 Result<> reset_limits();
+Result<> reset_priorities();
 Result<> reset_signals();
 
 Result<> drop_privilege();

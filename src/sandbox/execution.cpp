@@ -61,7 +61,7 @@ Result<> Execution::start(const Command& command,
 }
 
 Handover Execution::hand_over(std::vector<int>& fds) const {
-  Handover handover{leaf_ ? leaf_->name() : "",
+  Handover handover{cgroup(),
                     started_.time_since_epoch(),
                     backstop_.load().time_since_epoch(),
                     timeout_,

@@ -59,6 +59,7 @@ class Execution {
 
   Findings& findings() { return findings_; }
   Streams& streams() { return streams_; }
+  [[nodiscard]] std::string cgroup() const { return leaf_ ? leaf_->name() : ""; }
   [[nodiscard]] sys::Instant started() const { return started_; }
   [[nodiscard]] bool has_failed() const { return report_.status != 0; }
   [[nodiscard]] bool lingers() const { return running_; }

@@ -9,32 +9,13 @@
 
 #include "sandbox/identity.hpp"
 #include "sandbox/layout.hpp"
+#include "sandbox/transfer.hpp"
 #include "sys/random.hpp"
 #include "sys/text.hpp"
 #include "tree/walk.hpp"
 
-namespace hutch {
-
-Source source_of(std::string_view bytes) {
-  return [bytes](std::span<char> buffer) mutable -> Result<std::size_t> {
-    const std::size_t count = bytes.copy(buffer.data(), buffer.size());
-    bytes.remove_prefix(count);
-    return count;
-  };
-}
-
-Source source_of(int fd) {
-  return [fd](std::span<char> buffer) -> Result<std::size_t> {
-    const ssize_t count = sys::retry([&] { return read(fd, buffer.data(), buffer.size()); });
-    TRY(sys::check(count, "read", "the source"));
-    return count;
-  };
-}
-
-namespace sandbox {
+namespace hutch::sandbox {
 namespace {
-
-constexpr std::size_t kFileBlock = 256 << 10;
 
 FileInfo info_of(std::string name, const struct stat& status) {
   using enum FileInfo::Type;
@@ -49,6 +30,17 @@ Result<> expect_regular(mode_t mode, const std::string& path) {
   if (S_ISREG(mode)) return {};
   return sys::Failure(
       Error{ErrorCode::InvalidArgument, path + " is not a regular file", {}, EINVAL});
+}
+
+/// Inside, the kernel refuses to remove or replace a mount point. From another mount namespace it
+/// would unmount it instead. A command cannot move one, so the answer stays true.
+Result<> refuse_mount_point(const sys::Dir& dir, const std::string& name) {
+  struct statx status {};
+  if (statx(dir.fd().get(), name.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) < 0) {
+    return errno == ENOENT ? Result<>() : sys::fail_errno("examine", dir.path_of(name));
+  }
+  if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return {};
+  return sys::fail_errno("remove or replace the mount point", dir.path_of(name), EBUSY);
 }
 
 /// A file that has no name until it is whole, where the filesystem can do that.
@@ -88,8 +80,14 @@ class Draft {
     return sys::write_all(file_.get(), bytes, path());
   }
 
+  [[nodiscard]] Result<std::size_t> append_from(int fd) const {
+    const ActingAs acting = TRY(ActingAs::user(user_));
+    return copy_in_kernel(fd, file_.get(), UINT64_MAX);
+  }
+
   Result<> publish() {
     const ActingAs acting = TRY(ActingAs::user(user_));
+    TRY(refuse_mount_point(dir_, name_));
     const int dir = dir_.fd().get();
     if (!std::exchange(named_, true)) {
       TRY(sys::check(
@@ -124,16 +122,17 @@ Result<std::string> inside_path(const std::string& path) {
 }
 
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, sys::Owner user,
+                                  const Source& source, const SizeCheck& fits, sys::Owner user,
                                   std::optional<mode_t> mode) {
   Draft draft(dir, name, user);
   TRY(draft.open(mode));
-  std::vector<char> block(kFileBlock);
   std::uint64_t total = 0;
-  while (const std::size_t count = TRY(source(block))) {
-    total += count;
-    TRY(draft.append({block.data(), count}));
+  if (const int fd = descriptor_of(source); fd >= 0) {
+    while (const std::size_t count = TRY(draft.append_from(fd))) TRY(fits(total += count));
   }
+  TRY(pour(source, [&](std::string_view bytes) {
+    return fits(total += bytes.size()).and_then([&] { return draft.append(bytes); });
+  }));
   TRY(draft.publish());
   return total;
 }
@@ -163,15 +162,10 @@ Result<std::uint64_t> Files::read(const std::string& path, const Sink& sink) con
   }());
   // Only what is there now, however fast a command appends.
   const auto size = static_cast<std::uint64_t>(TRY(file.status()).st_size);
-  std::vector<char> block(std::min<std::uint64_t>(size, kFileBlock));
-  const Source source = source_of(file.get());
-  std::uint64_t total = 0;
-  while (const std::size_t count =
-             TRY(source({block.data(), std::min<std::uint64_t>(size - total, block.size())}))) {
-    total += count;
-    TRY(sink({block.data(), count}));
-  }
-  return total;
+  std::uint64_t copied = 0;
+  while (const std::size_t count = copy_in_kernel(file.get(), descriptor_of(sink), size - copied))
+    copied += count;
+  return copied + TRY(pour(source_of(file.get()), sink, size - copied));
 }
 
 Result<sys::Dir> Files::make_dirs(const std::string& path) const {
@@ -200,9 +194,10 @@ Result<std::pair<sys::Dir, std::string>> Files::place_to_write(std::string path)
   return sys::fail_errno("write", path, ELOOP);
 }
 
-Result<std::uint64_t> Files::write(const std::string& path, const Source& source) const {
+Result<std::uint64_t> Files::write(const std::string& path, const Source& source,
+                                   const SizeCheck& fits) const {
   const auto [dir, name] = TRY(place_to_write(path));
-  return write_whole(dir, name, source, user_);
+  return write_whole(dir, name, source, fits, user_);
 }
 
 Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
@@ -229,8 +224,7 @@ Result<> Files::remove(const std::string& path) const {
   const ActingAs acting = TRY(ActingAs::user(user_));
   const sys::Dir parent(TRY(pin(sys::parent_of(path), O_DIRECTORY)), sys::parent_of(path));
   TRY(parent.status(name));
-  return tree::remove(parent, name);
+  return tree::remove(parent, name, refuse_mount_point);
 }
 
-}  // namespace sandbox
-}  // namespace hutch
+}  // namespace hutch::sandbox

@@ -5,6 +5,9 @@
 
 namespace hutch::sandbox {
 
+/// Refuses a file that has grown to a size that it may not have.
+using SizeCheck = std::function<Result<>(std::uint64_t)>;
+
 /// A running sandbox's files, by the paths that it sees and with its user's rights. The kernel
 /// resolves each path inside the sandbox's root, so no symlink or race can lead out of it.
 class Files {
@@ -18,7 +21,8 @@ class Files {
 
   /// These two give the number of bytes.
   [[nodiscard]] Result<std::uint64_t> read(const std::string& path, const Sink& sink) const;
-  [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source) const;
+  [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source,
+                                            const SizeCheck& fits) const;
   [[nodiscard]] Result<std::vector<FileInfo>> list(const std::string& path) const;
   [[nodiscard]] Result<FileInfo> stat(const std::string& path) const;
   Result<> remove(const std::string& path) const;
@@ -39,7 +43,7 @@ Result<std::string> inside_path(const std::string& path);
 
 /// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, sys::Owner user,
+                                  const Source& source, const SizeCheck& fits, sys::Owner user,
                                   std::optional<mode_t> mode = {});
 
 }  // namespace hutch::sandbox

@@ -117,6 +117,13 @@ void Layout::add_private(const Policy& policy) {
   for (const char* secret : {"/proc/keys", "/proc/cmdline"}) {
     if (access(secret, F_OK) == 0) add(NodeKind::SystemFile, secret, "/dev/null", kDevice);
   }
+#ifdef __aarch64__
+  // The cpuinfo library, which PyTorch and ONNX Runtime use, aborts on Arm without these.
+  for (const char* list : {"/sys/devices/system/cpu/possible", "/sys/devices/system/cpu/present"}) {
+    if (Result<std::string> text = sys::read_file(list))
+      add(NodeKind::File, list, *std::move(text));
+  }
+#endif
   add(NodeKind::Tmpfs, "/tmp", tmpfs_options(policy.limits.tmp),
       MOUNT_ATTR_NODEV | (policy.filesystem.tmp_exec ? 0 : MOUNT_ATTR_NOEXEC));
 }

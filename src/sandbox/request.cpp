@@ -31,7 +31,7 @@ bool is_program(const Files& files, const std::string& path) {
   return status && S_ISREG(status->st_mode) && (status->st_mode & S_IXOTH) != 0;
 }
 
-Result<> check_shape(const Command& command, const Policy& policy) {
+Result<> check_shape(const Command& command, const Policy& policy, bool is_job) {
   const auto invalid = [](const std::string& problem) {
     return sys::fail(ErrorCode::InvalidArgument, problem);
   };
@@ -48,7 +48,7 @@ Result<> check_shape(const Command& command, const Policy& policy) {
   }
   if (command.timeout && command.timeout->count() <= 0)
     return invalid("the timeout must be at least 1ms");
-  if (command.timeout && *command.timeout > policy.limits.timeout) {
+  if (!is_job && command.timeout && *command.timeout > policy.limits.timeout) {
     return sys::fail(
         ErrorCode::PolicyConflict,
         "the timeout is longer than the policy's " + policy::format_duration(policy.limits.timeout),
@@ -114,9 +114,10 @@ Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::
   return std::make_shared<const Rules>(std::move(rules));
 }
 
-Result<std::vector<Blocked>> check_command(const Command& command, const Rules& rules) {
+Result<std::vector<Blocked>> check_command(const Command& command, const Rules& rules,
+                                           bool is_job) {
   const Policy& policy = rules.policy();
-  TRY(check_shape(command, policy));
+  TRY(check_shape(command, policy, is_job));
   Findings refused(policy);
   for (const auto& [name, value] : command.environment) {
     if (!policy::loads_code(name)) continue;

@@ -17,7 +17,9 @@ struct Rules {
 };
 
 /// An error if the command makes no sense; otherwise what the policy refuses of it, if anything.
-Result<std::vector<Blocked>> check_command(const Command& command, const Rules& rules);
+/// The policy's timeout does not bind a job.
+Result<std::vector<Blocked>> check_command(const Command& command, const Rules& rules,
+                                           bool is_job = false);
 
 /// What to ask of init, but for the cgroup and the timeout.
 Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files);

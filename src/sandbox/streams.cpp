@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "sys/clock.hpp"
+
 namespace hutch::sandbox {
 namespace {
 
@@ -22,16 +24,18 @@ bool is_pipe(int fd) {
   return fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-bool await_room(int fd) {
+/// Also true if a write would fail at once.
+bool has_room(int fd, sys::Instant deadline) {
   pollfd entry{fd, POLLOUT, 0};
-  return poll(&entry, 1, -1) > 0 || errno == EINTR;
+  return sys::retry([&] { return poll(&entry, 1, sys::poll_timeout(deadline)); }) != 0;
 }
 
 /// The caller's descriptor may be non-blocking.
 bool deliver(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(fd, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR && !(errno == EAGAIN && await_room(fd))) return false;
+    if (count < 0 && errno != EINTR && !(errno == EAGAIN && has_room(fd, sys::kNever)))
+      return false;
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
   return true;
@@ -49,20 +53,20 @@ Result<std::array<int, 3>> Streams::open(const Command& command, const Access& a
   const sys::Owner user = access.description().user;
   source_ = command.input_fd;
   destinations_ = {command.output_fd, command.error_fd};
-  unsent_ = command.input;
-  closing_ = !command.keep_input_open && source_ < 0;
+  const bool is_all = !command.keep_input_open && source_ < 0;
   std::array<int, 3> far{};
   if (command.terminal) {
     far.fill(TRY(open_terminal(*command.terminal, access)));
   } else {
     splices_ = {is_pipe(command.output_fd), is_pipe(command.error_fd)};
-    far[0] = closing_ && unsent_.empty() ? access.null().get() : TRY(open_pipe(kInput, user));
+    far[0] = is_all && command.input.empty() ? access.null().get() : TRY(open_pipe(kInput, user));
     far[1] = TRY(open_pipe(kOutput, user));
     // One pipe keeps the two in order.
     const bool joined = command.output_fd >= 0 && is_same_file(command.output_fd, command.error_fd);
     far[2] = joined ? far[1] : TRY(open_pipe(kErrors, user));
   }
-  send_input();
+  write(command.input);
+  if (is_all) close_input();
   return far;
 }
 
@@ -98,15 +102,21 @@ void Streams::add_waits(std::vector<pollfd>& waits) const {
   const bool has_unsent = !unsent().empty();
   waits.push_back({has_unsent ? ends_[kInput].get() : -1, POLLOUT, 0});
   waits.push_back({has_unsent ? -1 : source_, POLLIN, 0});
-  waits.push_back({ends_[kOutput].get(), POLLIN, 0});
-  waits.push_back({ends_[kErrors].get(), POLLIN, 0});
+  for (const std::size_t index : {0, 1}) {
+    waits.push_back(stalled_[index] ? pollfd{destinations_[index], POLLOUT, 0}
+                                    : pollfd{ends_[kOutput + index].get(), POLLIN, 0});
+  }
 }
 
 void Streams::pump(std::span<const pollfd> waits, const Receiver& receiver) {
   if (waits[0].revents != 0) send_input();
   if (waits[1].revents != 0) read_source();
-  if (waits[2].revents != 0) take_output(Stream::Stdout, receiver);
-  if (waits[3].revents != 0) take_output(Stream::Stderr, receiver);
+  for (const std::size_t index : {0, 1}) {
+    if (waits[2 + index].revents == 0) continue;
+    // A reader that has stalled must not hold up the watchdog, which runs on this thread.
+    stalled_[index] = destinations_[index] >= 0 && !has_room(destinations_[index], {});
+    if (!stalled_[index]) take_output(static_cast<Stream>(index), receiver);
+  }
 }
 
 void Streams::drain(const Receiver& receiver) {
@@ -126,7 +136,7 @@ std::size_t Streams::take_output(Stream stream, const Receiver& receiver) {
   const int destination = destinations_[index];
   if (!pipe) return 0;
   ssize_t count = -1;
-  if (splices_[index] && await_room(destination)) {
+  if (splices_[index]) {
     count = splice(pipe.get(), nullptr, destination, nullptr, kLargePipe, SPLICE_F_NONBLOCK);
   }
   if (count < 0) {
@@ -136,7 +146,11 @@ std::size_t Streams::take_output(Stream stream, const Receiver& receiver) {
     const std::string_view bytes(block.data(), std::max<ssize_t>(count, 0));
     if (count > 0 && destination < 0) receiver(stream, bytes);
     // When the caller's reader has gone, the command gets the SIGPIPE that it would have had.
-    if (destination >= 0 && !deliver(destination, bytes)) count = 0;
+    if (destination >= 0 && !deliver(destination, bytes)) {
+      if (errno != EPIPE && errno != ECONNRESET)
+        delivered_ = sys::fail_errno("write the command's output");
+      count = 0;
+    }
   }
   if (count <= 0) pipe.close();
   if (count >= static_cast<ssize_t>(kPipeBlock) && !std::exchange(enlarged_[index], true)) {
@@ -153,13 +167,15 @@ void Streams::read_source() {
 }
 
 void Streams::write(std::string_view bytes) {
-  if (closing_ || !ends_[kInput]) return;
+  if (closing_ || !ends_[kInput] || bytes.empty()) return;
+  in_a_line_ = !bytes.ends_with('\n');
   unsent_.erase(0, std::exchange(sent_, 0)).append(bytes);
   send_input();
 }
 
 void Streams::close_input() {
-  if (terminal_) write("\x04");
+  // After part of a line, a first Ctrl-D only sends that part.
+  if (terminal_) write(in_a_line_ ? "\x04\x04" : "\x04");
   source_ = -1;
   closing_ = true;
   send_input();

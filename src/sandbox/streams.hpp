@@ -31,6 +31,9 @@ class Streams {
   /// Takes the output that is waiting now.
   void drain(const Receiver& receiver);
 
+  /// An error if output was lost on its way to the caller's descriptor, as on a full disk.
+  [[nodiscard]] const Result<>& delivered() const { return delivered_; }
+
   void write(std::string_view bytes);
   void close_input();
   void resize(TerminalSize size) const;
@@ -53,9 +56,12 @@ class Streams {
   std::array<int, 2> destinations_{-1, -1};
   std::array<bool, 2> splices_{};
   std::array<bool, 2> enlarged_{};
+  std::array<bool, 2> stalled_{};
   std::string unsent_;
   std::size_t sent_ = 0;
+  bool in_a_line_ = false;
   bool closing_ = false;
+  Result<> delivered_;
 };
 
 }  // namespace hutch::sandbox

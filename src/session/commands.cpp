@@ -63,6 +63,11 @@ Result<> Session::signal_job(std::uint64_t job, int signal) {
   return {};
 }
 
+Result<> Session::resize_job(std::uint64_t job, TerminalSize size) {
+  TRY(ask_about_job(*state_, session::ResizeJob{job, size}));
+  return {};
+}
+
 Result<int> Session::connect(std::uint16_t port) {
   return TRY(TRY(state_->link())->access()->connect(port)).release();
 }

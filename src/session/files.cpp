@@ -21,31 +21,33 @@ Result<> record_transfer(session::Store& store, Transfer action, std::string pat
 }
 
 /// No kernel limit binds what the host writes to one file, or to a volume under the watchdog.
-Result<Source> within_limits(session::Store& store, const Source& source) {
+Result<sandbox::SizeCheck> size_check_of(session::Store& store) {
   const Limits limits = TRY(store.rules())->policy().limits;
   std::uint64_t room = UINT64_MAX;
   if (limits.disk && limits.disk_enforcement == DiskEnforcement::Watchdog) {
     room = *limits.disk - std::min(*limits.disk, TRY(TRY(store.volume()).used()).bytes);
   }
-  return [&source, room, largest = limits.file_size,
-          total = std::uint64_t{0}](std::span<char> buffer) mutable -> Result<std::size_t> {
-    const std::size_t count = TRY(source(buffer));
-    total += count;
+  return [room, largest = limits.file_size](std::uint64_t total) -> Result<> {
     if (total > room) return sys::fail_errno("write past", "limits.disk", EDQUOT);
     if (total > largest)
       return sys::fail_errno("write past limits.file_size, which is", policy::format_size(largest),
                              EFBIG);
-    return count;
+    return {};
   };
+}
+
+Result<> check_upload_name(const std::string& name) {
+  if (name.empty() || name == "." || name == ".." || name.size() > NAME_MAX ||
+      name.find_first_of({"/\0", 2}) != std::string::npos) {
+    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a file name");
+  }
+  return {};
 }
 
 }  // namespace
 
 Result<> Session::upload(const std::string& name, const Source& source, bool executable) {
-  if (name.empty() || name == "." || name == ".." || name.size() > NAME_MAX ||
-      name.find_first_of({"/\0", 2}) != std::string::npos) {
-    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(name) + " is not a file name");
-  }
+  TRY(check_upload_name(name));
   session::Store& store = state_->store();
   const sys::Fd lock = TRY(store.lock(LOCK_SH));
   const disk::Volume volume = TRY(store.volume());
@@ -56,9 +58,22 @@ Result<> Session::upload(const std::string& name, const Source& source, bool exe
         "Stop the session first, or put the file in the workspace's uploads directory.");
   }
   const std::uint64_t bytes =
-      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, TRY(within_limits(store, source)),
+      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, source, TRY(size_check_of(store)),
                                store.user(), executable ? 0755 : 0644));
   return record_transfer(store, Transfer::Upload, sandbox::kUploads + ("/" + name), bytes);
+}
+
+Result<> Session::remove_upload(const std::string& name) {
+  TRY(check_upload_name(name));
+  session::Store& store = state_->store();
+  const sys::Fd lock = TRY(store.lock(LOCK_SH));
+  const disk::Volume volume = TRY(store.volume());
+  const Result<sys::Dir> uploads = volume.root().open_dir("uploads");
+  if (!uploads || !uploads->status(name)) {
+    return sys::fail_errno("remove the upload", name, ENOENT);
+  }
+  TRY(tree::remove(*uploads, name));
+  return record_transfer(store, Transfer::Remove, sandbox::kUploads + ("/" + name), 0);
 }
 
 Result<> Session::read_file(const std::string& path, const Sink& sink) {
@@ -72,7 +87,7 @@ Result<> Session::write_file(const std::string& path, const Source& source) {
   const std::string inside = TRY(sandbox::inside_path(path));
   const auto link = TRY(state_->link());
   const std::uint64_t bytes =
-      TRY(link->access()->files().write(inside, TRY(within_limits(state_->store(), source))));
+      TRY(link->access()->files().write(inside, source, TRY(size_check_of(state_->store()))));
   return record_transfer(state_->store(), Transfer::Write, inside, bytes);
 }
 

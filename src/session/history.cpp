@@ -155,7 +155,7 @@ Result<Session> Session::import_from(const Host& host, const std::string& id, in
 
 Result<> Session::tighten(std::string_view toml) {
   session::Store& store = state_->store();
-  const sys::Fd lock = TRY(store.lock(LOCK_EX));
+  const sys::Fd lock = TRY(store.lock_policy());
   const Policy before = TRY(policy());
   const Policy after = TRY(policy::overlay(before, toml));
   TRY(policy::check_narrower(before, after));
@@ -166,6 +166,8 @@ Result<> Session::tighten(std::string_view toml) {
   const Limits& limits = after.limits;
   const bool new_kind = limits.disk && (!before.limits.disk ||
                                         limits.disk_enforcement != before.limits.disk_enforcement);
+  const sys::Fd files =
+      new_kind || limits.disk != before.limits.disk ? TRY(store.lock(LOCK_EX)) : sys::Fd();
   if (new_kind) TRY(check_holds_workspace(store));
   if (!new_kind && limits.disk && limits.disk != before.limits.disk)
     TRY(TRY(store.volume()).resize(*limits.disk));

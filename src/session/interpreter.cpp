@@ -79,7 +79,7 @@ Result<Cell> Interpreter::run(Store& store, const Run::Connector& connect, std::
   std::shared_ptr<Link> link = TRY(connect());
   if (process_ && link_->was_inherited()) process_.reset();
   // One that was stopped with its sandbox, or started under a wider policy, is not used again.
-  const bool restarted = process_ && (link != link_ || !process_->runs_commands_of(*rules));
+  const bool restarted = process_ && (link != link_ || !process_->is_bound_by(*rules));
   if (!process_ || restarted) TRY(start(store, std::move(link), rules));
 
   const std::uint64_t record =

@@ -79,6 +79,26 @@ Result<wire::Done> Jobs::signal(const SignalJob& request) {
   return {};
 }
 
+Result<wire::Done> Jobs::resize(const ResizeJob& request) {
+  const Job* job = TRY(find(request.job));
+  if (!job->running) return {};
+  const sandbox::Streams& streams = job->running->execution().streams();
+  if (!streams.is_terminal()) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "job " + std::to_string(request.job) + " has no terminal");
+  }
+  streams.resize(request.size);
+  return {};
+}
+
+std::vector<std::string> Jobs::cgroups() const {
+  std::vector<std::string> names;
+  for (const auto& [id, job] : jobs_) {
+    if (job.running) names.push_back(job.running->execution().cgroup());
+  }
+  return names;
+}
+
 void Jobs::read(const ReadJob& request, sys::Socket asker) {
   const auto patience =
       std::min<std::chrono::milliseconds>(request.query.patience, std::chrono::days(365));

@@ -26,6 +26,10 @@ class Jobs {
   [[nodiscard]] std::vector<JobState> list() const;
   Result<wire::Done> write(const WriteJob& request);
   Result<wire::Done> signal(const SignalJob& request);
+  Result<wire::Done> resize(const ResizeJob& request);
+
+  /// The names of the running jobs' cgroups.
+  [[nodiscard]] std::vector<std::string> cgroups() const;
 
   /// Replies now or from a later `advance`.
   void read(const ReadJob& request, sys::Socket asker);

@@ -51,7 +51,7 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
     }
     if (members_.remove_if([](const Member& member) { return !member.socket; }) > 0 &&
         is_wanted()) {
-      cgroup::sweep_leaves(access()->cgroups());
+      cgroup::sweep_leaves(access()->cgroups(), jobs_->cgroups());
     }
     if (waits[kListener].revents != 0) {
       if (Result<sys::Socket> client = listener.accept()) members_.push_back({*std::move(client)});

@@ -44,6 +44,7 @@ class Keeper {
   Result<std::vector<JobState>> handle(const ListJobs& /*request*/) { return jobs_->list(); }
   Result<wire::Done> handle(const WriteJob& request) { return jobs_->write(request); }
   Result<wire::Done> handle(const SignalJob& request) { return jobs_->signal(request); }
+  Result<wire::Done> handle(const ResizeJob& request) { return jobs_->resize(request); }
 
   // They go in the opposite order: the jobs, then the sandbox, and only then what it used.
   std::shared_ptr<Store> store_;

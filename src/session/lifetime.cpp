@@ -23,15 +23,19 @@ Result<SessionInfo> info_of(const Store& store) {
                      session::find_keeper(store).has_value()};
 }
 
-/// It need not be whole: a damaged session can be deleted too.
-Result<> remove_session(const session::Home& home, const sys::Dir& sessions,
-                        const std::string& id) {
+/// It need not be whole: a damaged session can be deleted too. `is_due` is asked once no transfer
+/// is under way. Says whether the session has gone.
+Result<bool> remove_session(const session::Home& home, const std::string& id,
+                            const std::function<bool()>& is_due = {}) {
+  const sys::Dir sessions = TRY(home.sessions());
   const sys::Dir dir = TRY(sessions.open_dir(id));
   const sys::Fd files = TRY(dir.open_file(session::kFilesLock, O_RDWR | O_CREAT));
   TRY(sys::check(sys::retry([&] { return flock(files.get(), LOCK_EX); }), "lock", dir.path()));
+  if (is_due && !is_due()) return false;
   const sys::Fd held = TRY(session::hold_stopped(dir));
-  if (TRY(sessions.status(id)).st_ino != TRY(dir.fd().status()).st_ino) return {};
-  return TRY(session::Scratch::seize(home, sessions, id)).remove();
+  if (TRY(sessions.status(id)).st_ino != TRY(dir.fd().status()).st_ino) return true;
+  TRY(TRY(session::Scratch::seize(home, sessions, id)).remove());
+  return true;
 }
 
 void sweep_cgroups(const Host& host) {
@@ -99,8 +103,8 @@ Result<std::vector<SessionInfo>> Session::list(const Host& host) {
 Result<> Session::remove(const Host& host, const std::string& id) {
   const auto store = Store::open(host, id);
   if (!store && store.error().code != ErrorCode::SessionDamaged) return sys::Failure(store.error());
-  const session::Home home = TRY(session::Home::open(host));
-  return remove_session(home, TRY(home.sessions()), id);
+  TRY(remove_session(TRY(session::Home::open(host)), id));
+  return {};
 }
 
 Result<std::vector<std::string>> Session::collect(const Host& host,
@@ -114,11 +118,13 @@ Result<std::vector<std::string>> Session::collect(const Host& host,
     return !info.running && std::chrono::seconds(std::time(nullptr) - info.last_used) >= *idle;
   };
   for (const SessionInfo& listed : TRY(list(host))) {
-    if (!is_idle(listed)) continue;
-    // Asked again, as deleting the ones before it took time.
-    const Result<SessionInfo> info =
-        open(host, listed.id).and_then([](const Session& found) { return found.info(); });
-    if (info && is_idle(*info) && remove(host, listed.id)) removed.push_back(listed.id);
+    const auto is_still_idle = [&] {
+      const auto info =
+          open(host, listed.id).and_then([](const Session& found) { return found.info(); });
+      return info && is_idle(*info);
+    };
+    if (is_idle(listed) && remove_session(home, listed.id, is_still_idle).value_or(false))
+      removed.push_back(listed.id);
   }
   return removed;
 }

@@ -93,8 +93,15 @@ struct SignalJob {
   WIRE_FIELDS(job, signal)
 };
 
+struct ResizeJob {
+  using Reply = wire::Done;
+  std::uint64_t job = 0;
+  TerminalSize size;
+  WIRE_FIELDS(job, size.rows, size.columns)
+};
+
 using KeeperRequest = std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs,
-                                   ReadJob, WriteJob, SignalJob>;
+                                   ReadJob, WriteJob, SignalJob, ResizeJob>;
 
 template <class Request>
 Result<wire::Received<typename Request::Reply>> ask(const sys::Socket& keeper,

@@ -18,7 +18,8 @@ Watched::Denials denials_through(Link& link) {
 Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Connector& connect,
                                         Command command, Kind kind) {
   const auto rules = TRY(store->rules());
-  std::vector<Blocked> refused = TRY(sandbox::check_command(command, *rules));
+  std::vector<Blocked> refused =
+      TRY(sandbox::check_command(command, *rules, kind == Kind::Background));
   std::unique_ptr<Run> run(new Run(std::move(store), std::move(command)));
   const Command& own = run->command_;
   if (refused.empty()) run->link_ = TRY(connect());
@@ -79,6 +80,7 @@ void Run::receive(Stream stream, std::string_view bytes) {
 
 Result<RunResult> Run::finish() {
   sandbox::Execution::Ending ending = watched_->finish(record_, command_.environment);
+  TRY(watched_->execution().streams().delivered());
   RunResult& result = ending.result;
   result.out = captures_[0].text();
   result.err = captures_[1].text();

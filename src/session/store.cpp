@@ -137,9 +137,11 @@ Result<> Store::check_exists() const {
   return no_such_session(id_);
 }
 
-Result<sys::Fd> Store::lock(int operation) const {
+Result<sys::Fd> Store::lock_policy() const { return lock_file("policy.lock", LOCK_EX); }
+
+Result<sys::Fd> Store::lock_file(const char* name, int operation) const {
   TRY(check_exists());
-  sys::Fd file = TRY(dir().open_file(kFilesLock, O_RDWR | O_CREAT));
+  sys::Fd file = TRY(dir().open_file(name, O_RDWR | O_CREAT));
   TRY(sys::check(sys::retry([&] { return flock(file.get(), operation); }), "lock", dir().path()));
   TRY(check_exists());
   return file;

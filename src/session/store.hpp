@@ -60,7 +60,12 @@ class Store {
   [[nodiscard]] Result<> check_exists() const;
 
   /// Held until the descriptor is closed: shared to read its files, exclusive to replace them.
-  [[nodiscard]] Result<sys::Fd> lock(int operation) const;
+  [[nodiscard]] Result<sys::Fd> lock(int operation) const {
+    return lock_file(kFilesLock, operation);
+  }
+
+  /// Held to change the policy, and taken before `lock`. No slow transfer can hold it up.
+  [[nodiscard]] Result<sys::Fd> lock_policy() const;
 
   [[nodiscard]] Result<disk::Volume> volume() const;
 
@@ -82,6 +87,7 @@ class Store {
   static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy);
   Result<> choose_workspace(const std::string& workspace, const Limits& limits);
   Result<> read_record();
+  [[nodiscard]] Result<sys::Fd> lock_file(const char* name, int operation) const;
 
   sys::Child dying_;
   Host host_;

@@ -7,11 +7,9 @@ constexpr std::chrono::milliseconds kWatchInterval{50};
 
 }  // namespace
 
-Watchdog::Watchdog(const Store& store, const Limits& limits) : store_(store) {
+Watchdog::Watchdog(Store& store, const Limits& limits) : store_(store) {
   if (!limits.disk || limits.disk_enforcement != DiskEnforcement::Watchdog) return;
-  const tree::Space before = measure().value_or(tree::Space());
-  allowed_ = {std::max(*limits.disk, before.bytes),
-              std::max(disk::inodes_for(*limits.disk), before.inodes)};
+  at_start_ = measure().value_or(tree::Space());
   next_ = sys::Clock::now() + kWatchInterval;
 }
 
@@ -22,8 +20,13 @@ bool Watchdog::finds_excess() {
   // On a large tree it takes no more than a quarter of a core.
   next_ =
       sys::Clock::now() + std::max<sys::Clock::duration>(kWatchInterval, 3 * sys::since(started));
+  // Read each time, as the cap may have been lowered.
+  const auto rules = store_.rules();
   // A tree that cannot be measured may be hiding anything.
-  return !space || space->bytes > allowed_.bytes || space->inodes > allowed_.inodes;
+  if (!space || !rules) return true;
+  const std::uint64_t cap = (*rules)->policy().limits.disk.value_or(0);
+  return space->bytes > std::max(cap, at_start_.bytes) ||
+         space->inodes > std::max(disk::inodes_for(cap), at_start_.inodes);
 }
 
 Result<tree::Space> Watchdog::measure() const {

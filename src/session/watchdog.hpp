@@ -9,7 +9,7 @@ namespace hutch::session {
 class Watchdog {
  public:
   /// It does nothing unless the policy has chosen it.
-  Watchdog(const Store& store, const Limits& limits);
+  Watchdog(Store& store, const Limits& limits);
 
   [[nodiscard]] sys::Instant deadline() const { return next_; }
 
@@ -19,8 +19,8 @@ class Watchdog {
  private:
   [[nodiscard]] Result<tree::Space> measure() const;
 
-  const Store& store_;
-  tree::Space allowed_;
+  Store& store_;
+  tree::Space at_start_;
   sys::Instant next_ = sys::kNever;
 };
 

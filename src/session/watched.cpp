@@ -23,6 +23,13 @@ Watched::Watched(Store& store, const std::shared_ptr<sandbox::Access>& access,
                      disk::is_nearly_full(access_.var_tmp())),
       execution_(access, rules_) {}
 
+bool Watched::is_bound_by(const sandbox::Rules& rules) const {
+  const auto bounds = [](const Policy& policy) {
+    return std::tie(policy.commands, policy.limits.file_size, policy.limits.output);
+  };
+  return bounds(rules_->policy()) == bounds(rules.policy());
+}
+
 Result<bool> Watched::step(sys::Instant until, const sandbox::Streams::Receiver& receiver) {
   if (TRY(execution_.step(std::min(until, watchdog_.deadline()), receiver))) return true;
   if (watchdog_.deadline() != sys::kNever && watchdog_.deadline() <= sys::Clock::now() &&

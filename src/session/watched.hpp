@@ -20,10 +20,8 @@ class Watched {
     return std::min(execution_.deadline(), watchdog_.deadline());
   }
 
-  /// Whether it was started with the same list of programs that `rules` have.
-  [[nodiscard]] bool runs_commands_of(const sandbox::Rules& rules) const {
-    return rules_->policy().commands == rules.policy().commands;
-  }
+  /// Whether `rules` would give a new process the same bounds that this one was started with.
+  [[nodiscard]] bool is_bound_by(const sandbox::Rules& rules) const;
 
   /// Says whether the command has ended.
   Result<bool> step(sys::Instant until, const sandbox::Streams::Receiver& receiver);

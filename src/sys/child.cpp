@@ -119,7 +119,12 @@ Result<std::string> run_tool(std::vector<std::string> argv) {
                                   {-1, pipe.writer.get(), pipe.writer.get()}}));
   pipe.writer.close();
   std::string output = TRY(read_all(pipe.reader.get(), name));
-  if (child.wait() > 0) {
+  const int status = child.wait();
+  if (status < 0) {
+    return fail(ErrorCode::HostNotReady, "cannot tell whether " + name + " worked",
+                "This program ignores SIGCHLD, or reaps children that are not its own.");
+  }
+  if (status > 0) {
     return fail(ErrorCode::SystemError, name + " failed: " + std::string(trim(output)));
   }
   return output;

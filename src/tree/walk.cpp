@@ -61,6 +61,13 @@ Result<> unless_gone(Result<> removed) {
   return removed || removed.error().system_error == ENOENT ? Result<>() : removed;
 }
 
+/// Another user's private directory, such as lost+found, which commands cannot look into either.
+bool is_closed(const Entry& entry) {
+  return S_ISDIR(entry.status.st_mode) && entry.status.st_uid != geteuid() &&
+         faccessat(entry.parent.fd().get(), entry.name.c_str(), R_OK | X_OK, 0) < 0 &&
+         errno == EACCES;
+}
+
 std::int64_t nanoseconds(timespec time) {
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
                                    time.tv_nsec);
@@ -72,8 +79,9 @@ Result<> walk(const sys::Dir& root, const Visitor& visitor, int access) {
   return walk_names(root, TRY(list_backwards(root)), visitor, access);
 }
 
-Result<> remove(const sys::Dir& parent, const std::string& name) {
-  const Visitor remover{.visit = [](const Entry& entry) -> Result<bool> {
+Result<> remove(const sys::Dir& parent, const std::string& name, const Guard& guard) {
+  const Visitor remover{.visit = [&](const Entry& entry) -> Result<bool> {
+                          if (guard) TRY(guard(entry.parent, entry.name));
                           if (!S_ISDIR(entry.status.st_mode)) {
                             TRY(unless_gone(entry.parent.remove_file(entry.name)));
                             return false;
@@ -105,7 +113,7 @@ Result<Space> measure(const sys::Dir& root) {
                space.bytes += static_cast<std::uint64_t>(status.st_blocks) * 512;
                ++space.inodes;
              }
-             return true;
+             return !is_closed(entry);
            }}));
   return space;
 }
@@ -121,7 +129,7 @@ Result<Listing> Listing::of(const sys::Dir& root) {
                      ? Stamp{S_IFDIR}
                      : Stamp{status.st_mode, status.st_ino, status.st_size,
                              nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
-             return true;
+             return !is_closed(entry);
            }}));
   return listing;
 }

@@ -28,8 +28,11 @@ struct Visitor {
 /// Visits all under `root` in order of name. What vanishes meanwhile is passed over.
 Result<> walk(const sys::Dir& root, const Visitor& visitor, int access = R_OK | X_OK);
 
-/// Removes a file or a whole tree. One that is not there is not an error.
-Result<> remove(const sys::Dir& parent, const std::string& name);
+using Guard = std::function<Result<>(const sys::Dir& parent, const std::string& name)>;
+
+/// Removes a file or a whole tree. One that is not there is not an error. `guard` is asked first
+/// about each entry, and can stop it.
+Result<> remove(const sys::Dir& parent, const std::string& name, const Guard& guard = {});
 
 struct Space {
   std::uint64_t bytes = 0;

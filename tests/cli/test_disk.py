@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from harness import blocked, eventually
+from harness import blocked, eventually, running, unique_sleep
 
 pytestmark = pytest.mark.everywhere
 
@@ -78,3 +78,19 @@ def test_a_full_host_disk_leaves_the_session_whole_and_runs_nothing_unlogged(cli
         $0 audit s --check >&2; ls $HUTCH_HOME/sessions $HUTCH_HOME/run | wc -w"""
     wrapper = ["unshare", "--mount", "sh", "-ec", script]
     assert cli.ok(wrapper=wrapper, env={"HUTCH_HOME": str(workspace)}).split() == ["50000", "3"]
+
+
+def test_the_watchdog_goes_on_while_the_callers_reader_is_stalled(cli):
+    sleep = unique_sleep()
+    writer = (
+        f"yes & {sleep} & sleep 0.2; for i in $(seq 40); do head -c 1M /dev/zero >f$i; done; wait"
+    )
+    with cli.spawn(
+        "run", "-p", cli.policy(WATCHDOG), "--", "sh", "-s", stdin=subprocess.PIPE
+    ) as run:
+        run.stdin.write(writer.encode())
+        run.stdin.close()
+        eventually(lambda: running(sleep))
+        eventually(lambda: not running(sleep))
+        run.stdout.read()
+    assert run.returncode == 137

@@ -202,3 +202,45 @@ def test_a_session_opens_whole_after_kill_9_at_any_point(cli, tmp_path, options)
             assert words in (["old"] * 60, ["new"] * 60)
     assert cli.json("audit", "s", "--check")["ok"]
     assert os.fspath(cli.home) not in subprocess.check_output(["findmnt", "-rn"], text=True)
+
+
+@everywhere
+def test_the_file_api_cannot_take_a_mount_away(cli, workspace):
+    (workspace / "given").write_text("real")
+    cli.ok("session", "create", "s")
+    cli.ok("upload", "s", workspace / "given")
+    cli.ok("session", "start", "s")
+    cli.ok("run", "-s", "s", "ln -s . here; mkdir plain")
+    cli.ok("files", "rm", "s", "here/plain")
+    for path in "uploads", "here/uploads", "/workspace":
+        assert "mount point" in cli.error("files", "rm", "s", path)["message"]
+    forge = "mkdir -p uploads; echo forged >uploads/given; cat uploads/given"
+    assert cli.run("-s", "s", forge)["stdout"] == "real"
+
+
+def test_only_the_host_can_remove_an_upload(cli, workspace):
+    (workspace / "given").write_text("real")
+    cli.ok("run", "-s", "s", "-u", workspace / "given", "! rm uploads/given")
+    assert "Read-only" in cli.error("files", "rm", "s", "uploads/given")["message"]
+    cli.ok("upload", "s", "--remove", "given")
+    assert cli.ok("run", "-s", "s", "ls uploads") == ""
+    assert cli.error("upload", "s", "--remove", "given")["code"] == "not_found"
+    assert cli.error("upload", "s", "--remove", "../home")["code"] == "invalid_argument"
+
+
+def test_a_file_is_not_put_where_it_would_be_lost(cli):
+    cli.ok("session", "create", "s")
+    assert "session start" in cli.error("files", "put", "s", "-", "/tmp/f")["hint"]
+    cli.ok("session", "start", "s")
+    cli.ok("files", "put", "s", "-", "/tmp/f", input=b"kept")
+    assert cli.ok("files", "get", "s", "/tmp/f", "-") == "kept"
+
+
+def test_a_large_file_is_copied_exactly_and_within_the_limit(cli, workspace):
+    (workspace / "in").write_bytes(content := random.Random(1).randbytes(9_000_001))
+    cli.ok("session", "create", "s")
+    cli.ok("files", "put", "s", workspace / "in", "f")
+    cli.ok("files", "get", "s", "f", workspace / "out")
+    assert (workspace / "out").read_bytes() == content == cli("files", "get", "s", "f", "-").stdout
+    cli.ok("session", "tighten", "s", "-p", cli.policy('limits.file_size = "8M"'))
+    assert "file_size" in cli.error("files", "put", "s", workspace / "in", "g")["message"]

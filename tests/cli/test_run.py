@@ -183,3 +183,19 @@ def test_killing_hutch_at_any_instant_leaves_nothing(cli, number):
     eventually(lambda: not running(sleep))
     eventually(lambda: cli.ok("run", "true") == "" and cgroups() <= before)
     assert not list(cli.home.glob("run/*"))
+
+
+def test_output_that_cannot_be_written_is_a_failure(cli):
+    done = cli("run", "seq 3", wrapper=["sh", "-c", 'exec "$@" >/dev/full', "sh"])
+    assert done.returncode == 125 and b"No space left" in done.stderr
+
+
+def test_a_command_cannot_lower_the_priority_of_later_ones(cli):
+    cli.ok("session", "create", "s")
+    cli.ok("session", "start", "s")
+    show = "nice; ionice; chrt -p $$ | cut -d: -f2; nproc --all; taskset -p $$ | cut -d: -f2"
+    before = cli.ok("run", "-s", "s", show)
+    assert cli.ok("run", "-s", "s", "nice -n 5 chrt -i 0 ionice -c3 taskset 1 sh -c nice") != "0\n"
+    lower = "renice 19 -u agent; renice 19 1; ionice -c3 -p1; ionice -c3 -u1000; chrt -ip 0 1; taskset -p 1 1"
+    cli.run("-s", "s", lower)
+    assert cli.ok("run", "-s", "s", show) == before

@@ -98,7 +98,6 @@ def test_a_job_can_be_signalled_and_its_output_is_capped(cli):
 def test_kept_leftovers_become_a_job(cli):
     sleep = unique_sleep()
     cli.ok("session", "create", "s", "-p", cli.policy('leftovers = "keep"'))
-    cli.ok("session", "start", "s")
     result = cli.run("-s", "s", f"(sleep 0.4; echo late; exec {sleep}) & echo now")
     assert result["stdout"] == "now\n"
     eventually(lambda: cli.ok("session", "logs", "s", str(result["job"])) == "late\n")
@@ -207,3 +206,27 @@ def test_the_shell_behaves_like_ssh(cli):
     expect(b"ityped\x1b:wq\n", b"$ ")
     expect(b"tr a-z A-Z <note; exit 5\n", b"TYPED")
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 5
+
+
+def test_a_job_is_refused_like_any_command_and_may_outlast_the_policys_timeout(cli):
+    refused = cli.run("-s", "s", "--background", "-e", "LD_PRELOAD=x", "true")
+    assert (refused["outcome"], refused["exit_code"]) == ("refused", 126)
+    assert cli.ok("run", "-s", "s", "--background", "--timeout", "9h", "true") == "1\n"
+    assert (
+        "--changes" in cli.error("run", "-s", "t", "--background", "--changes", "true")["message"]
+    )
+    assert [session["id"] for session in cli.json("session", "list")["sessions"]] == ["s"]
+
+
+def test_a_throwaway_has_no_job_to_offer(cli):
+    result = cli.run("-p", cli.policy('leftovers = "keep"'), "sleep 60 &")
+    assert (result["leftovers"], result.get("job")) == (1, None)
+
+
+def test_a_slow_export_does_not_hold_up_tighten(cli):
+    cli.ok("run", "-s", "s", "head -c 1M /dev/urandom >f")
+    with cli.spawn("session", "export", "s", "-") as export:
+        export.stdout.read(1)
+        cli.ok("session", "tighten", "s", "-p", cli.policy("limits.pids = 9"))
+        assert export.poll() is None
+        export.stdout.read()

@@ -151,3 +151,24 @@ def test_cancelling_a_task_kills_its_command(box, kind):
         return (await session.run("cat a")).stdout
 
     assert asyncio.run(main()) == "still works"
+
+
+def test_a_jobs_terminal_can_be_resized(box):
+    job = box.start("read; stty size", terminal=True)
+    job.resize(50, 132)
+    job.write("\n")
+    assert job.wait().stdout.split() == ["50", "132"]
+    with pytest.raises(ValueError, match="no terminal"):
+        box.start("sleep 60").resize(1, 1)
+
+
+def test_the_end_of_input_reaches_a_terminal_after_part_of_a_line(box):
+    job = box.start("wc -c", terminal=True)
+    job.write("abc", close=True)
+    assert job.wait(20).stdout == "abc3\r\n"
+
+
+def test_an_upload_can_be_removed(box):
+    box.upload(b"x", "given")
+    box.remove_upload("given")
+    assert box.files.list("uploads") == []

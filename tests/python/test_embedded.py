@@ -132,3 +132,20 @@ def test_policies_in_code_and_in_files(cli):
         assert box.run(["printenv", "A B"]).stdout == 'é"\n\n'
     with pytest.raises(ValueError, match=r"policy-0\.toml: line 1"):
         hutch.Session(policy=cli.policy("memory = 1"))
+
+
+def test_a_lowered_limit_reaches_the_next_cell(box):
+    write = "open('f', 'wb', buffering=0).write(bytes(3 << 20)) >> 20"
+    assert box.python(write).value == "3"
+    box.tighten(hutch.Policy(file_size="1M"))
+    assert box.python(write).value == "1"
+
+
+async def test_a_cancel_while_leftovers_drain_leaves_the_next_command_able_to_fork(cli):
+    async with hutch.AsyncSession() as box:
+        for _ in range(8):
+            task = asyncio.create_task(box.run("tail -f /dev/null & exit 0"))
+            await asyncio.sleep(0.05)
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+            assert (await box.run("true | cat")).exit_code == 0
