@@ -85,14 +85,8 @@ class Client {
     if (refused) passed_.denial = handled.error().message;
     if (!handled && can_reply_) passed_.status = refused ? 403 : 502;
     const bool recorded = !logged_ || proxy_.owner.record(passed_).has_value();
-    if (!handled && can_reply_) {
-      const std::string body = "hutch: " + handled.error().message + "\n";
-      const http::Head reply{.status = static_cast<unsigned>(passed_.status),
-                             .fields = {{"Content-Type", "text/plain"},
-                                        {"Content-Length", std::to_string(body.size())},
-                                        {"Connection", "close"}}};
-      (void)stream_.write(reply.text() + body);
-    }
+    if (!handled && can_reply_)
+      (void)stream_.write(last_reply(passed_.status, handled.error().message));
     // A loop of refused requests should not be able to fill the log quickly.
     if (refused) std::this_thread::sleep_for(20ms);
     return recorded && handled.value_or(false);
@@ -162,7 +156,8 @@ class Client {
     passed_.path = request.target.substr(0, request.target.find('?'));
     if (!tunnel_) passed_.host = request.field("host").substr(0, 255);
     set_destination(TRY(destination));
-    const Wish wish{*destination, request.method, policy::normalise_path(request.target)};
+    const Wish wish{*destination, request.method, policy::normalise_path(request.target),
+                    literal_path(request.target)};
     const Permit permit = TRY(proxy_.gate.decide(wish));
     if (request.method == "CONNECT" ||
         (permit.credential && sys::lower(request.method) == "trace")) {
@@ -173,7 +168,15 @@ class Client {
     TRY(reach(*destination, permit));
     const Gate::Pass pass =
         proxy_.gate.admit(wish, permit, {stream_.socket(), upstream_->stream.socket()});
-    TRY(send_request(request, permit));
+    // A server may refuse an upload before it has read it all, and then stop reading or close.
+    http::Stream& far = upstream_->stream;
+    far.give_up_when([&] { return far.has_data(); });
+    if (const Result<> sent = send_request(request, permit); !sent) {
+      if (!far.has_data()) TRY(sent);
+      request.keep_alive = false;
+    }
+    // A client that has given up should not leave its connection out waiting.
+    far.give_up_when([this] { return stream_.peer_has_gone(); });
     return relay_response(request);
   }
 
@@ -224,14 +227,8 @@ class Client {
 
   Result<bool> relay_response(const http::Head& request) {
     http::Head response;
-    while (response.status < 200) {
-      // A client that has given up should not leave its connection out waiting.
-      while (upstream_->reader.unparsed().empty() &&
-             !upstream_->stream.has_input(sys::Clock::now() + 1s)) {
-        if (stream_.peer_has_gone()) return false;
-      }
+    while (response.status < 200)
       response = TRY(upstream_->reader.response(request.method == "HEAD"));
-    }
     passed_.status = static_cast<int>(response.status);
     can_reply_ = false;
     const bool goes_on = request.keep_alive && !request.is_old;
@@ -256,6 +253,15 @@ class Client {
 };
 
 }  // namespace
+
+std::string last_reply(int status, const std::string& reason) {
+  const std::string body = "hutch: " + reason + "\n";
+  const http::Head head{.status = static_cast<unsigned>(status),
+                        .fields = {{"Content-Type", "text/plain"},
+                                   {"Content-Length", std::to_string(body.size())},
+                                   {"Connection", "close"}}};
+  return head.text() + body;
+}
 
 void serve_client(Proxy& proxy, const sys::Fd& socket) { Client(proxy, socket.get()).serve(); }
 

@@ -19,4 +19,7 @@ struct Proxy {
 /// Serves one connection from the sandbox, to its end.
 void serve_client(Proxy& proxy, const sys::Fd& socket);
 
+/// A whole response of the proxy's own, after which it closes the connection.
+std::string last_reply(int status, const std::string& reason);
+
 }  // namespace hutch::egress

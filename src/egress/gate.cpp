@@ -29,7 +29,8 @@ Result<Permit> decide(const policy::Rules& rules, const Wish& wish) {
         hosts.insert(rule.host + ":" + std::to_string(port));
       continue;
     }
-    if (!wish.method.empty() && !policy::matches_request(rule, wish.method, wish.path)) {
+    if (!wish.method.empty() && !(policy::matches_request(rule, wish.method, wish.path) &&
+                                  policy::matches_request(rule, wish.method, wish.literal_path))) {
       requests.emplace(sys::trim(sys::join(rule.methods, ",") + " " + sys::join(rule.paths, " ")));
       continue;
     }

@@ -12,7 +12,8 @@ namespace hutch::egress {
 struct Wish {
   http::Authority destination;  ///< Normalised.
   std::string method;
-  std::optional<std::string> path;  ///< Normalised; nothing if it is ambiguous.
+  std::optional<std::string> path;          ///< Normalised; nothing if it is ambiguous.
+  std::optional<std::string> literal_path;  ///< As some servers read it. A rule must match both.
 };
 
 struct Permit {

@@ -38,7 +38,7 @@ void serve(Proxy& proxy, const sys::Socket& orders, sys::Connections& clients) {
           clients.try_to_serve(client, [&](const sys::Fd& socket) { serve_client(proxy, socket); }))
         continue;
       (void)http::Stream(client.get(), {})
-          .write(http::Head{.status = 503, .fields = {{"Content-Length", "0"}}}.text());
+          .write(last_reply(503, "The proxy has 128 connections open already."));
       continue;
     }
     auto order = wire::receive<wire::ProxyOrder>(orders, "the owner");

@@ -57,6 +57,14 @@ std::string without_dot_segments(std::string_view target) {
   return resolved.append(target.substr(path.size()));
 }
 
+std::optional<std::string> literal_path(std::string_view target) {
+  std::string path = without_dot_segments(target.substr(0, target.find('?')));
+  for (std::size_t at = 0; (at = path.find('%', at)) != std::string::npos; ++at) {
+    if (sys::lower(path.substr(at, 3)) == "%2f") path.insert(at + 1, "25");
+  }
+  return sys::percent_decode(path);
+}
+
 void prepare_for_next_hop(http::Head& head, bool chunked) {
   const std::string named = head.field("connection");
   for (const std::string_view name : sys::split(named, ", ")) {

@@ -78,7 +78,11 @@ class Reader::Parsers {
     beast::error_code problem = Problem::need_more;
     if (buffer.size() > 0) {
       problem = {};
-      buffer.consume(parser.put(buffer.data(), problem));
+      try {
+        buffer.consume(parser.put(buffer.data(), problem));
+      } catch (const std::length_error&) {
+        problem = Problem::header_limit;
+      }
     }
     // Beast puts no limit on a chunk's own header, or on trailers.
     if (problem == Problem::header_limit ||

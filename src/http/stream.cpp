@@ -40,11 +40,19 @@ Result<std::size_t> Stream::complete(short events, const char* operation, Call c
     } else if (errno != EAGAIN && errno != EINTR) {
       return sys::fail_errno(operation);
     }
-    pollfd wait{socket_, events, 0};
-    const sys::Instant until = std::min(deadline_, sys::Clock::now() + idle_);
-    if (sys::retry([&] { return poll(&wait, 1, sys::poll_timeout(until)); }) <= 0) {
-      return sys::fail_errno(operation, {}, ETIMEDOUT);
-    }
+    TRY(await(events, operation));
+  }
+}
+
+Result<> Stream::await(short events, const char* operation) const {
+  const sys::Instant until = std::min(deadline_, sys::Clock::now() + idle_);
+  pollfd wait{socket_, events, 0};
+  while (true) {
+    const sys::Instant next =
+        gives_up_ ? std::min(until, sys::Clock::now() + std::chrono::seconds(1)) : until;
+    if (sys::retry([&] { return poll(&wait, 1, sys::poll_timeout(next)); }) > 0) return {};
+    if (next == until) return sys::fail_errno(operation, {}, ETIMEDOUT);
+    if (gives_up_()) return sys::fail_errno(operation, {}, ECONNABORTED);
   }
 }
 
@@ -79,6 +87,11 @@ Result<> Stream::write(std::string_view bytes) {
 
 bool Stream::has_input(sys::Instant deadline) const {
   return (tls_ && SSL_has_pending(tls_.get()) == 1) || sys::wait_readable(socket_, deadline);
+}
+
+bool Stream::has_data() const {
+  char first = 0;
+  return (tls_ ? SSL_peek(tls_.get(), &first, 1) : recv(socket_, &first, 1, MSG_PEEK)) > 0;
 }
 
 bool Stream::peer_has_gone() const {

@@ -2,6 +2,7 @@
 
 #include <openssl/ssl.h>
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -30,6 +31,9 @@ class Stream {
   /// A limit on the whole of what follows, besides the one on each pause.
   void set_deadline(sys::Instant deadline) { deadline_ = deadline; }
 
+  /// `question` is asked after each second of a wait, which a yes ends with ECONNABORTED.
+  void give_up_when(std::function<bool()> question) { gives_up_ = std::move(question); }
+
   /// `tls` has been told whether it is the client or the server.
   Result<> secure(Tls tls);
 
@@ -39,6 +43,9 @@ class Stream {
 
   /// Whether a read would not have to wait, by `deadline`.
   [[nodiscard]] bool has_input(sys::Instant deadline) const;
+
+  /// Whether the peer has sent bytes to read, rather than an end or TLS's own messages.
+  [[nodiscard]] bool has_data() const;
   [[nodiscard]] bool peer_has_gone() const;
 
   /// Ends the writing side, and waits a moment for the peer's, so that a last reply is not reset.
@@ -48,10 +55,12 @@ class Stream {
   /// Repeats a call, plain or OpenSSL's, until it stops asking to wait.
   template <class Call>
   Result<std::size_t> complete(short events, const char* operation, Call call);
+  [[nodiscard]] Result<> await(short events, const char* operation) const;
 
   int socket_;
   std::chrono::milliseconds idle_;
   sys::Instant deadline_ = sys::kNever;
+  std::function<bool()> gives_up_;
   Tls tls_;
 };
 

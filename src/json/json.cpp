@@ -10,7 +10,8 @@ constexpr std::string_view kBase64 =
 constexpr std::size_t kMaxMembers = 1000;
 
 /// Copying a value recurses, and finding a member is a linear search, so both need a bound.
-bool is_within_bounds(std::string_view text) {
+bool is_within_bounds(std::string_view text, std::size_t max_values) {
+  std::size_t values = 0;
   std::vector<std::size_t> members;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -20,9 +21,11 @@ bool is_within_bounds(std::string_view text) {
       in_string = letter != '"';
     } else if (letter == '"') {
       in_string = true;
+    } else if (letter == ',') {
+      if (++values > max_values) return false;
     } else if (letter == '{' || letter == '[') {
       members.push_back(0);
-      if (members.size() > kMaxDepth) return false;
+      if (members.size() > kMaxDepth || ++values > max_values) return false;
     } else if (!members.empty() && (letter == '}' || letter == ']')) {
       members.pop_back();
     } else if (!members.empty() && letter == ':' && ++members.back() > kMaxMembers) {
@@ -38,10 +41,11 @@ std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Result<Json> parse(std::string_view text) {
-  if (!is_within_bounds(text)) {
+Result<Json> parse(std::string_view text, std::size_t max_values) {
+  if (!is_within_bounds(text, max_values)) {
     return sys::fail(ErrorCode::InvalidArgument,
-                     "the JSON is nested over 64 deep, or has an object of over 1000 members");
+                     "the JSON is nested over 64 deep, or has an object of over 1000 members, or "
+                     "too many values");
   }
   Json value = Json::parse(text, nullptr, false);
   if (value.is_discarded()) return sys::fail(ErrorCode::InvalidArgument, "that is not valid JSON");

@@ -14,7 +14,10 @@ inline constexpr int kMaxDepth = 64;
 std::string dump(const Json& value);
 
 /// Refuses nesting past `kMaxDepth`, and objects of over 1000 members.
-Result<Json> parse(std::string_view text);
+Result<Json> parse(std::string_view text, std::size_t max_values = SIZE_MAX);
+
+/// A small value takes twenty times its text's memory, so a client may send only so many.
+inline constexpr std::size_t kMaxRequestValues = 100'000;
 
 /// A member, or null if there is none or `object` is not one. These never throw.
 const Json& member(const Json& object, std::string_view key);

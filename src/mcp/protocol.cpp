@@ -87,7 +87,9 @@ const Json& revision_of(const Json& message) {
                 "io.modelcontextprotocol/protocolVersion");
 }
 
-std::optional<Json> respond(const Json& message, const Invoker& invoke) {
+namespace {
+
+std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
   const Json& id = member(message, "id");
   const bool has_id = id.is_string() || id.is_number();
   if (message.contains("result") || message.contains("error")) return std::nullopt;
@@ -137,6 +139,25 @@ std::optional<Json> respond(const Json& message, const Invoker& invoke) {
     if (method != "tools/call") result.update({{"ttlMs", 3'600'000}, {"cacheScope", "private"}});
   }
   return Json{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
+}
+
+}  // namespace
+
+std::optional<Json> respond(const Json& message, const Invoker& invoke) {
+  // Revision 2025-03-26 alone has batches.
+  constexpr std::size_t kLargestBatch = 32;
+  const auto is_older = [](const Json& part) { return revision_of(part).is_null(); };
+  if (!message.is_array() || message.empty() || message.size() > kLargestBatch ||
+      !std::all_of(message.begin(), message.end(), is_older)) {
+    return respond_to_one(message, invoke);
+  }
+  Json responses = Json::array();
+  for (const Json& part : message) {
+    if (std::optional<Json> response = respond_to_one(part, invoke))
+      responses.push_back(*std::move(response));
+  }
+  if (responses.empty()) return std::nullopt;
+  return responses;
 }
 
 }  // namespace hutch::mcp

@@ -36,10 +36,11 @@ class LineServer {
       return send(fault({}, kInvalidRequest, "the message is larger than 16MiB"));
     line = sys::trim(sys::without_bom(line));
     if (line.empty()) return;
-    Result<Json> message = json::parse(line);
+    Result<Json> message = json::parse(line, json::kMaxRequestValues);
     if (!message) return send(fault({}, kParseError, message.error().message));
     const std::string method = json::text(*message, "method");
-    if (method == "tools/call") return start(*std::move(message));
+    const bool is_batch = message->is_array() && !message->empty();
+    if (method == "tools/call" || is_batch) return start(*std::move(message));
     if (method == "notifications/cancelled") {
       for (Pending& call : calls_) {
         if (call.id == json::member(json::member(*message, "params"), "requestId"))

@@ -32,6 +32,20 @@ Result<> check_provenance(const Service& service, const Door& door, const http::
                    "See --allow-host.");
 }
 
+/// Lets a page of an allowed origin read the response. Says whether that was all that it asked.
+bool answer_browser(Exchange& exchange) {
+  const http::Head& head = exchange.head();
+  if (head.count("origin") == 0) return false;
+  exchange.add_field("Access-Control-Allow-Origin", head.field("origin"));
+  exchange.add_field("Access-Control-Expose-Headers", "*");
+  exchange.add_field("Vary", "Origin");
+  if (head.method != "OPTIONS") return false;
+  exchange.add_field("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE");
+  exchange.add_field("Access-Control-Allow-Headers", "Authorization, *");
+  exchange.reply(200, "", "");
+  return true;
+}
+
 Result<> check_token(const Settings& settings, const Route& route, const Request& request) {
   constexpr std::string_view kScheme = "bearer ";
   const std::string field = request.exchange.head().field("authorization");
@@ -75,12 +89,17 @@ void answer_request(Service& service, const Door& door, Exchange& exchange) {
   std::string name = "none";
   const Result<> handled = [&]() -> Result<> {
     TRY(check_provenance(service, door, exchange.head()));
+    if (answer_browser(exchange)) return {};
     const Route& route = *TRY(find_route(request));
     name = route.name;
     request.operation = route.operation;
     TRY(check_token(service.settings, route, request));
     if (service.draining)
       return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
+    if (route.method == "POST" && route.operation == nullptr &&
+        exchange.head().count("idempotency-key") > 0) {
+      return sys::fail(ErrorCode::InvalidArgument, "that route takes no Idempotency-Key");
+    }
     return route.handle(request);
   }();
   if (!handled) exchange.reply(handled.error());

@@ -4,6 +4,15 @@
 #include "sys/text.hpp"
 
 namespace hutch::server {
+namespace {
+
+/// How long a client may take over this many bytes of a body, in either direction.
+std::chrono::microseconds time_for(std::size_t bytes) {
+  constexpr std::size_t kSlowestRate = 16 << 10;
+  return std::chrono::microseconds(bytes * 1'000'000 / kSlowestRate);
+}
+
+}  // namespace
 
 sys::Failure refuse(int status, ErrorCode code, std::string message, std::string hint) {
   return sys::Failure(Error{code, std::move(message), std::move(hint), -status});
@@ -42,29 +51,30 @@ std::string_view Exchange::path() const {
   return std::string_view(head_.target).substr(0, head_.target.find('?'));
 }
 
-Result<std::string> Exchange::query(std::string_view name) const {
-  std::string text = head_.target.substr(path().size());
+Result<std::string> Exchange::query(std::string_view name, const char* otherwise) const {
+  std::string text = head_.target.substr(std::min(path().size() + 1, head_.target.size()));
   std::ranges::replace(text, '+', ' ');
-  for (const std::string_view pair : sys::split(text, "?&")) {
+  for (const std::string_view pair : sys::split(text, "&")) {
     if (!pair.starts_with(std::string(name) + "=")) continue;
     if (auto value = sys::percent_decode(pair.substr(name.size() + 1))) return *std::move(value);
+    otherwise = nullptr;
   }
+  if (otherwise != nullptr) return otherwise;
   return sys::fail(ErrorCode::InvalidArgument,
                    "the query needs " + sys::quoted(name) + ", percent-encoded");
 }
 
 Source Exchange::body() {
   const bool awaits_leave = sys::lower(head_.field("expect")) == "100-continue";
-  return
-      [this, awaits_leave = awaits_leave, deadline = sys::Clock::now() + std::chrono::seconds(30)](
-          std::span<char> buffer) mutable -> Result<std::size_t> {
-        if (std::exchange(awaits_leave, false)) TRY(send(http::Head{.status = 100}.text()));
-        stream_.set_deadline(deadline);
-        Result<std::size_t> count = reader_.body(buffer);
-        stream_.set_deadline(sys::kNever);
-        deadline += std::chrono::microseconds(count.value_or(0) * 1'000'000 / (16 << 10));
-        return count;
-      };
+  return [this, awaits_leave = awaits_leave, deadline = sys::Clock::now() + kHeadStart](
+             std::span<char> buffer) mutable -> Result<std::size_t> {
+    if (std::exchange(awaits_leave, false)) TRY(send(http::Head{.status = 100}.text()));
+    stream_.set_deadline(deadline);
+    Result<std::size_t> count = reader_.body(buffer);
+    stream_.set_deadline(sys::kNever);
+    deadline += time_for(count.value_or(0));
+    return count;
+  };
 }
 
 Result<Json> Exchange::json_body() {
@@ -78,7 +88,7 @@ Result<Json> Exchange::json_body() {
   while (const std::size_t count = TRY(source(block))) {
     if (text.append(block.data(), count).size() > kMaxJson) return too_large();
   }
-  return text.empty() ? Json::object() : json::parse(text);
+  return text.empty() ? Json::object() : json::parse(text, json::kMaxRequestValues);
 }
 
 std::string Exchange::begin(int status, std::string_view type, std::optional<std::size_t> length) {
@@ -94,8 +104,12 @@ std::string Exchange::begin(int status, std::string_view type, std::optional<std
 }
 
 Result<> Exchange::send(std::string_view bytes) {
+  const sys::Instant deadline = sys::Clock::now() + time_to_send_ + time_for(bytes.size());
+  stream_.set_deadline(deadline);
   Result<> sent =
       failed_ ? sys::fail_errno("write to the client", {}, EPIPE) : stream_.write(bytes);
+  stream_.set_deadline(sys::kNever);
+  time_to_send_ = deadline - sys::Clock::now();
   failed_ = !sent;
   return sent;
 }

@@ -21,7 +21,10 @@ class Exchange {
 
   [[nodiscard]] const http::Head& head() const { return head_; }
   [[nodiscard]] std::string_view path() const;
-  [[nodiscard]] Result<std::string> query(std::string_view name) const;
+
+  /// An error if it is badly encoded, or is absent and there is no `otherwise`.
+  [[nodiscard]] Result<std::string> query(std::string_view name,
+                                          const char* otherwise = nullptr) const;
   [[nodiscard]] bool client_has_gone() const { return failed_ || stream_.peer_has_gone(); }
 
   /// The body, which has to arrive at 16 KiB a second or better after its first half minute.
@@ -48,6 +51,8 @@ class Exchange {
   [[nodiscard]] bool can_be_followed() const { return !failed_ && !closes_ && !streaming_; }
 
  private:
+  static constexpr std::chrono::seconds kHeadStart{30};
+
   std::string begin(int status, std::string_view type, std::optional<std::size_t> length);
   Result<> send(std::string_view bytes);
 
@@ -55,6 +60,7 @@ class Exchange {
   http::Reader& reader_;
   http::Head head_;
   std::vector<std::pair<std::string, std::string>> extra_;
+  sys::Clock::duration time_to_send_ = kHeadStart;
   int status_ = 0;
   bool streaming_ = false;
   bool closes_ = false;

@@ -3,6 +3,7 @@
 #include "mcp/protocol.hpp"
 #include "server/receipts.hpp"
 #include "server/routes.hpp"
+#include "sys/random.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::server {
@@ -48,6 +49,22 @@ std::optional<Json> check_mcp_headers(const http::Head& head, const Json& messag
   return mcp::fault(id, mcp::kHeaderMismatch, "the MCP headers do not match the body");
 }
 
+/// A client of the older revisions cancels by a request of its own. Each numbers its calls from the
+/// start, so the ID that it was given at its handshake tells it from the others.
+std::string name_of_call(const Request& request, const Json& id) {
+  return json::dump({request.session, request.exchange.head().field("mcp-session-id"), id});
+}
+
+Result<> serve_older_client(const Request& request, const Json& message) {
+  const std::string method = json::text(message, "method");
+  if (method == "initialize") request.exchange.add_field("Mcp-Session-Id", TRY(sys::random_name()));
+  if (method == "notifications/cancelled" && request.exchange.head().count("mcp-session-id") > 0) {
+    request.service.cancellations.cancel(
+        name_of_call(request, json::member(json::member(message, "params"), "requestId")));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<> perform_operation(const Request& request) {
@@ -70,7 +87,7 @@ Result<> perform_operation(const Request& request) {
   api::Call call{lease.session(), arguments, {}, [&] {
                    return request.service.cancelling || (!receipt && exchange.client_has_gone());
                  }};
-  if (exchange.head().field("accept") == kLines) {
+  if (exchange.head().field("accept").find(kLines) != std::string::npos) {
     call.defaults.on_output = [&](Stream stream, std::string_view bytes) {
       const Json line{{"stream", stream == Stream::Stdout ? "stdout" : "stderr"},
                       {"base64", json::to_base64(bytes)}};
@@ -99,13 +116,16 @@ Result<> serve_mcp(const Request& request) {
   TRY(request.service.registry.lease(request.session, Registry::Need::Files));
   const bool well_formed = !response;
   if (well_formed) {
+    TRY(serve_older_client(request, *message));
+    const Cancellations::Watch watch(request.service.cancellations,
+                                     name_of_call(request, json::member(*message, "id")));
     response = mcp::respond(
         *message,
         [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
           const Registry::Lease lease =
               TRY(request.service.registry.lease(request.session, need_of(operation)));
           const auto cancelled = [&] {
-            return request.service.cancelling || exchange.client_has_gone();
+            return request.service.cancelling || watch.is_cancelled() || exchange.client_has_gone();
           };
           return invoke(request, operation, {lease.session(), arguments, {}, cancelled},
                         api::Operation::Audience::Models);

@@ -15,10 +15,11 @@ namespace {
 
 constexpr std::time_t kReceiptLife = 24L * 3600;
 constexpr std::size_t kMaxKept = 10'000;
+constexpr const char* kFullMark = "full";
 
 Result<sys::Dir> open_shelf(const Session& session, const char* name) {
   const sys::Dir dir = TRY(sys::Dir::open(session.directory()));
-  (void)dir.make_dir(name);
+  TRY(dir.make_dir_if_missing(name));
   return dir.open_dir(name);
 }
 
@@ -30,6 +31,7 @@ Result<> make_room(const sys::Dir& dir) {
         !dir.remove_file(entry.name))
       ++kept;
   }
+  (void)(kept < kMaxKept ? dir.remove_file(kFullMark) : dir.create_file(kFullMark, ""));
   if (kept < kMaxKept) return {};
   return refuse(429, ErrorCode::SessionBusy,
                 "the session has used 10,000 idempotency keys in a day");
@@ -41,8 +43,10 @@ Result<Receipt> Receipt::take(const Session& session, const std::string& key,
                               const std::string& request) {
   Receipt receipt(TRY(open_shelf(session, "receipts")), audit::sha256({key}),
                   "hutch-receipt-1 " + audit::sha256({request}) + "\n");
-  // Now and then is enough.
-  if (TRY(sys::random_number()) % 64 == 0) TRY(make_room(receipt.dir_));
+  // Counting takes time, so it is done now and then until they are found to be too many.
+  if (!receipt.dir_.status(receipt.name_) &&
+      (receipt.dir_.status(kFullMark) || TRY(sys::random_number()) % 64 == 0))
+    TRY(make_room(receipt.dir_));
   receipt.held_ = TRY(receipt.dir_.open_file(receipt.name_, O_RDWR | O_CREAT));
   if (flock(receipt.held_.get(), LOCK_EX | LOCK_NB) < 0) {
     return sys::fail(ErrorCode::SessionBusy,

@@ -1,5 +1,8 @@
 #include "server/registry.hpp"
 
+#include <sys/time.h>
+
+#include "audit/format.hpp"
 #include "policy/keys.hpp"
 #include "server/exchange.hpp"
 #include "session/home.hpp"
@@ -15,8 +18,13 @@ sys::Failure at_capacity(int status, const std::string& what) {
 
 Registry::Lease::~Lease() {
   if (!entry_) return;
+  // A request that failed may never have started the sandbox that memory was set aside for.
+  const bool in_doubt = entry_->has_sandbox && !entry_->was_seen_running;
+  const bool running = in_doubt && session().info().value_or(SessionInfo()).running;
   const std::scoped_lock lock(registry_.mutex_);
   --entry_->requests;
+  if (running) entry_->was_seen_running = true;
+  if (in_doubt && !entry_->was_seen_running && entry_->requests == 0) entry_->has_sandbox = false;
   entry_->commands -= runs_ ? 1 : 0;
   registry_.commands_ -= runs_ ? 1 : 0;
   entry_->last_used = sys::Clock::now();
@@ -29,8 +37,13 @@ Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
     if (const auto found = entries_.find(id); found != entries_.end()) known = found->second;
   }
   // It may have been deleted from outside, and even made again.
-  if (known && known->session.policy()) return known;
-  if (known) forget(id);
+  if (known) {
+    if (const Result<Policy> policy = known->session.policy()) {
+      known->memory = policy->limits.memory;
+      return known;
+    }
+    forget(id);
+  }
   Session session = TRY(Session::open(settings_.host, id));
   const Policy policy = TRY(session.policy());
   if (const Result<> within = policy::check_narrower(settings_.ceiling, policy); !within) {
@@ -39,8 +52,7 @@ Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
                      "Narrow it with `hutch session tighten`, or delete it.");
   }
   const std::scoped_lock lock(mutex_);
-  return entries_
-      .try_emplace(id, std::make_shared<Entry>(Entry{std::move(session), policy.limits.memory}))
+  return entries_.try_emplace(id, std::make_shared<Entry>(std::move(session), policy.limits.memory))
       .first->second;
 }
 
@@ -107,6 +119,12 @@ Result<Policy> Registry::narrowed(std::string_view toml) const {
 void Registry::tidy() {
   std::vector<std::shared_ptr<Entry>> idle;
   const std::scoped_lock lock(mutex_);
+  const sys::Instant last_time = std::exchange(tidied_, sys::Clock::now());
+  for (const auto& [id, entry] : entries_) {
+    // A session's last use is its log's time, and some requests write nothing there.
+    if (entry->requests > 0 || entry->last_used >= last_time)
+      utimes((entry->session.directory() / audit::kLogFile).c_str(), nullptr);
+  }
   std::erase_if(entries_, [&](const auto& named) {
     const Entry& entry = *named.second;
     if (entry.requests > 0 || sys::Clock::now() < entry.last_used + settings_.idle_stop)
@@ -125,7 +143,7 @@ Registry::Load Registry::current_load() const {
   Load load{.commands = commands_};
   for (const auto& [id, entry] : entries_) {
     load.sandboxes += entry->has_sandbox ? 1 : 0;
-    load.memory += entry->has_sandbox ? entry->memory : 0;
+    load.memory += entry->has_sandbox ? entry->memory.load() : 0;
   }
   return load;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -52,16 +53,19 @@ class Registry {
   /// The operator's policy with a client's TOML on top, if that only narrows it.
   [[nodiscard]] Result<Policy> narrowed(std::string_view toml) const;
 
-  /// Lets go of idle sessions, which stops their sandboxes.
+  /// Lets go of idle sessions, which stops their sandboxes, and marks the others as used.
   void tidy();
   void forget(const std::string& id);
   [[nodiscard]] Load load();
 
  private:
   struct Entry {
+    Entry(Session opened, std::uint64_t limit) : session(std::move(opened)), memory(limit) {}
+
     Session session;
-    std::uint64_t memory;
-    bool has_sandbox = false;
+    std::atomic<std::uint64_t> memory;
+    std::atomic<bool> has_sandbox = false;
+    std::atomic<bool> was_seen_running = false;
     std::size_t requests = 0;
     std::size_t commands = 0;
     sys::Instant last_used = sys::Clock::now();
@@ -75,6 +79,7 @@ class Registry {
   std::map<std::string, std::shared_ptr<Entry>> entries_;
   std::size_t commands_ = 0;
   std::size_t being_made_ = 0;
+  sys::Instant tidied_;
 };
 
 }  // namespace hutch::server

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "server/cancellations.hpp"
 #include "server/exchange.hpp"
 #include "server/metrics.hpp"
 #include "server/registry.hpp"
@@ -15,6 +16,7 @@ struct Service {
   const Settings settings;
   Registry registry{settings};
   Metrics metrics;
+  Cancellations cancellations;
   std::atomic<bool> draining = false;
   std::atomic<bool> cancelling = false;
 };

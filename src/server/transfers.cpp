@@ -2,18 +2,14 @@
 
 #include <thread>
 
+#include "sandbox/transfer.hpp"
 #include "server/routes.hpp"
 
 namespace hutch::server {
 namespace {
 
 using Need = Registry::Need;
-
-Result<> pour(const Source& source, const Sink& sink) {
-  std::vector<char> block(64 << 10);
-  while (const std::size_t count = TRY(source(block))) TRY(sink({block.data(), count}));
-  return {};
-}
+using sandbox::pour;
 
 Result<> acknowledge(const Request& request, const Result<>& stored) {
   TRY(stored);
@@ -54,8 +50,9 @@ Result<> export_session(const Request& request) {
     packed = lease.session().export_to(writer.get());
     writer.close();
   });
-  const Result<> sent = pour(source_of(pipe.reader.get()),
-                             [&](auto bytes) { return request.exchange.stream(kType, bytes); });
+  const Result<std::uint64_t> sent = pour(source_of(pipe.reader.get()), [&](auto bytes) {
+    return request.exchange.stream(kType, bytes);
+  });
   pipe.reader.close();
   packer.join();
   TRY(packed);
@@ -66,11 +63,10 @@ Result<> export_session(const Request& request) {
 
 Result<> import_session(const Request& request) {
   Registry& registry = request.service.registry;
-  const Policy policy = TRY(registry.narrowed(request.exchange.query("policy").value_or("")));
+  const Policy policy = TRY(registry.narrowed(TRY(request.exchange.query("policy", ""))));
   sys::Pipe pipe = TRY(sys::Pipe::make());
   std::jthread feeder([&, writer = std::move(pipe.writer)]() mutable {
-    (void)pour(request.exchange.body(),
-               [&](auto bytes) { return sys::write_all(writer.get(), bytes, {}); });
+    (void)pour(request.exchange.body(), sink_of(writer.get()));
     writer.close();
   });
   const Result<Session> made = registry.add([&] {

@@ -88,7 +88,8 @@ void read_request(std::string_view text) {
   // What is forwarded must mean what was matched.
   if (path) require(policy::normalise_path(egress::without_dot_segments(head.target)) == path);
   if (destination)
-    (void)egress::decide({{"*.test", {80}, {}, {"/v1/*/b*"}}}, {*destination, "GET", path});
+    (void)egress::decide({{"*.test", {80}, {}, {"/v1/*/b*"}}},
+                         {*destination, "GET", path, egress::literal_path(head.target)});
   (void)egress::read_hello(text);
 }
 

@@ -199,3 +199,23 @@ def test_the_proxy_is_confined_and_its_death_closes_the_network(cli, net):
     assert cli.run("-s", "s", f"curl -sf {net.http}/v1")["exit_code"] == 0
     os.kill(proxy, signal.SIGKILL)
     eventually(lambda: cli.run("-s", "s", f"curl -sf {net.http}/v1")["exit_code"] == 7)
+
+
+@pytest.mark.parametrize("path", ["/v1/close", "/v1/wait"])
+def test_a_refusal_during_an_upload_reaches_the_client(cli, net, path):
+    puts = "; ".join(
+        f"{STATUS} -m 20 -H Expect: -T big {url}{path}" for url in (net.http, net.https)
+    )
+    policy = cli.policy(net.rule(extra='paths = ["/v1/*"]'))
+    assert cli.run("-p", policy, f"truncate -s 60M big; {puts}")["stdout"] == "413 413 "
+
+
+def test_an_abandoned_stream_is_let_go_and_logged(cli, net):
+    cli.ok("run", "-s", "s", "-p", cli.policy(net.rule()), "--background", "sleep 60")
+    assert cli.run("-s", "s", f"curl -sN -m 1 {net.http}/stream")["stdout"] == "first\n"
+    assert eventually(lambda: requests_in(cli, "s"))[0]["received_bytes"] == 6
+
+
+def test_a_path_has_to_match_however_a_server_reads_its_slashes(cli, net):
+    line = "; ".join(f"{STATUS} {net.http}{path}" for path in ("/v1%2fx", "//v1/x", "/v1/@a%2fb"))
+    assert cli.run("-p", cli.policy(net.rule(extra=NARROW)), line)["stdout"] == "403 403 200 "

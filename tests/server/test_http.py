@@ -7,6 +7,7 @@ import ssl
 import stat
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -137,6 +138,10 @@ def test_bodies_nesting_and_slow_clients_have_limits(cli):
         slow.sendall(b"GET /health HTTP/1.1\r\nHost: local")
         assert ask(server, "POST", "/v1/sessions", "[" * 100_000)[0] == 400
         assert ask(server, "POST", "/v1/sessions", Content_Length=str(17 << 20))[0] == 413
+        assert (
+            "too many"
+            in ask(server, "POST", "/v1/sessions", str([{}] * 60_000))[1]["error"]["message"]
+        )
         assert ask(server, "GET", "/health", X="x" * 40_000)[0] == 431
         assert "'policy'" in ask(server, "POST", "/v1/sessions", {"polcy": ""})[1]["error"]["hint"]
         with slow:
@@ -225,3 +230,67 @@ def test_schemathesis_agrees_with_the_openapi_document(cli, tmp_path):
         ]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout[-6000:]
+
+
+def test_a_huge_trailer_is_refused_and_the_server_goes_on(cli):
+    head = f"POST /v1/sessions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with serve(cli) as server:
+        with socket.create_connection(("127.0.0.1", int(server.url.split(":")[2])), 30) as client:
+            client.sendall(f"{head}0\r\nX: {'x' * 30_000}".encode())
+            time.sleep(0.2)
+            client.sendall(b"x" * 36_000 + b"\r\n\r\n")
+            assert client.recv(12) == b"HTTP/1.1 413"
+        assert ask(server, "GET", "/health")[0] == 200
+
+
+def test_a_session_in_use_does_not_expire(cli):
+    def slowly():
+        for _ in range(8):
+            time.sleep(0.5)
+            yield b"x"
+
+    with serve(cli, "--idle-stop", "300ms", "--idle-expire", "3s") as server:
+        for name in "used", "idle":
+            ask(server, "POST", "/v1/sessions", {"id": name})
+        assert ask(server, "PUT", "/v1/sessions/used/upload?name=f", slowly())[0] == 200
+        for _ in slowly():
+            assert ask(server, "POST", "/v1/sessions/used/describe")[0] == 200
+        assert [each["id"] for each in ask(server, "GET", "/v1/sessions")[1]["sessions"]] == [
+            "used"
+        ]
+
+
+def test_memory_is_set_aside_only_for_sandboxes_that_run(cli):
+    with serve(cli, "--memory", "512M", "--max-memory", "512M") as server:
+
+        def post(name, operation, **body):
+            ask(server, "POST", "/v1/sessions", {"id": name})
+            return ask(server, "POST", f"/v1/sessions/{name}/{operation}", body)[0]
+
+        assert post("a", "run_command", nonsense=1) == 400
+        assert [post(name, "run_command", command="true") for name in "bc"] == [200, 503]
+        assert [post(name, "tighten", policy='limits.memory = "64M"') for name in "bc"] == [200] * 2
+        assert post("b", "describe") == post("c", "run_command", command="true") == 200
+
+
+def test_no_part_of_a_request_is_passed_over(cli):
+    with serve(cli) as server:
+        box = hutch.connect(server.url, token=TOKEN).session("s")
+        ask(server, "PUT", "/v1/sessions/s/file?path=what?.txt", "content")
+        assert box.files.read("what?.txt") == b"content"
+        assert (
+            "percent"
+            in ask(server, "PUT", "/v1/sessions/t/archive?policy=%zz", "")[1]["error"]["message"]
+        )
+        assert (
+            ask(server, "POST", "/v1/sessions/s/fork", {"id": "t"}, Idempotency_Key="k")[0] == 400
+        )
+
+
+def test_a_page_of_an_allowed_origin_can_call(cli):
+    with serve(cli, "--allow-origin", "https://app.example") as server:
+        for origin, expected in ("https://app.example",) * 2, ("https://other.example", None):
+            connection = http.client.HTTPConnection(server.url.removeprefix("http://"))
+            connection.request("OPTIONS", "/v1/sessions", headers={"Origin": origin})
+            assert connection.getresponse().getheader("Access-Control-Allow-Origin") == expected
+            connection.close()

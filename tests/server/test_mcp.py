@@ -83,7 +83,6 @@ def test_every_tool(with_client):
     with_client(scenario)
 
 
-@pytest.mark.parametrize("with_client", ["stdio-auto", "stdio-legacy", "http-auto"], indirect=True)
 def test_cancelling_kills_the_command(with_client):
     async def scenario(client):
         sleep = unique_sleep()
@@ -115,3 +114,10 @@ def test_bad_messages_get_errors_and_it_goes_on(cli):
     replies = map(json.loads, cli.ok("mcp", input="\r\n".join(lines).encode()).splitlines())
     codes = [reply.get("error", {}).get("code") for reply in replies]
     assert codes == [-32700, -32700, -32600, -32601, -32022, None]
+
+
+def test_a_batch_gets_a_batch(cli):
+    batch = [{"jsonrpc": "2.0", "id": number, "method": "ping"} for number in (1, 2)]
+    batch.append({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    replies = json.loads(cli.ok("mcp", input=json.dumps(batch).encode()))
+    assert [(reply["id"], reply["result"]) for reply in replies] == [(1, {}), (2, {})]

@@ -40,6 +40,12 @@ class Handler(SimpleHTTPRequestHandler):
 
     do_POST = do_GET
 
+    def do_PUT(self):
+        """Refuses an upload without reading it, and then closes or just waits."""
+        self.send_error(413)
+        if self.path == "/v1/wait":
+            self.server.release.wait(30)
+
     def do_CONNECT(self):
         """Plays a company's proxy, for ports of this machine alone."""
         self.server.seen.append((self.command, self.path, self.headers))

@@ -4,6 +4,7 @@ import { type Content, failureOf, type Transport } from "./transport.js";
 import type { Cell, FileInfo, JobState, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
 
 type Command = string | readonly string[];
+type ExactJobState = JobState & { stdout_base64?: string; stderr_base64?: string };
 
 const base64 = (data: string | Uint8Array) => Buffer.from(data).toString("base64");
 
@@ -14,6 +15,8 @@ function commandOf(command: Command, { timeout, env, cwd }: StartOptions) {
 /** A command in the background. It lasts no longer than the running sandbox. */
 export class Job {
   #offsets = {};
+  // A read can end in the middle of a character.
+  readonly #decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
 
   constructor(
     private readonly session: Session,
@@ -22,7 +25,12 @@ export class Job {
 
   /** Its output since the last read, waiting up to `wait` seconds for some. */
   async read(wait = 0): Promise<JobState> {
-    const state = await this.session.call<JobState>("read_job", { job: this.id, wait, ...this.#offsets });
+    const query = { job: this.id, wait, exact: true, ...this.#offsets };
+    const { stdout_base64, stderr_base64, ...state } = await this.session.call<ExactJobState>("read_job", query);
+    for (const [stream, exact] of [["stdout", stdout_base64], ["stderr", stderr_base64]] as const) {
+      const bytes = exact === undefined ? Buffer.from(state[stream]) : Buffer.from(exact, "base64");
+      state[stream] = this.#decoders[stream].decode(bytes, { stream: state.running });
+    }
     this.#offsets = { stdout_from: state.stdout_end, stderr_from: state.stderr_end };
     return state;
   }

@@ -50,6 +50,10 @@ test("files, Python, jobs and history", async () => {
   const job = await box.start("cat");
   await job.write("fed", { close: true });
   assert.equal((await job.wait()).stdout, "fed");
+  const split = await box.start(String.raw`printf '\303'; read; printf '\251'`);
+  assert.equal((await split.read(20)).stdout, "");
+  await split.write("\n");
+  assert.equal((await split.read(20)).stdout, "é");
   const imported = await client.import("imported", await box.export());
   assert.equal(String(await imported.files.read("copy")), "given");
   await box.restore("start");
