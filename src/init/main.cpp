@@ -18,19 +18,19 @@ Result<> run(const sys::Socket& control) {
   // While the parent is still visible. Its death ends the sandbox.
   sys::Fd owner = TRY(watch_parent());
 
-  // First, so that the kernel does this while the host makes cgroups and the plan.
+  // What needs no plan comes first, while the host draws one.
   TRY(unshare_namespaces());
+  TRY(reset_limits());
+  TRY(reset_priorities());
+  TRY(reset_signals());
   TRY(wire::reply<wire::Unshared>(control, wire::Unshared{}));
-  auto [plan, fds] = TRY(wire::receive<wire::Plan>(control, "the host"));
 
   // Only a child can be in the new PID namespace. From here on this is PID 1.
-  TRY(become_pid_one(plan, fds));
+  TRY(become_pid_one(control));
+  auto [plan, fds] = TRY(wire::receive<wire::Plan>(control, "the host"));
 
   // As the caller, who may be the only one that can reach them.
   std::vector<sys::Fd> sources = TRY(open_sources(plan, std::move(fds)));
-
-  // While this process still owns its files in /proc.
-  TRY(reset_priorities());
 
   // Before any file is made, since a new file needs an owner that is mapped.
   TRY(become_sandbox_user(plan));
@@ -41,9 +41,7 @@ Result<> run(const sys::Socket& control) {
   Listeners listeners = TRY(set_up_network(plan));
   TRY(seal_root(root));
 
-  // All that commands inherit. The filter is last, as it forbids the steps above.
-  TRY(reset_limits());
-  TRY(reset_signals());
+  // The filter is last, as it forbids the steps above.
   TRY(drop_privilege());
   sys::Fd denials = TRY(install_filter(plan));
 

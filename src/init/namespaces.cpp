@@ -22,12 +22,13 @@ Result<> unshare_namespaces() {
   return sys::check(setdomainname("", 0), "clear the domain name");
 }
 
-Result<> become_pid_one(const wire::Plan& plan, std::vector<sys::Fd>& fds) {
+Result<> become_pid_one(const sys::Socket& control) {
+  std::vector<sys::Fd> fds = TRY(wire::receive<wire::Fork>(control, "the host")).fds;
   long pid = -1;
-  if (plan.cgroup_fd) {
+  if (fds.size() > 1) {
     // Moving a process later would wait for an RCU grace period, which is many starts long.
     clone_args arguments{.flags = CLONE_PARENT | CLONE_INTO_CGROUP,
-                         .cgroup = static_cast<std::uint64_t>(fds.at(*plan.cgroup_fd).get())};
+                         .cgroup = static_cast<std::uint64_t>(fds[1].get())};
     pid = syscall(SYS_clone3, &arguments, sizeof arguments);
   }
   const bool in_cgroup = pid >= 0;

@@ -10,6 +10,6 @@ Result<sys::Fd> watch_parent();
 Result<> unshare_namespaces();
 
 /// Returns only in the child, which the host adopts. The parent tells the host of it, and exits.
-Result<> become_pid_one(const wire::Plan& plan, std::vector<sys::Fd>& fds);
+Result<> become_pid_one(const sys::Socket& control);
 
 }  // namespace hutch::init

@@ -40,6 +40,13 @@ std::string tmpfs_options(std::uint64_t size) {
   return "mode=1777,size=" + std::to_string(size) + ",nr_inodes=" + std::to_string(inodes);
 }
 
+/// Follows no symlink. /etc is known to be none, so most paths take only one call.
+Result<struct stat> examine(const sys::Dir& root, const std::string& path) {
+  const std::size_t last = path.rfind('/');
+  if (last == std::string::npos || path.substr(0, last) == "etc") return root.status(path);
+  return TRY(root.open_file(path, O_PATH | O_NOFOLLOW)).status();
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(misc-no-recursion): once for each part of a path
@@ -82,12 +89,11 @@ Result<> Layout::add_system(const std::string& root_path) {
 /// A symlink stays one, so that it is followed inside the sandbox, not on the host.
 Result<> Layout::bring(const sys::Dir& root, const std::string& path) {
   const std::string relative = path.substr(1);
-  const Result<sys::Fd> found = root.open_file(relative, O_PATH | O_NOFOLLOW);
+  const Result<struct stat> found = examine(root, relative);
   if (!found &&
       sys::contains(std::array{ENOENT, ENOTDIR, ELOOP, EACCES}, found.error().system_error))
     return {};
-  if (!found) return sys::Failure(found.error());
-  const struct stat status = TRY(found->status());
+  const struct stat status = TRY(found);
   if (S_ISLNK(status.st_mode)) {
     add(NodeKind::Symlink, path, TRY(root.read_link(relative)));
   } else if ((status.st_mode & S_IROTH) == 0) {

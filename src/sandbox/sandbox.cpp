@@ -43,27 +43,37 @@ Result<> Sandbox::spawn_launcher(const Host& host) {
 }
 
 Result<> Sandbox::finish(const Blueprint& blueprint) {
+  TRY(make_unified_group(blueprint.user));
+  std::vector<int> birthplace;
+  if (group_.init()) birthplace.push_back(group_.init().fd().get());
+  const Result<sys::Socket> answer = wire::request(control_, wire::Fork{}, std::move(birthplace));
+
+  // Meanwhile init forks. Whatever fails here, its child is this process's to reap.
   std::vector<int> fds;
-  return launch(TRY(prepare(blueprint, fds)), fds, blueprint);
+  const Result<wire::Plan> plan = compile(blueprint, fds);
+  TRY(await_namespaces());
+  if (!answer) return sys::Failure(answer.error());
+  const wire::Forked forked =
+      TRY(wire::receive_reply<wire::Forked>(*answer, kInit).map_error([&](const Error& silence) {
+        const auto reason = wire::receive_reply<wire::Done>(control_, kInit);
+        return diagnose(reason ? silence : reason.error());
+      })).message;
+  init_ = TRY(sys::Child::adopt(forked.pid));
+  if (!plan) return sys::Failure(plan.error());
+  if (group_.init() && !forked.in_cgroup) {
+    TRY(group_.init().write_control("cgroup.procs", std::to_string(init_.pid())));
+  }
+  return launch(*plan, fds, blueprint);
 }
 
-Result<wire::Plan> Sandbox::prepare(const Blueprint& blueprint, std::vector<int>& fds) {
+/// Under v2 the group has to exist before PID 1 does. Under v1 it can wait.
+Result<> Sandbox::make_unified_group(sys::Owner user) {
+  if (!unified_) return {};
   const bool scoped = place_.needs_scope();
   if (scoped) TRY(await_namespaces());
-  if (scoped || unified_) {
-    const Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
-                                 : group_.create(std::move(place_), pool_, blueprint.user.uid);
-    if (!made) return cgroup::explain(made.error(), unified_);
-  }
-  // The plan's descriptors follow the one that its answer comes back on.
-  fds = {-1};
-  wire::Plan plan = TRY(compile(blueprint, fds));
-  if (group_.init()) {
-    plan.cgroup_fd = fds.size();
-    fds.push_back(group_.init().fd().get());
-  }
-  fds.erase(fds.begin());
-  return plan;
+  const Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
+                               : group_.create(std::move(place_), pool_, user.uid);
+  return made ? made : cgroup::explain(made.error(), unified_);
 }
 
 Result<> Sandbox::await_namespaces() {
@@ -82,10 +92,8 @@ Result<> Sandbox::await_namespaces() {
 
 Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
                          const Blueprint& blueprint) {
-  TRY(await_namespaces());
-  TRY(map_user(launcher_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user)
-          .map_error(diagnose));
-  const sys::Socket answer = TRY(wire::request(control_, plan, fds));
+  TRY(map_user(init_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user).map_error(diagnose));
+  TRY(control_.send(wire::encode(plan), fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
   const Result<> limited = [&]() -> Result<> {
@@ -95,16 +103,12 @@ Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
   Result<cgroup::Leaf> leaf = limited.and_then(
       [&] { return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid); });
 
-  const auto forked = wire::receive_reply<wire::Forked>(answer, kInit);
-  if (forked) init_ = TRY(sys::Child::adopt(forked->message.pid));
   if (!leaf) return cgroup::explain(leaf.error(), unified_);
   auto [ready, shared] = TRY(wire::receive_reply<wire::Ready>(control_, kInit).map_error(diagnose));
-  if (!forked || shared.size() != (plan.proxy_port != 0 ? 2U : 1U)) {
+  if (shared.size() != (plan.proxy_port != 0 ? 2U : 1U)) {
     return sys::fail(ErrorCode::SandboxFailed, "hutch-init did not finish starting");
   }
-  if (group_.init() && !forked->message.in_cgroup) {
-    TRY(group_.init().write_control("cgroup.procs", std::to_string(init_.pid())));
-  }
+
   TRY(assign_cores(init_.pid(), blueprint.policy));
   launcher_.wait();
   if (plan.proxy_port != 0) proxy_listener_ = std::move(shared[1]);

@@ -155,6 +155,9 @@ std::size_t Streams::take_output(Stream stream, const Receiver& receiver) {
   if (count <= 0) pipe.close();
   if (count >= static_cast<ssize_t>(kPipeBlock) && !std::exchange(enlarged_[index], true)) {
     fcntl(pipe.get(), F_SETPIPE_SZ, kLargePipe);
+    // Otherwise this process would wake for each 64 KiB that the reader takes.
+    if (splices_[index] && fcntl(destination, F_GETPIPE_SZ) < kLargePipe)
+      fcntl(destination, F_SETPIPE_SZ, kLargePipe);
   }
   return std::max<ssize_t>(count, 0);
 }

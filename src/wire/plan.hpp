@@ -2,8 +2,8 @@
 
 #include "wire/codec.hpp"
 
-/// Starting a sandbox: hutch-init sends `Unshared` and gets a `Plan`. Its parent half answers that
-/// request with `Forked`, and PID 1 sends `Ready`. Each of the three is a `Reply`.
+/// Starting a sandbox: hutch-init sends `Unshared`, and answers the request `Fork` with `Forked`.
+/// PID 1 then gets a `Plan`, and sends `Ready`. All that init sends is a `Reply`.
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
@@ -14,6 +14,15 @@ inline constexpr const char* kHostName = "hutch";
 struct Unshared {
   std::uint32_t version = kVersion;
   WIRE_FIELDS(version)
+};
+
+/// It may come with the v2 cgroup that PID 1 is to be born in.
+struct Fork {};
+
+struct Forked {
+  std::int32_t pid = 0;  ///< Of PID 1, as the host sees it. It is the host's child.
+  bool in_cgroup = false;
+  WIRE_FIELDS(pid, in_cgroup)
 };
 
 /// One step in building the root.
@@ -51,7 +60,6 @@ struct Marks {
 };
 
 struct Plan {
-  std::optional<std::uint32_t> cgroup_fd;  ///< The v2 cgroup that init is born in.
   bool clear_groups = false;
   std::optional<Node> volume;  ///< Attached at its `source` first, for later nodes to find.
   std::string system_root;
@@ -64,14 +72,8 @@ struct Plan {
   std::vector<std::string> noise;  ///< A failed write to a path with one of these in it is not.
   std::string filter;              ///< Classic BPF.
   Marks marks;
-  WIRE_FIELDS(cgroup_fd, clear_groups, volume, system_root, nodes, loopback, proxy_port, watch,
-              watched_paths, own_paths, noise, filter, marks)
-};
-
-struct Forked {
-  std::int32_t pid = 0;  ///< Of PID 1, as the host sees it. It is the host's child.
-  bool in_cgroup = false;
-  WIRE_FIELDS(pid, in_cgroup)
+  WIRE_FIELDS(clear_groups, volume, system_root, nodes, loopback, proxy_port, watch, watched_paths,
+              own_paths, noise, filter, marks)
 };
 
 /// Comes with the sandbox's root directory.
