@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import resource
+import subprocess
 import time
 from pathlib import Path
 
-from harness import TRUE, compare, interleave, percentile, report, scaled
+from harness import HUTCH, TRUE, compare, interleave, percentile, report, scaled
 
 import hutch
 
@@ -37,15 +37,16 @@ def _helper_seconds() -> float:
 
 def running(work: Path) -> None:
     """1,000 kept sessions, each with its sandbox and its keeper up."""
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    count = min(scaled(1000), most // 30)
+    count = scaled(1000)
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(hutch.Session("first"))
         (alone,) = interleave(1000, lambda: first.run(TRUE))
         before = _used_memory()
         for number in range(count):
-            stack.enter_context(hutch.Session(f"many-{number}")).run(TRUE)
+            with hutch.Session(name := f"many-{number}") as box:
+                box.run(TRUE)
+                subprocess.run([HUTCH, "session", "start", name], check=True)
+            stack.callback(subprocess.run, [HUTCH, "session", "stop", name], check=True)
         report(
             f"memory for each of {count}", f"{(_used_memory() - before) / count / 2**20:9.2f} MiB"
         )
