@@ -30,6 +30,7 @@ std::size_t open_descriptors() {
 }
 
 /// Other processes remove their cgroups meanwhile, so a directory may vanish under the walk.
+// NOLINTNEXTLINE(misc-no-recursion): cgroups are a few deep
 std::size_t own_cgroups(const std::filesystem::path& under = "/sys/fs/cgroup") {
   const std::string own = "hutch-" + std::to_string(getpid()) + "-";
   std::size_t count = under.filename().string().starts_with(own) ? 1 : 0;
