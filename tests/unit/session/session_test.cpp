@@ -31,14 +31,14 @@ std::size_t open_descriptors() {
 
 /// Other processes remove their cgroups meanwhile, so a directory may vanish under the walk.
 // NOLINTNEXTLINE(misc-no-recursion): cgroups are a few deep
-std::size_t own_cgroups(const std::filesystem::path& under = "/sys/fs/cgroup") {
-  const std::string own = "hutch-" + std::to_string(getpid()) + "-";
-  std::size_t count = under.filename().string().starts_with(own) ? 1 : 0;
+std::size_t cgroups_named(const std::string& name,
+                          const std::filesystem::path& under = "/sys/fs/cgroup") {
+  std::size_t count = under.filename() == name ? 1 : 0;
   std::error_code vanished;
   for (std::filesystem::directory_iterator entry(under, vanished), end; entry != end;
        entry.increment(vanished)) {
     if (!entry->is_symlink(vanished) && entry->is_directory(vanished)) {
-      count += own_cgroups(entry->path());
+      count += cgroups_named(name, entry->path());
     }
   }
   return count;
@@ -77,6 +77,7 @@ TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
   const std::uint64_t rounds =
       sys::to_integer(sys::own_variable("HUTCH_SOAK")).value_or(600) / kThreads;
   const std::size_t before = open_descriptors();
+  std::string group;
   {
     Session session = open();
     {
@@ -88,15 +89,19 @@ TEST_P(Sessions, ThreadsThatKillTimeOutAndCancelLeakNothing) {
         });
       }
     }
-    EXPECT_GT(own_cgroups(), 0U);
     EXPECT_EQ(must(session.run({.line = "set /proc/[0-9]*; echo $#"})).out, "2\n");
+    group = sys::trim(
+        must(session.run(
+                 {.line = "grep -oE -m1 '[^/]+(/work)?/command-' /proc/self/cgroup | cut -d/ -f1"}))
+            .out);
+    EXPECT_GT(cgroups_named(group), 0U);
     const std::string memory(
         sys::field(must(session.run({.line = "cat /proc/1/status"})).out, "VmRSS:").value_or(""));
     EXPECT_LT(std::stoi(memory), 4096) << "init has grown to " << memory;
   }
   EXPECT_EQ(open_descriptors(), before);
   EXPECT_TRUE(must(must(home_.dir().open_dir("run")).entries()).empty());
-  EXPECT_EQ(own_cgroups(), 0U);
+  EXPECT_EQ(cgroups_named(group), 0U);
 }
 
 TEST_P(Sessions, InputAndOutputStreamWhileACommandRuns) {
