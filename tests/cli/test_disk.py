@@ -82,15 +82,13 @@ def test_a_full_host_disk_leaves_the_session_whole_and_runs_nothing_unlogged(cli
 
 def test_the_watchdog_goes_on_while_the_callers_reader_is_stalled(cli):
     sleep = unique_sleep()
-    writer = (
-        f"yes & {sleep} & sleep 0.2; for i in $(seq 40); do head -c 1M /dev/zero >f$i; done; wait"
-    )
     with cli.spawn(
         "run", "-p", cli.policy(WATCHDOG), "--", "sh", "-s", stdin=subprocess.PIPE
     ) as run:
-        run.stdin.write(writer.encode())
-        run.stdin.close()
+        os.write(run.stdin.fileno(), f"yes & {sleep} &\n".encode())
         eventually(lambda: running(sleep))
+        run.stdin.write(b"sleep 0.2; head -c 40M /dev/zero >f; wait")
+        run.stdin.close()
         eventually(lambda: not running(sleep))
         run.stdout.read()
     assert run.returncode == 137
