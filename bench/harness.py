@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-HUTCH = str(ROOT / "build/release/bin/hutch")
+HUTCH = str(ROOT / "build/installed/bin/hutch")
 TRUE = ["/bin/sh", "-c", "true"]
 
 # Scales every count: 0.1 for a quick look, or for an emulated machine.

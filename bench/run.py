@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 BENCHMARKS = {
-    "starts": ["cold", "steps", "rivals", "warm", "sustained", "workloads"],
+    "starts": ["cold", "guest", "steps", "rivals", "warm", "sustained", "workloads"],
     "density": ["running", "stopped", "neighbours"],
     "data": ["streams", "history", "watchdog"],
     "network": ["proxy", "server"],

@@ -1,6 +1,7 @@
 """What it costs to start a sandbox, and a command in one."""
 
 import json
+import random
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,13 @@ def cold(work: Path) -> None:
     times = race(500, *commands.values())
     for name, own in zip(commands, times, strict=True):
         compare(name, own, times[0])
+
+
+def guest(work: Path) -> None:
+    """`cold` in an emulated guest with cgroup v2: as root, and from a login under systemd."""
+    cold = f"env HUTCH_BENCH_SCALE=0.04 /usr/bin/python3 {ROOT}/bench/run.py cold"
+    line = f"{cold}; useradd -m tester; runuser -l tester -c 'TMPDIR=/scratch {cold}'"
+    subprocess.run([ROOT / "scripts/run-in-guest", "--systemd", "sh", "-ec", line], check=True)
 
 
 def rivals(work: Path) -> None:
@@ -130,6 +138,7 @@ def sustained(work: Path) -> None:
 def workloads(work: Path) -> None:
     """The workloads' total time in a sandbox, start-up aside, to their time with none."""
     totals = dict.fromkeys(["none", "minimal", "standard", "full"], 0.0)
+    chance = random.Random(1)
     variables = subprocess.check_output(
         [HUTCH, "run", "--", "env"], text=True, stdin=subprocess.DEVNULL
     ).split()
@@ -139,8 +148,8 @@ def workloads(work: Path) -> None:
         commands = {name: [HUTCH, "run", *level(work, name), timed] for name in list(totals)[1:]}
         commands["none"] = ["env", "-i", *variables, "bash", "-c", timed]
         times: dict[str, Times] = {name: [] for name in totals}
-        for _ in range(max(1, round(3 * SCALE))):
-            for name, command in commands.items():
+        for _ in range(max(1, round(5 * SCALE))):
+            for name, command in chance.sample(list(commands.items()), len(commands)):
                 start, end = map(
                     json.loads, subprocess.check_output(command, stdin=subprocess.DEVNULL).split()
                 )
