@@ -51,6 +51,13 @@ Result<> copy_body(http::Reader& from, http::Stream& to, bool chunked, std::stri
   return to.write(chunked ? http::chunk({}) : pending);
 }
 
+/// Whether a status of 300 or more is waiting to be read.
+bool has_refused(const http::Stream& server) {
+  constexpr std::size_t kStatus = std::string_view("HTTP/1.1 ").size();
+  const std::string start = server.peek();
+  return start.size() > kStatus && start[kStatus] >= '3';
+}
+
 class Client {
  public:
   Client(Proxy& proxy, int socket) : proxy_(proxy), stream_(socket, kIdle), reader_(stream_) {}
@@ -170,9 +177,9 @@ class Client {
         proxy_.gate.admit(wish, permit, {stream_.socket(), upstream_->stream.socket()});
     // A server may refuse an upload before it has read it all, and then stop reading or close.
     http::Stream& far = upstream_->stream;
-    far.give_up_when([&] { return far.has_data(); });
+    far.give_up_when([&] { return has_refused(far); });
     if (const Result<> sent = send_request(request, permit); !sent) {
-      if (!far.has_data()) TRY(sent);
+      if (!has_refused(far)) TRY(sent);
       request.keep_alive = false;
     }
     // A client that has given up should not leave its connection out waiting.
@@ -229,6 +236,8 @@ class Client {
     http::Head response;
     while (response.status < 200)
       response = TRY(upstream_->reader.response(request.method == "HEAD"));
+    // One that closed its own side after the request, as `nc -N` does, may still be reading.
+    if (stream_.peer_has_gone()) upstream_->stream.give_up_when({});
     passed_.status = static_cast<int>(response.status);
     can_reply_ = false;
     const bool goes_on = request.keep_alive && !request.is_old;

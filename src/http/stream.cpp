@@ -89,9 +89,11 @@ bool Stream::has_input(sys::Instant deadline) const {
   return (tls_ && SSL_has_pending(tls_.get()) == 1) || sys::wait_readable(socket_, deadline);
 }
 
-bool Stream::has_data() const {
-  char first = 0;
-  return (tls_ ? SSL_peek(tls_.get(), &first, 1) : recv(socket_, &first, 1, MSG_PEEK)) > 0;
+std::string Stream::peek() const {
+  std::array<char, 16> first;
+  const long count = tls_ ? SSL_peek(tls_.get(), first.data(), first.size())
+                          : recv(socket_, first.data(), first.size(), MSG_PEEK);
+  return {first.data(), static_cast<std::size_t>(std::max(0L, count))};
 }
 
 bool Stream::peer_has_gone() const {

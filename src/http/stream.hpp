@@ -44,8 +44,8 @@ class Stream {
   /// Whether a read would not have to wait, by `deadline`.
   [[nodiscard]] bool has_input(sys::Instant deadline) const;
 
-  /// Whether the peer has sent bytes to read, rather than an end or TLS's own messages.
-  [[nodiscard]] bool has_data() const;
+  /// The first few of the bytes that are waiting to be read. It does not wait.
+  [[nodiscard]] std::string peek() const;
   [[nodiscard]] bool peer_has_gone() const;
 
   /// Ends the writing side, and waits a moment for the peer's, so that a last reply is not reset.

@@ -43,7 +43,8 @@ class LineServer {
     if (method == "tools/call" || is_batch) return start(*std::move(message));
     if (method == "notifications/cancelled") {
       for (Pending& call : calls_) {
-        if (call.id == json::member(json::member(*message, "params"), "requestId"))
+        if (!call.id.is_null() &&
+            call.id == json::member(json::member(*message, "params"), "requestId"))
           call.cancelled = true;
       }
     }

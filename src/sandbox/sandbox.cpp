@@ -1,5 +1,7 @@
 #include "sandbox/sandbox.hpp"
 
+#include <sys/socket.h>
+
 #include <csignal>
 
 #include "sandbox/cores.hpp"
@@ -55,6 +57,8 @@ Result<> Sandbox::finish(const Blueprint& blueprint) {
   if (!answer) return sys::Failure(answer.error());
   const wire::Forked forked =
       TRY(wire::receive_reply<wire::Forked>(*answer, kInit).map_error([&](const Error& silence) {
+        // A PID 1 that was born all the same would wait for its plan for ever.
+        shutdown(control_.get(), SHUT_WR);
         const auto reason = wire::receive_reply<wire::Done>(control_, kInit);
         return diagnose(reason ? silence : reason.error());
       })).message;

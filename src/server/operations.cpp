@@ -58,9 +58,10 @@ std::string name_of_call(const Request& request, const Json& id) {
 Result<> serve_older_client(const Request& request, const Json& message) {
   const std::string method = json::text(message, "method");
   if (method == "initialize") request.exchange.add_field("Mcp-Session-Id", TRY(sys::random_name()));
-  if (method == "notifications/cancelled" && request.exchange.head().count("mcp-session-id") > 0) {
-    request.service.cancellations.cancel(
-        name_of_call(request, json::member(json::member(message, "params"), "requestId")));
+  const Json& call = json::member(json::member(message, "params"), "requestId");
+  if (method == "notifications/cancelled" && !call.is_null() &&
+      request.exchange.head().count("mcp-session-id") > 0) {
+    request.service.cancellations.cancel(name_of_call(request, call));
   }
   return {};
 }

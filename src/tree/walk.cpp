@@ -64,8 +64,7 @@ Result<> unless_gone(Result<> removed) {
 /// Another user's private directory, such as lost+found, which commands cannot look into either.
 bool is_closed(const Entry& entry) {
   return S_ISDIR(entry.status.st_mode) && entry.status.st_uid != geteuid() &&
-         faccessat(entry.parent.fd().get(), entry.name.c_str(), R_OK | X_OK, 0) < 0 &&
-         errno == EACCES;
+         faccessat(entry.parent.fd().get(), entry.name.c_str(), X_OK, 0) < 0 && errno == EACCES;
 }
 
 std::int64_t nanoseconds(timespec time) {

@@ -212,7 +212,8 @@ def test_a_refusal_during_an_upload_reaches_the_client(cli, net, path):
 
 def test_an_abandoned_stream_is_let_go_and_logged(cli, net):
     cli.ok("run", "-s", "s", "-p", cli.policy(net.rule()), "--background", "sleep 60")
-    assert cli.run("-s", "s", f"curl -sN -m 1 {net.http}/stream")["stdout"] == "first\n"
+    job = python(f"import urllib.request as web; print(web.urlopen('{net.http}/stream').read(5))")
+    assert cli.run("-s", "s", *job)["stdout"] == "b'first'\n"
     assert eventually(lambda: requests_in(cli, "s"))[0]["received_bytes"] == 6
 
 

@@ -245,11 +245,11 @@ def test_a_huge_trailer_is_refused_and_the_server_goes_on(cli):
 
 def test_a_session_in_use_does_not_expire(cli):
     def slowly():
-        for _ in range(8):
+        for _ in range(12):
             time.sleep(0.5)
             yield b"x"
 
-    with serve(cli, "--idle-stop", "300ms", "--idle-expire", "3s") as server:
+    with serve(cli, "--idle-stop", "300ms", "--idle-expire", "5s") as server:
         for name in "used", "idle":
             ask(server, "POST", "/v1/sessions", {"id": name})
         assert ask(server, "PUT", "/v1/sessions/used/upload?name=f", slowly())[0] == 200
@@ -268,6 +268,7 @@ def test_memory_is_set_aside_only_for_sandboxes_that_run(cli):
             return ask(server, "POST", f"/v1/sessions/{name}/{operation}", body)[0]
 
         assert post("a", "run_command", nonsense=1) == 400
+        eventually(lambda: "hutch_running_commands 0" in ask(server, "GET", "/metrics")[1])
         assert [post(name, "run_command", command="true") for name in "bc"] == [200, 503]
         assert [post(name, "tighten", policy='limits.memory = "64M"') for name in "bc"] == [200] * 2
         assert post("b", "describe") == post("c", "run_command", command="true") == 200
