@@ -1,5 +1,6 @@
 """Policy files, bundles, learning, and toolchains beyond the host's."""
 
+import shutil
 import socket
 import subprocess
 
@@ -93,6 +94,7 @@ def test_a_virtualenv(cli, prefix):
 
 @pytest.mark.root
 @pytest.mark.downloads
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="micromamba is not on PATH")
 def test_a_conda_prefix(cli, prefix):
     subprocess.run(
         ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", prefix, "python=3.12"],
