@@ -24,7 +24,7 @@ def as_tester(line):
 
 
 def test_root_under_systemd_needs_no_scope(cli):
-    assert cli.json("verify")["ok"]
+    assert [check for check in cli.json("verify")["checks"] if not check["ok"]] == []
     assert ".scope" not in cli.ok("run", "cat /proc/self/cgroup")
 
 

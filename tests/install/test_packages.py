@@ -67,7 +67,8 @@ def test_pip_installs_from_a_git_url(cli, tmp_path):
     call("/usr/bin/python3", "-m", "venv", venv := tmp_path / "venv")
     # Unoptimised, since only the packaging is on trial here.
     quick = "--config-settings=cmake.build-type=None"
-    call(venv / "bin/pip", "wheel", "-q", quick, "-w", tmp_path, f"git+file://{ROOT}")
+    # At a low priority, so as not to starve the guests that run meanwhile.
+    call("nice", venv / "bin/pip", "wheel", "-q", quick, "-w", tmp_path, f"git+file://{ROOT}")
     call(venv / "bin/pip", "install", "-q", *tmp_path.glob("*.whl"))
     check_document_job(venv / "bin/hutch", tmp_path / "job")
     assert (
