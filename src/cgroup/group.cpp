@@ -61,6 +61,7 @@ void sweep_groups(std::span<const Node> parents) {
 }  // namespace
 
 void Group::remove() {
+  work_.clear();
   if (!name_.empty()) remove_everywhere(parents_, std::exchange(name_, {}), 10s);
   for (const Node& node : std::exchange(outside_pool_, {}))
     (void)node.dir.remove_empty_dir(pool_name_);

@@ -75,8 +75,17 @@ Result<> Sandbox::make_unified_group(sys::Owner user) {
   if (!unified_) return {};
   const bool scoped = place_.needs_scope();
   if (scoped) TRY(await_namespaces());
-  const Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
-                               : group_.create(std::move(place_), pool_, user.uid);
+  Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
+                         : group_.create(std::move(place_), pool_, user.uid);
+  // systemd switches off controllers that it has no use for, until a child passes them on. It may
+  // have done so since the place was chosen.
+  constexpr int kAttempts = 3;
+  for (int attempt = 1; !made && !scoped && attempt < kAttempts; ++attempt) {
+    group_.remove();
+    cgroup::Place place = TRY(cgroup::locate());
+    if (!place.unified || place.needs_scope()) break;
+    made = group_.create(std::move(place), pool_, user.uid);
+  }
   return made ? made : cgroup::explain(made.error(), unified_);
 }
 
