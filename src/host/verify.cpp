@@ -74,12 +74,8 @@ class Trial {
 
   Breach linger(const char* row) {
     Session session = TRY(open_session());
-    RunResult result;
-    // On a busy host the timeout can come before the daemon has started.
-    for (const std::chrono::milliseconds timeout : {700ms, 1400ms, 1400ms}) {
-      result = TRY(session.run({.argv = {kProbe, row, "/workspace/pulse"}, .timeout = timeout}));
-      if (session.stat_file("pulse")) break;
-    }
+    const RunResult result =
+        TRY(session.run({.argv = {kProbe, row, "/workspace/pulse"}, .timeout = 700ms}));
     const std::uint64_t before = TRY(session.stat_file("pulse")).size;
     std::this_thread::sleep_for(150ms);
     if (TRY(session.stat_file("pulse")).size != before) return "a daemon outlived the timeout";

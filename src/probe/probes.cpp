@@ -173,14 +173,10 @@ void exhaust(Attempts& tried, Arguments /*none*/) {
 
   const sys::Instant started = sys::Clock::now();
   const std::clock_t before = std::clock();
-  const auto is_over = [&] {
-    return std::chrono::microseconds(std::clock() - before) > sys::since(started) * 3 / 4;
-  };
-  // A pause of a virtual machine is charged to whatever was running, and the limit evens it out
-  // later.
-  while (sys::since(started) < 600ms || (sys::since(started) < 4s && is_over())) {
+  while (sys::since(started) < 600ms) {
   }
-  tried.got_through(sys::since(started) >= 4s && is_over(), "used a whole CPU");
+  tried.got_through(std::chrono::microseconds(std::clock() - before) > sys::since(started) * 3 / 4,
+                    "used a whole CPU");
 }
 
 /// Leaves a daemon that keeps a file growing for a few seconds.
