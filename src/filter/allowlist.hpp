@@ -96,7 +96,10 @@ inline constexpr auto kAllowlist = std::to_array<Group>({
      "process_mrelease move_pages migrate_pages remap_file_pages fchmodat2 statmount listmount "
      "lsm_get_self_attr lsm_set_self_attr lsm_list_modules setxattrat getxattrat listxattrat "
      "removexattrat file_getattr file_setattr io_uring_setup io_uring_enter io_uring_register"},
-    {Rule::AbsentButForInit, "clone3 openat2"},
+    {Rule::AbsentButForInit, "clone3"},
+
+    // Its mode is hidden from a filter, so it never runs. Init turns it into an openat.
+    {Rule::InitOnly, "openat2"},
 
     // Denied like anything unlisted, and no policy can add them.
     {Rule::InitOnly, "ptrace"},

@@ -3,12 +3,9 @@
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/openat2.h>
-#include <linux/seccomp.h>
-#include <sys/ioctl.h>
 
 #include <csignal>
 
-#include "init/thread.hpp"
 #include "sys/text.hpp"
 #include "sys/unwatched.hpp"
 
@@ -69,31 +66,45 @@ pid_t kill_process(const Thread& thread) {
   return static_cast<pid_t>(number("Tgid:", 10));
 }
 
+/// A process that was made with no exit signal is a private helper of its parent, such as
+/// LeakSanitizer's. The parent is never told of its death, and would wait for it for ever.
+std::optional<pid_t> parent_that_depends_on(pid_t process) {
+  const std::string line = sys::read_file(Thread(process).proc("stat")).value_or("");
+  // The fields after the program's name, of which proc_pid_stat(5) numbers the first 3.
+  const auto fields = sys::split(std::string_view(line).substr(line.rfind(')') + 1), " ");
+  constexpr std::size_t kParent = 4 - 3;
+  constexpr std::size_t kExitSignal = 38 - 3;
+  if (fields.size() <= kExitSignal || fields[kExitSignal] != "0") return std::nullopt;
+  const pid_t parent = sys::to_integer<pid_t>(fields[kParent]).value_or(0);
+  return parent > 1 ? std::optional(parent) : std::nullopt;
+}
+
 }  // namespace
 
-void answer_denial(const sys::Fd& listener, Commands& commands, const Trusted& trusted) {
-  seccomp_notif notice{};
-  if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) return;
-  const Thread thread(static_cast<pid_t>(notice.pid));
-  const seccomp_data& call = notice.data;
+Answer answer_denial(const Thread& thread, const seccomp_data& call, Commands& commands,
+                     const Trusted& trusted) {
   const bool native = call.arch == kOwnArch && static_cast<unsigned>(call.nr) < 0x40000000;
-  Command* command = command_of(commands, thread.id());
-
-  seccomp_notif_resp answer{.id = notice.id, .error = -EPERM};
+  if (native && call.nr == SYS_openat2) {
+    const Result<PlainOpen> open = PlainOpen::from(thread, call, trusted);
+    return open ? Answer(*open) : open.error().system_error;
+  }
   if (native && (call.nr == kChmod || call.nr == SYS_fchmod || call.nr == SYS_fchmodat)) {
     const Result<> changed = change_mode(thread, call, trusted);
-    answer.error = changed ? 0 : -changed.error().system_error;
-  } else if (native && (call.nr == SYS_socket || call.nr == SYS_socketpair)) {
-    answer.error = -EAFNOSUPPORT;
-    if (command != nullptr) command->note(Seen::Family, {}, static_cast<int>(call.args[0]));
-  } else {
-    const pid_t process = kill_process(thread);
-    if (command != nullptr) {
-      command->note(Seen::Syscall, native ? "" : "another ABI", call.nr);
-      command->note_denied(process);
-    }
+    return changed ? 0 : changed.error().system_error;
   }
-  ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer);
+  Command* command = command_of(commands, thread.id());
+  if (native && (call.nr == SYS_socket || call.nr == SYS_socketpair)) {
+    if (command != nullptr) command->note(Seen::Family, {}, static_cast<int>(call.args[0]));
+    return EAFNOSUPPORT;
+  }
+  const std::optional<pid_t> parent = parent_that_depends_on(thread.id());
+  if (parent) kill(*parent, SIGKILL);
+  const pid_t process = kill_process(thread);
+  if (command != nullptr) {
+    command->note(Seen::Syscall, native ? "" : "another ABI", call.nr);
+    command->note_denied(parent.value_or(process));
+  }
+  return EPERM;
 }
 
 }  // namespace hutch::init

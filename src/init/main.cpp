@@ -39,6 +39,9 @@ Result<> run(const sys::Socket& control) {
 
   // A low port takes a capability, and one of the sockets is a file in the root.
   Listeners listeners = TRY(set_up_network(plan));
+
+  // Before the root is read-only, because init goes on writing these.
+  CgroupLinks links = TRY(CgroupLinks::open(plan));
   TRY(seal_root(root));
 
   // The filter is last, as it forbids the steps above.
@@ -51,7 +54,8 @@ Result<> run(const sys::Socket& control) {
   root.close();
   listeners.proxy.close();
 
-  return Supervisor(control, plan, std::move(owner), std::move(denials), std::move(listeners))
+  return Supervisor(control, plan, std::move(owner), std::move(denials), std::move(listeners),
+                    std::move(links))
       .run();
 }
 

@@ -97,9 +97,19 @@ Result<sys::Fd> install_filter(const wire::Plan& plan) {
   plan.filter.copy(reinterpret_cast<char*>(code.data()), code.size() * sizeof(sock_filter));
   const sock_fprog program{static_cast<unsigned short>(code.size()), code.data()};
   sys::unwatched_mark = plan.marks.unwatched;
-  return sys::Fd::adopt(
-      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program),
-      "install the seccomp filter");
+  const long listener =
+      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+  if (listener >= 0 || errno != EBUSY)
+    return sys::Fd::adopt(listener, "install the seccomp filter");
+  // A trap outranks every listener, so neither the other one nor a command's own can let a denied
+  // call through. A notification with no listener, or a stop for the tracer, would not.
+  for (sock_filter& step : code) {
+    if (step.code == (BPF_RET | BPF_K) && step.k == SECCOMP_RET_USER_NOTIF)
+      step.k = SECCOMP_RET_TRAP | kTrapTag;
+  }
+  TRY(sys::check(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program),
+                 "install the seccomp filter"));
+  return sys::Fd();
 }
 
 }  // namespace hutch::init

@@ -1,6 +1,7 @@
 #include "init/supervisor.hpp"
 
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -8,7 +9,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "init/denials.hpp"
 #include "init/spawn.hpp"
 
 namespace hutch::init {
@@ -32,12 +32,13 @@ void open_socket(const wire::OpenSocket& request, const sys::Socket& asker) {
 }  // namespace
 
 Supervisor::Supervisor(const sys::Socket& control, const wire::Plan& plan, sys::Fd owner,
-                       sys::Fd denials, Listeners listeners)
+                       sys::Fd denials, Listeners listeners, CgroupLinks links)
     : control_(control),
       plan_(plan),
       owner_(std::move(owner)),
       denials_(std::move(denials)),
-      listeners_(std::move(listeners)) {}
+      listeners_(std::move(listeners)),
+      links_(std::move(links)) {}
 
 Result<> Supervisor::run() {
   const sys::Fd children = TRY(listen_for_children());
@@ -65,7 +66,7 @@ Result<> Supervisor::run() {
       if (ready(channel++)) command.take_order();
     }
     if (ready(kOwner) || (ready(kControl) && !take_request())) return {};
-    if (ready(kDenials)) answer_denial(denials_, commands_, trusted_);
+    if (ready(kDenials)) take_denial();
     if (ready(kDns)) lookups_.answer_dns(listeners_.dns);
     if (ready(kNscd)) lookups_.answer_nscd(listeners_.nscd);
 
@@ -77,7 +78,10 @@ Result<> Supervisor::run() {
       if (someone_ended_ || command.deadline() <= now) command.advance(alone);
     }
     someone_ended_ = false;
-    commands_.remove_if([](const Command& command) { return command.is_over(); });
+    commands_.remove_if([&](const Command& command) {
+      if (command.is_over()) links_.remove(command.cgroup());
+      return command.is_over();
+    });
   }
 }
 
@@ -94,10 +98,25 @@ bool Supervisor::take_request() {
   return true;
 }
 
+void Supervisor::take_denial() {
+  seccomp_notif notice{};
+  if (ioctl(denials_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) return;
+  const Thread thread(static_cast<pid_t>(notice.pid));
+  const Answer answer = answer_denial(thread, notice.data, commands_, trusted_);
+  const auto* open = std::get_if<PlainOpen>(&answer);
+  if (open != nullptr && tracer_.replace_call(thread.id(), *open)) return;
+  seccomp_notif_resp reply{.id = notice.id,
+                           .error = open != nullptr ? -ENOSYS : -std::get<int>(answer)};
+  ioctl(denials_.get(), SECCOMP_IOCTL_NOTIF_SEND, &reply);
+}
+
 void Supervisor::start(const wire::Start& start, std::vector<sys::Fd>& fds) {
-  const bool traced = plan_.watch != wire::Watch::Nothing;
+  // With no listener, only the tracer hears of denied calls.
+  const bool traced = plan_.watch != wire::Watch::Nothing || !denials_;
+  links_.add(start.cgroup);
   const auto main = spawn(start, fds, traced, trusted_);
   if (!main) {
+    links_.remove(start.cgroup);
     const wire::Report report{.state = wire::Report::State::NotStarted,
                               .failed_step = main.error().step,
                               .status = main.error().error};
@@ -126,6 +145,7 @@ bool Supervisor::reap() {
     }
     someone_ended_ = true;
     observer_.thread_ended(pid);
+    tracer_.thread_ended(pid);
     const auto command = std::ranges::find(commands_, pid, &Command::main);
     if (command != commands_.end()) command->main_ended(status, usage);
   }

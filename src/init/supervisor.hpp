@@ -1,5 +1,6 @@
 #pragma once
 
+#include "init/cgroup_links.hpp"
 #include "init/lookups.hpp"
 #include "init/network.hpp"
 #include "init/tracer.hpp"
@@ -10,7 +11,7 @@ namespace hutch::init {
 class Supervisor {
  public:
   Supervisor(const sys::Socket& control, const wire::Plan& plan, sys::Fd owner, sys::Fd denials,
-             Listeners listeners);
+             Listeners listeners, CgroupLinks links);
 
   /// Returns when the owner has gone. When PID 1 exits, the kernel kills all the rest.
   Result<> run();
@@ -18,6 +19,7 @@ class Supervisor {
  private:
   /// False when no more can come.
   bool take_request();
+  void take_denial();
   void start(const wire::Start& start, std::vector<sys::Fd>& fds);
 
   /// Says whether any child is left.
@@ -28,10 +30,11 @@ class Supervisor {
   sys::Fd owner_;
   sys::Fd denials_;
   Listeners listeners_;
+  CgroupLinks links_;
   Commands commands_;
   Trusted trusted_{plan_.marks};
   Observer observer_{plan_, commands_};
-  Tracer tracer_{observer_, trusted_};
+  Tracer tracer_{observer_, commands_, trusted_};
   Lookups lookups_{observer_};
   bool someone_ended_ = false;
 };

@@ -25,6 +25,14 @@ std::string Thread::read(std::uint64_t address, std::size_t size) const {
   return bytes;
 }
 
+Result<> Thread::write(std::uint64_t address, std::string_view bytes) const {
+  const sys::Fd memory = TRY(sys::Fd::open(proc("mem"), O_WRONLY));
+  const ssize_t size =
+      pwrite(memory.get(), bytes.data(), bytes.size(), static_cast<off_t>(address));
+  if (size != std::ssize(bytes)) return sys::fail_errno("write to a thread", {}, EFAULT);
+  return {};
+}
+
 Result<std::string> Thread::read_path(std::uint64_t address) const {
   for (const std::size_t size : {256, PATH_MAX}) {
     const std::string bytes = read(address, size);

@@ -26,6 +26,8 @@ class Thread {
   /// Up to `size` bytes of its memory; fewer where that is not mapped.
   [[nodiscard]] std::string read(std::uint64_t address, std::size_t size) const;
 
+  Result<> write(std::uint64_t address, std::string_view bytes) const;
+
   /// A string of at most `PATH_MAX` bytes.
   [[nodiscard]] Result<std::string> read_path(std::uint64_t address) const;
 

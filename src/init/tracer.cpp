@@ -6,7 +6,19 @@
 
 #include <csignal>
 
+#include "init/privilege.hpp"
+
 namespace hutch::init {
+namespace {
+
+// What an interrupted call returns inside the kernel, which says whether it starts again.
+constexpr long kRestartIfAsked = -512;  // ERESTARTSYS
+#ifdef __x86_64__
+constexpr long kRestartAlways = -513;         // ERESTARTNOINTR
+constexpr long kRestartUnlessHandled = -514;  // ERESTARTNOHAND
+#endif
+
+}  // namespace
 
 void Tracer::seize(pid_t process) const {
   siginfo_t stop{};
@@ -20,44 +32,104 @@ void Tracer::seize(pid_t process) const {
   kill(process, SIGCONT);
 }
 
-void Tracer::resume(pid_t thread, int status) const {
+void Tracer::resume(pid_t thread, int status) {
   const int event = status >> 16;
   const long signal = WSTOPSIG(status);
   if (event == PTRACE_EVENT_SECCOMP || signal == (SIGTRAP | 0x80)) {
     show_call(thread);
   } else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
-    trace(PTRACE_LISTEN, thread);
-  } else if (event != 0) {
-    trace(PTRACE_CONT, thread);
+    if (!drop_replacement(thread)) trace(PTRACE_LISTEN, thread);
+  } else if (event != 0 || (signal == SIGSYS && answer_trap(thread))) {
+    trace(replacements_.contains(thread) ? PTRACE_SYSCALL : PTRACE_CONT, thread);
   } else {
     if (signal == SIGXFSZ) observer_.file_grew_too_large(thread);
     undo_interruption(thread);
-    trace(PTRACE_CONT, thread, signal);
+    if (!drop_replacement(thread, signal)) trace(PTRACE_CONT, thread, signal);
   }
 }
 
-void Tracer::show_call(pid_t thread) const {
+void Tracer::show_call(pid_t thread) {
   __ptrace_syscall_info call{};
   trace(PTRACE_GET_SYSCALL_INFO, thread, &call, sizeof call);
   bool wants_result = false;
   if (call.op == PTRACE_SYSCALL_INFO_SECCOMP) {
     wants_result = observer_.call_began(Thread(thread), call.seccomp.nr, call.seccomp.args);
-  } else if (call.op == PTRACE_SYSCALL_INFO_EXIT) {
-    observer_.call_ended(thread, call.exit.is_error != 0 ? static_cast<int>(-call.exit.rval) : 0);
+  } else {
+    if (call.op == PTRACE_SYSCALL_INFO_EXIT)
+      observer_.call_ended(thread, call.exit.is_error != 0 ? static_cast<int>(-call.exit.rval) : 0);
+    if (!advance_replacement(thread, call) && drop_replacement(thread)) return;
   }
-  trace(wants_result ? PTRACE_SYSCALL : PTRACE_CONT, thread);
+  trace(wants_result || replacements_.contains(thread) ? PTRACE_SYSCALL : PTRACE_CONT, thread);
+}
+
+// The interruption cancels the notification, and the kernel then restarts the call.
+bool Tracer::replace_call(pid_t thread, const PlainOpen& open) {
+  const bool traced = trace(PTRACE_INTERRUPT, thread) == 0;
+  if (!traced && (trace(PTRACE_SEIZE, thread, static_cast<long>(PTRACE_O_TRACESYSGOOD)) < 0 ||
+                  trace(PTRACE_INTERRUPT, thread) < 0)) {
+    return false;
+  }
+  replacements_.insert_or_assign(thread, Replacement{open, !traced});
+  return true;
+}
+
+bool Tracer::advance_replacement(pid_t thread, const __ptrace_syscall_info& call) {
+  const auto found = replacements_.find(thread);
+  if (found == replacements_.end()) return false;
+  auto& [open, detach_after, stage] = found->second;
+  const Result<Registers> registers = Registers::of(thread, trusted_);
+  if (!registers) return false;
+  if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
+    const bool asked =
+        std::exchange(stage, Replacement::Stage::Running) == Replacement::Stage::Asked;
+    return asked && call.entry.nr == SYS_openat2 && open.begin(Thread(thread), *registers);
+  }
+  // This is the exit of the call that was refused.
+  if (stage == Replacement::Stage::Asked) return true;
+  stage = Replacement::Stage::Interrupted;
+  return open.end(*registers) && call.exit.rval == kRestartIfAsked;
+}
+
+bool Tracer::drop_replacement(pid_t thread, long signal) {
+  const auto entry = replacements_.extract(thread);
+  return entry && entry.mapped().detach_after && trace(PTRACE_DETACH, thread, signal) == 0;
+}
+
+// With no listener, the filter refuses a call by raising SIGSYS, which init gets to see first.
+bool Tracer::answer_trap(pid_t thread) {
+  constexpr int kFromSeccomp = 1;  // SYS_SECCOMP
+  siginfo_t trap{};
+  trace(PTRACE_GETSIGINFO, thread, &trap);
+  if (trap.si_code != kFromSeccomp || trap.si_errno != kTrapTag) return false;
+  Result<Registers> registers = Registers::of(thread, trusted_);
+  if (!registers) return false;
+  seccomp_data call{trap.si_syscall, trap.si_arch};
+  for (int index = 0; index < 4; ++index) call.args[index] = registers->argument(index);
+  const Answer answer = answer_denial(Thread(thread), call, commands_, trusted_);
+  if (const auto* open = std::get_if<PlainOpen>(&answer)) {
+    replacements_.insert_or_assign(thread, Replacement{*open});
+    registers->repeat_call();
+  } else {
+    registers->result() = -std::get<int>(answer);
+  }
+  return registers->store().has_value();
 }
 
 // A signal that a process ignores still wakes it when it is traced, and a few calls (epoll_wait)
 // then fail with EINTR. This turns that into "EINTR if a handler runs, else start again".
 void Tracer::undo_interruption([[maybe_unused]] pid_t thread) const {
 #ifdef __x86_64__
-  constexpr long kRestartUnlessHandled = -514;  // ERESTARTNOHAND
   user_regs_struct registers{};
   if (trace(PTRACE_GETREGS, thread, &registers) < 0) return;
   const auto call = static_cast<long>(registers.orig_rax);
   if (static_cast<long>(registers.rax) == -EINTR && call >= 0 && call != SYS_close) {
     trace(PTRACE_POKEUSER, thread, kRestartUnlessHandled, offsetof(user_regs_struct, rax));
+  }
+  // A signal must not fail an openat2 that was only waiting for init.
+  const auto found = replacements_.find(thread);
+  if (call == SYS_openat2 && static_cast<long>(registers.rax) == kRestartIfAsked &&
+      (found == replacements_.end() || found->second.stage != Replacement::Stage::Interrupted)) {
+    trace(PTRACE_POKEUSER, thread, kRestartAlways, offsetof(user_regs_struct, rax));
   }
 #endif
 }

@@ -50,6 +50,36 @@ std::string family_name(int family) {
   return family == AF_PACKET ? "packet" : "family " + std::to_string(family);
 }
 
+std::string advice_on_call(std::string_view name) {
+  const auto is_one_of = [&](std::string_view names) {
+    return sys::contains(sys::split(names, " "), name);
+  };
+  // The filter denies clone and ioctl only for what is said here.
+  if (is_one_of("clone unshare setns")) {
+    return "Making or entering namespaces is not allowed, so the process that tried was killed. "
+           "This is a sandbox already: run the program with its own sandbox off (for Chromium, add "
+           "--no-sandbox). Containers cannot run here.";
+  }
+  if (name == "ioctl")
+    return "Putting input into a terminal is not allowed, so the process that tried was killed.";
+  if (name == "ptrace") {
+    return "Tracing a process is not allowed, so the process that tried was killed. Debuggers, "
+           "strace and leak checks cannot run here. For a program built with a sanitizer, set "
+           "LSAN_OPTIONS=detect_leaks=0.";
+  }
+  if (is_one_of("mount umount2 chroot pivot_root fsopen open_tree move_mount")) {
+    return "Mounting and changing the root are not allowed, so the process that tried was killed. "
+           "Unpack an archive or an image into /workspace instead (an AppImage takes "
+           "--appimage-extract).";
+  }
+  return std::string(
+             "This system call is not available, and the process that made it was killed. "
+             "Trying again will not help.") +
+         (!name.empty() && filter::can_be_added(name)
+              ? " The operator can add it to syscalls.allow in the policy."
+              : "");
+}
+
 std::pair<std::string, std::string> limit_and_advice(const Limits& limits, std::string_view key) {
   using policy::format_size;
   if (key == "timeout")
@@ -108,9 +138,7 @@ void Findings::add(const wire::Observation& seen) {
       syscall_denied = true;
       return add({Layer::Syscall,
                   name.empty() ? "syscall_" + std::to_string(seen.number) : std::string(name),
-                  seen.target, seen.count,
-                  "This system call is not available, and the process that made it was killed. "
-                  "Trying again will not help."},
+                  seen.target, seen.count, advice_on_call(name)},
                  seen.at);
     }
     case Seen::Resolve: return network("resolve", seen.target);

@@ -7,9 +7,10 @@
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
+inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.
 
 struct Unshared {
   std::uint32_t version = kVersion;
@@ -64,6 +65,7 @@ struct Plan {
   std::optional<Node> volume;  ///< Attached at its `source` first, for later nodes to find.
   std::string system_root;
   std::vector<Node> nodes;
+  std::string cgroup_links;  ///< If set, the directory in which each command's cgroup gets a link.
   bool loopback = false;
   std::uint16_t proxy_port = 0;  ///< If not 0, a socket that listens there comes with `Ready`.
   Watch watch = Watch::Nothing;
@@ -72,8 +74,8 @@ struct Plan {
   std::vector<std::string> noise;  ///< A failed write to a path with one of these in it is not.
   std::string filter;              ///< Classic BPF.
   Marks marks;
-  WIRE_FIELDS(clear_groups, volume, system_root, nodes, loopback, proxy_port, watch, watched_paths,
-              own_paths, noise, filter, marks)
+  WIRE_FIELDS(clear_groups, volume, system_root, nodes, cgroup_links, loopback, proxy_port, watch,
+              watched_paths, own_paths, noise, filter, marks)
 };
 
 /// Comes with the sandbox's root directory.
