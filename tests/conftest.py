@@ -28,9 +28,18 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
 
 
+@pytest.fixture(scope="session")
+def spare_roots(tmp_path_factory):
+    """Where prepared roots wait between tests. Making one takes long in an emulated guest."""
+    return tmp_path_factory.mktemp("spare") / "roots"
+
+
 @pytest.fixture
-def cli(tmp_path, monkeypatch):
+def cli(tmp_path, monkeypatch, spare_roots):
     home = tmp_path / "home"
+    home.mkdir(mode=0o700)
+    if spare_roots.exists():
+        spare_roots.rename(home / "roots")
     monkeypatch.setenv("HUTCH_HOME", str(home))
     before = cgroups()
     hutch = Hutch(home, tmp_path)
@@ -39,6 +48,8 @@ def cli(tmp_path, monkeypatch):
         hutch.ok("session", "delete", session["id"])
     eventually(lambda: hutch.ok("session", "gc") == "" and cgroups() <= before)
     eventually(lambda: hutch.ok("session", "gc") == "" and not list(home.glob("run/*")))
+    if (home / "roots").exists():
+        (home / "roots").rename(spare_roots)
 
 
 @pytest.fixture

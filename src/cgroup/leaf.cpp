@@ -53,7 +53,13 @@ Leaf::~Leaf() {
 Result<Leaf> Leaf::create(std::span<const Node> work, bool unified, uid_t uid) {
   Leaf leaf(work, unified, TRY(sys::claimed_name(kLeafPrefix)));
   for (const Node& node : work) {
-    if (has_leaves(node)) TRY(node.dir.make_dir(leaf.name_, 0755));
+    if (!has_leaves(node)) continue;
+    TRY(node.dir.make_dir(leaf.name_, 0755));
+    // Programs read their limits here, and the caller's umask may have closed it to another user.
+    if (uid != geteuid() && (node.controllers & kMemory) != 0) {
+      TRY(sys::check(fchmodat(node.dir.fd().get(), leaf.name_.c_str(), 0755, 0),
+                     "set the mode of a cgroup"));
+    }
   }
   TRY(leaf.open_files());
   // Init opens this again to list the command's processes, and under v2 starts them in it.

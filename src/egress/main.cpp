@@ -6,6 +6,7 @@
 
 #include "egress/client.hpp"
 #include "egress/confine.hpp"
+#include "egress/key_store.hpp"
 #include "sys/connections.hpp"
 
 namespace hutch::egress {
@@ -22,7 +23,8 @@ Result<> prepare(Proxy& proxy) {
 
 Result<wire::Authorities> set_rules(Proxy& proxy, const wire::SetRules& order) {
   proxy.gate.set_rules(TRY(Policy::parse(order.toml)).network);
-  return wire::Authorities{proxy.authority.pem() + proxy.trust.pem()};
+  const std::string pem = proxy.authority.pem() + proxy.trust.pem();
+  return wire::Authorities{pem, java_key_store(pem)};
 }
 
 /// Returns when the owner has no more orders.

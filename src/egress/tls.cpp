@@ -128,8 +128,9 @@ Result<> Trust::load() {
   files.erase("");
   for (const std::string& file : files)
     pem_ += certificates_in(TRY(sys::read_file(file, kMaxBundle)));
-  for (const char* usual : {"/etc/ssl/certs/ca-certificates.crt",
-                            "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}) {
+  for (const char* usual :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
     if (pem_.empty() || sys::own_variable("SSL_CERT_FILE").empty()) {
       const std::string found = certificates_in(sys::read_file(usual, kMaxBundle).value_or(""));
       pem_ += found;

@@ -25,20 +25,44 @@ constexpr std::string_view kLoaders =
 /// The kernel's limit on one string given to exec.
 constexpr std::size_t kMaxVariable = (128 << 10) - 2;
 
+/// The system's directories are read-only, so tools install in the home directory.
+void add_home_installs(Environment& variables, const Policy& policy) {
+  variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1";
+  variables["npm_config_prefix"] = "/home/agent/.local";
+  variables["NODE_PATH"] += ":/home/agent/.local/lib/node_modules";
+  variables["GEM_HOME"] = "/home/agent/.gem";
+  // An allowlist admits a name from anywhere on PATH, so under one PATH gains as little as it can.
+  if (!policy.commands || !policy.network.empty()) variables["PATH"] += ":/home/agent/.local/bin";
+  if (!policy.commands)
+    variables["PATH"] += ":/home/agent/.cargo/bin:/home/agent/go/bin:/home/agent/.gem/bin";
+}
+
 void add_proxy(Environment& variables) {
   const std::string address = "http://127.0.0.1:" + std::to_string(kProxyPort);
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
     variables[name] = address;
   }
-  variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1";
+  // Servers print the address that they listen on, which is often "any".
+  variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0,::,hutch";
   variables["NODE_USE_ENV_PROXY"] = "1";
-  // The system's packages are read-only here, so pip installs in the home directory.
-  variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1";
-  variables["PATH"] += ":/home/agent/.local/bin";
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT",
-                           "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"}) {
+  for (const char* name :
+       {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
+        "NODE_EXTRA_CA_CERTS", "npm_config_cafile", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+        "HTTPLIB2_CA_CERTS", "DENO_CERT"}) {
     variables[name] = kTrustFile;
   }
+}
+
+/// The JVM reads none of the variables above. The last option is for Maven from 3.9 on.
+std::string java_proxy_options() {
+  std::string options;
+  for (const std::string scheme : {"http", "https"}) {
+    options += "-D" + scheme + ".proxyHost=127.0.0.1 -D" + scheme +
+               ".proxyPort=" + std::to_string(kProxyPort) + " ";
+  }
+  return options + "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]|0.0.0.0|[::]|hutch " +
+         "-Djavax.net.ssl.trustStore=" + kJavaTrustFile +
+         " -Daether.connector.http.useSystemProperties=true";
 }
 
 }  // namespace
@@ -95,9 +119,17 @@ Environment base_environment(const Policy& policy) {
           "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT"}) {
       variables[name] = threads;
     }
+    // The leak check that ends a program built with a sanitizer needs ptrace.
+    variables["LSAN_OPTIONS"] = "detect_leaks=0";
   }
+  if (!strict || !policy.network.empty()) add_home_installs(variables, policy);
   if (!policy.network.empty()) add_proxy(variables);
   for (const auto& [name, value] : policy.environment) variables[name] = value;
+  if (!policy.network.empty()) {
+    // The policy's own options come last, so that they win.
+    std::string& options = variables["JAVA_TOOL_OPTIONS"];
+    options = java_proxy_options() + (options.empty() ? "" : " ") + options;
+  }
   return variables;
 }
 

@@ -9,7 +9,9 @@ namespace hutch::policy {
 inline constexpr std::uint16_t kProxyPort = 3128;
 
 /// Where the sandbox finds the authorities that it trusts, when the proxy signs for some hosts.
+inline constexpr const char* kTrustDir = "/etc/hutch";
 inline constexpr const char* kTrustFile = "/etc/hutch/ca-certificates.crt";
+inline constexpr const char* kJavaTrustFile = "/etc/hutch/cacerts";
 
 /// Whether a variable makes a program load code before its own. Only a policy may set one.
 bool loads_code(std::string_view name);

@@ -2,7 +2,10 @@
 
 #include <set>
 
-#include "hutch/policy.hpp"
+#include "rootfs/prepared.hpp"
+#include "sandbox/share.hpp"
+#include "sys/mount.hpp"
+#include "wire/egress.hpp"
 #include "wire/plan.hpp"
 
 namespace hutch::sandbox {
@@ -12,25 +15,49 @@ inline constexpr const char* kUploads = "/workspace/uploads";
 inline constexpr const char* kHome = "/home/agent";
 inline constexpr const char* kVarTmp = "/var/tmp";
 
+/// Where hutch keeps files that it mounts elsewhere in the sandbox too.
+inline constexpr const char* kOwnFiles = "/run/hutch";
+
+inline constexpr std::uint64_t kReadOnly = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;
+
 /// The nodes of a sandbox's root, in an order in which each one's parent exists.
 class Layout {
  public:
+  explicit Layout(const Policy& policy) : policy_(policy) {}
+
   /// `target` is absolute.
   void add(wire::Node::Kind kind, const std::string& target, std::string source = {},
            std::uint64_t attributes = 0, std::uint32_t fd = 0);
 
-  /// The system's programs and a minimal /etc, read-only, from the directory `root`.
-  Result<> add_system(const std::string& root);
+  /// Its descriptor, if it has one, is added to `fds`.
+  void add(const Share& share, std::vector<int>& fds);
 
-  /// /dev, /proc and /tmp, and the files that name the sandbox's own user and host.
-  void add_private(const Policy& policy);
+  /// Shows an earlier node at `target` too, read-only.
+  void add_again(wire::Node::Kind kind, const std::string& target, const std::string& source);
+
+  /// Whether no mount of the policy is at, above or beneath `path`. Such a mount takes the place of
+  /// what hutch would put there.
+  [[nodiscard]] bool is_free(std::string_view path) const;
+
+  /// /usr and its kind, read-only, from the directory `system`.
+  Result<> add_programs(const std::string& system);
+
+  /// The data that those programs need outside /usr, and covers for what must stay unread in it.
+  void add_program_data(const rootfs::Prepared& root);
+
+  /// The proxy's certificate authorities, in an /etc that has been added already.
+  void add_trust(const rootfs::Prepared& root, const wire::Authorities& authorities);
+
+  /// /dev, /proc and /tmp.
+  void add_private();
 
   std::vector<wire::Node> take() && { return std::move(nodes_); }
 
  private:
-  Result<> bring(const sys::Dir& root, const std::string& path);
-  void add_devices(const Policy& policy);
+  Result<> bring(const sys::Dir& system, const std::string& path);
+  void add_devices();
 
+  const Policy& policy_;
   std::vector<wire::Node> nodes_;
   std::set<std::string> directories_{"/"};
   std::vector<std::string> mounts_;

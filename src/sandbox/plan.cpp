@@ -5,28 +5,30 @@
 #include "filter/compile.hpp"
 #include "policy/environment.hpp"
 #include "sandbox/findings.hpp"
-#include "sandbox/identity.hpp"
 #include "sandbox/layout.hpp"
-#include "sys/mount.hpp"
+#include "sandbox/sysfs.hpp"
 #include "sys/random.hpp"
 
 namespace hutch::sandbox {
 namespace {
 
-Result<std::vector<wire::Node>> lay_out(const Blueprint& blueprint, const wire::Plan& plan,
-                                        std::vector<int>& fds) {
-  using enum wire::Node::Kind;
-  Layout layout;
-  TRY(layout.add_system(plan.system_root));
-  layout.add_private(blueprint.policy);
-  if (plan.proxy_port != 0) layout.add(File, policy::kTrustFile, blueprint.trusted_authorities);
-  if (!plan.loopback && plan.watch != wire::Watch::Nothing) layout.add(Directory, "/var/run/nscd");
-  for (const auto& [mount, detached] : blueprint.shares) {
-    layout.add(detached ? Attach : Bind, mount.target, mount.source,
-               MOUNT_ATTR_NODEV | (mount.writable ? 0 : MOUNT_ATTR_RDONLY), fds.size());
-    if (detached) fds.push_back(detached.get());
-  }
-  return std::move(layout).take();
+Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work, bool unified,
+                 wire::Plan& plan, std::vector<int>& fds) {
+  const Policy& policy = blueprint.policy;
+  Layout layout(policy);
+  TRY(layout.add_programs(plan.system_root));
+  layout.add_program_data(*blueprint.root);
+  layout.add(blueprint.etc, fds);
+  if (plan.proxy_port != 0) layout.add_trust(*blueprint.root, blueprint.trusted_authorities);
+  layout.add_private();
+  add_processors(layout, policy.profile);
+  if (policy.profile != Profile::Strict)
+    plan.cgroup_links = TRY(add_cgroups(layout, work, unified));
+  if (!plan.loopback && plan.watch != wire::Watch::Nothing)
+    layout.add(wire::Node::Kind::Directory, "/var/run/nscd");
+  for (const Share& share : blueprint.shares) layout.add(share, fds);
+  plan.nodes = std::move(layout).take();
+  return {};
 }
 
 Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan) {
@@ -40,11 +42,12 @@ Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan)
 
 }  // namespace
 
-Result<wire::Plan> compile(const Blueprint& blueprint, std::vector<int>& fds) {
+Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::Node> work,
+                           bool unified, std::vector<int>& fds) {
   const Policy& policy = blueprint.policy;
   wire::Plan plan{
       .clear_groups = geteuid() == 0,
-      .system_root = TRY(sys::real_path(policy.filesystem.root)),
+      .system_root = blueprint.root->system(),
       .loopback = policy.profile == Profile::Default || !policy.network.empty(),
       .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
       .watch = static_cast<wire::Watch>(policy.audit.level),
@@ -55,7 +58,7 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::vector<int>& fds) {
                    .fd = static_cast<std::uint32_t>(fds.size())};
     fds.push_back(blueprint.volume->detached.get());
   }
-  plan.nodes = TRY(lay_out(blueprint, plan, fds));
+  TRY(lay_out(blueprint, work, unified, plan, fds));
   plan.filter = TRY(compile_filter(policy, plan));
   return plan;
 }

@@ -1,7 +1,11 @@
 #pragma once
 
-#include "hutch/policy.hpp"
+#include <span>
+
+#include "cgroup/place.hpp"
+#include "rootfs/prepared.hpp"
 #include "sandbox/share.hpp"
+#include "wire/egress.hpp"
 #include "wire/plan.hpp"
 
 namespace hutch::sandbox {
@@ -13,10 +17,14 @@ struct Blueprint {
   std::vector<Share> shares;
   std::optional<Share>
       volume;  ///< A filesystem that is not mounted on the host, with shares in it.
-  std::string trusted_authorities;
+  const rootfs::Prepared* root = nullptr;  ///< It must outlive the sandbox.
+  Share etc;                               ///< The prepared root's.
+  wire::Authorities trusted_authorities;
 };
 
-/// The plan, with the descriptors that it refers to added to `fds`.
-Result<wire::Plan> compile(const Blueprint& blueprint, std::vector<int>& fds);
+/// The plan, with the descriptors that it refers to added to `fds`. `work` is the cgroups
+/// that will hold the limits.
+Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::Node> work,
+                           bool unified, std::vector<int>& fds);
 
 }  // namespace hutch::sandbox

@@ -52,7 +52,9 @@ Result<> Sandbox::finish(const Blueprint& blueprint) {
 
   // Meanwhile init forks. Whatever fails here, its child is this process's to reap.
   std::vector<int> fds;
-  const Result<wire::Plan> plan = compile(blueprint, fds);
+  const Result<wire::Plan> plan = make_v1_group(blueprint.user).and_then([&] {
+    return compile(blueprint, group_.work(), unified_, fds);
+  });
   TRY(await_namespaces());
   if (!answer) return sys::Failure(answer.error());
   const wire::Forked forked =
@@ -70,7 +72,14 @@ Result<> Sandbox::finish(const Blueprint& blueprint) {
   return launch(*plan, fds, blueprint);
 }
 
-/// Under v2 the group has to exist before PID 1 does. Under v1 it can wait.
+/// Under v1 the group has to exist only before init mounts it.
+Result<> Sandbox::make_v1_group(sys::Owner user) {
+  if (unified_) return {};
+  const Result<> made = group_.create(std::move(place_), pool_, user.uid);
+  return made ? made : cgroup::explain(made.error(), unified_);
+}
+
+/// Under v2 the group has to exist before PID 1 does.
 Result<> Sandbox::make_unified_group(sys::Owner user) {
   if (!unified_) return {};
   const bool scoped = place_.needs_scope();
@@ -109,12 +118,9 @@ Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
   TRY(control_.send(wire::encode(plan), fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
-  const Result<> limited = [&]() -> Result<> {
-    if (!unified_) TRY(group_.create(std::move(place_), pool_, blueprint.user.uid));
-    return set_limits(blueprint.policy.limits);
-  }();
-  Result<cgroup::Leaf> leaf = limited.and_then(
-      [&] { return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid); });
+  Result<cgroup::Leaf> leaf = set_limits(blueprint.policy.limits).and_then([&] {
+    return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid);
+  });
 
   if (!leaf) return cgroup::explain(leaf.error(), unified_);
   auto [ready, shared] = TRY(wire::receive_reply<wire::Ready>(control_, kInit).map_error(diagnose));

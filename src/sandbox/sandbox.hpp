@@ -32,6 +32,7 @@ class Sandbox {
   Sandbox() = default;
   Result<> spawn_launcher(const Host& host);
   Result<> await_namespaces();
+  Result<> make_v1_group(sys::Owner user);
   Result<> make_unified_group(sys::Owner user);
   Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
   Result<> share_access(sys::Owner user, sys::Fd root, cgroup::Leaf leaf);

@@ -10,7 +10,8 @@ namespace hutch::session {
 /// The volume in a session's directory.
 inline constexpr const char* kData = "data";
 
-/// HUTCH_HOME. Kept sessions are in `sessions`. All that is temporary or half-made is in `run`.
+/// HUTCH_HOME. Kept sessions are in `sessions`, and prepared roots in `roots`. All else that is
+/// temporary or half-made is in `run`.
 class Home {
  public:
   /// Creates it if need be.
@@ -19,6 +20,7 @@ class Home {
   /// With no symlink in it.
   [[nodiscard]] const std::string& path() const { return dir_.path(); }
   [[nodiscard]] Result<sys::Dir> sessions() const { return open_part("sessions"); }
+  [[nodiscard]] Result<sys::Dir> roots() const { return open_part("roots"); }
   [[nodiscard]] Result<sys::Dir> run() const { return open_part("run"); }
 
   /// Removes what crashed processes left in `run`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rootfs/prepared.hpp"
 #include "sandbox/sandbox.hpp"
 #include "session/jobs.hpp"
 #include "session/proxy.hpp"
@@ -49,6 +50,7 @@ class Keeper {
   // They go in the opposite order: the jobs, then the sandbox, and only then what it used.
   std::shared_ptr<Store> store_;
   std::optional<disk::Volume> volume_;
+  std::optional<rootfs::Prepared> root_;
   std::optional<Proxy> proxy_;
   std::unique_ptr<sandbox::Sandbox> sandbox_;
   std::optional<Jobs> jobs_;

@@ -23,7 +23,7 @@ Proxy::~Proxy() {
     answer();
 }
 
-Result<std::string> Proxy::start(const Policy& policy) {
+Result<wire::Authorities> Proxy::start(const Policy& policy) {
   for (const NetworkRule& rule : policy.network) {
     if (!rule.credential) continue;
     const std::string& name = rule.credential->from_env;
@@ -45,7 +45,7 @@ Result<std::string> Proxy::start(const Policy& policy) {
   return set_rules(policy);
 }
 
-Result<std::string> Proxy::set_rules(const Policy& policy) {
+Result<wire::Authorities> Proxy::set_rules(const Policy& policy) {
   std::erase_if(credentials_, [&](const Credential& credential) {
     return std::ranges::find(policy.network, credential, &NetworkRule::credential) ==
            policy.network.end();
@@ -53,7 +53,7 @@ Result<std::string> Proxy::set_rules(const Policy& policy) {
   const wire::ProxyOrder order = wire::SetRules{policy::write_rules(policy.network)};
   return TRY(wire::receive_reply<wire::Authorities>(TRY(wire::request(orders_, order)),
                                                     "the proxy"))
-      .message.pem;
+      .message;
 }
 
 Result<> Proxy::listen(const sys::Fd& socket) const {

@@ -17,9 +17,9 @@ class Proxy {
   ~Proxy();
 
   /// Gives the authorities that the sandbox should trust.
-  Result<std::string> start(const Policy& policy);
+  Result<wire::Authorities> start(const Policy& policy);
   Result<> listen(const sys::Fd& socket) const;
-  Result<std::string> set_rules(const Policy& policy);
+  Result<wire::Authorities> set_rules(const Policy& policy);
 
   /// Readable when `answer` is needed. Negative once the proxy has gone, which closes the network.
   [[nodiscard]] int descriptor() const { return questions_.get(); }

@@ -16,8 +16,9 @@ struct SetRules {
 };
 
 struct Authorities {
-  std::string pem;  ///< What the sandbox should trust: the host's, and the proxy's own.
-  WIRE_FIELDS(pem)
+  std::string pem;             ///< What the sandbox should trust: the host's, and the proxy's own.
+  std::string java_key_store;  ///< The same, for the JVM.
+  WIRE_FIELDS(pem, java_key_store)
 };
 
 /// Comes with the socket to accept on. The reply is `Done`.

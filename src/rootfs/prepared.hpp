@@ -1,0 +1,30 @@
+#pragma once
+
+#include "hutch/policy.hpp"
+#include "rootfs/manifest.hpp"
+
+namespace hutch::rootfs {
+
+/// A prepared root: the /etc that sandboxes on one system get, and the list of what else their
+/// programs need. It is made once and used until the system changes. While this object exists, the
+/// files stay in place.
+class Prepared {
+ public:
+  /// Finds the one for a policy in the directory `cache`, or prepares it there.
+  static Result<Prepared> open(const sys::Dir& cache, const Filesystem& filesystem);
+
+  /// `filesystem.root`, with no symlink in it.
+  [[nodiscard]] const std::string& system() const { return system_; }
+  [[nodiscard]] std::string etc() const { return dir_.path_of("etc"); }
+  [[nodiscard]] const Manifest& manifest() const { return manifest_; }
+
+ private:
+  static std::optional<Prepared> find(const sys::Dir& cache, const std::string& key,
+                                      const sys::Dir& system, const std::string& boot);
+
+  std::string system_;
+  sys::Dir dir_;  ///< It holds a shared lock.
+  Manifest manifest_;
+};
+
+}  // namespace hutch::rootfs
