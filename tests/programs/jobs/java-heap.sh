@@ -1,6 +1,6 @@
 # Allocate far more than the memory limit in Java, while keeping little of it alive.
 # needs: default-jdk-headless
-# flags: --memory 256M
+# flags: --memory 256M --timeout 60s
 # quick
 set -euo pipefail
 cat >Window.java <<'JAVA'

@@ -1,6 +1,6 @@
 # Allocate far more than the memory limit in Node.js, while keeping little of it alive.
 # needs: nodejs
-# flags: --memory 256M
+# flags: --memory 256M --timeout 60s
 set -euo pipefail
 node - <<'JS'
 const window = [];
