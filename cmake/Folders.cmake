@@ -21,16 +21,24 @@ function(hutch_folder name)
   endif()
   target_include_directories(hutch_${name} ${scope} ${PROJECT_SOURCE_DIR}/include ${header_root})
   target_link_libraries(hutch_${name} ${scope} tl::expected ${folder_USES} ${folder_LIBRARIES})
+  if(sources)
+    hutch_use_precompiled(hutch_${name} ${name})
+  endif()
 endfunction()
 
-# hutch_program(NAME FOLDER [STATIC])
+# hutch_program(NAME FOLDER [STATIC | PREFER_STATIC])
 #
-# Makes src/FOLDER/main.cpp into a program. Dynamic linking costs more than all of a sandbox's
-# namespaces, so the programs that a start runs are static.
+# Makes src/FOLDER/main.cpp into a program. One that runs inside a sandbox is STATIC, because the
+# host's libraries may not be there. Dynamic linking costs more than all of a sandbox's namespaces,
+# so the other programs that a start runs are static too, where the system has the libraries for it.
 function(hutch_program name folder)
   add_executable(${name} ${PROJECT_SOURCE_DIR}/src/${folder}/main.cpp)
   target_link_libraries(${name} PRIVATE hutch_${folder})
-  if("STATIC" IN_LIST ARGN AND NOT HUTCH_SANITIZE)
+  hutch_use_precompiled(${name} ${folder})
+  if(HUTCH_SANITIZE)
+    return()
+  endif()
+  if("STATIC" IN_LIST ARGN OR ("PREFER_STATIC" IN_LIST ARGN AND HUTCH_HAS_STATIC_LIBRARIES))
     target_link_options(${name} PRIVATE -static-pie)
   endif()
 endfunction()

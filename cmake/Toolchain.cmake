@@ -23,8 +23,3 @@ if(HUTCH_SANITIZE)
   add_compile_options(-fsanitize=${HUTCH_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${HUTCH_SANITIZE})
 endif()
-
-find_package(tl-expected REQUIRED)
-find_package(Threads REQUIRED)
-find_package(OpenSSL 3 REQUIRED)
-find_package(Boost 1.81 CONFIG REQUIRED)

@@ -26,9 +26,9 @@ hutch_folder(egress USES http policy LIBRARIES seccomp)
 hutch_folder(server USES cli http)
 
 hutch_program(hutch-init init STATIC)
-hutch_program(hutch-keeper keeper STATIC)
+hutch_program(hutch-keeper keeper PREFER_STATIC)
 hutch_program(hutch-probe probe STATIC)
-hutch_program(hutch cli STATIC)
+hutch_program(hutch cli PREFER_STATIC)
 hutch_program(hutch-proxy egress)
 hutch_program(hutch-serve server)
 
@@ -36,7 +36,10 @@ file(GLOB tools CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/tools/*.toml)
 hutch_embed(hutch_policy tools kTools ${tools})
 hutch_embed(hutch_session interpreter kInterpreter ${PROJECT_SOURCE_DIR}/share/interpreter.py)
 
-
-target_compile_definitions(hutch_sandbox PRIVATE
-                           HUTCH_INSTALLED_HELPERS="${CMAKE_INSTALL_PREFIX}/libexec/hutch")
+# A wheel is staged in a temporary directory, where any user could later put a false helper.
+set(prefix ${CMAKE_INSTALL_PREFIX})
+if(SKBUILD)
+  set(prefix /usr/local)
+endif()
+target_compile_definitions(hutch_sandbox PRIVATE HUTCH_INSTALLED_HELPERS="${prefix}/libexec/hutch")
 target_compile_definitions(hutch_mcp PUBLIC HUTCH_VERSION="${PROJECT_VERSION}")

@@ -1,5 +1,10 @@
 #include "http/message.hpp"
 
+#include <boost/version.hpp>
+// Before 1.81, Beast's own string view does not convert to or from the standard one.
+#if BOOST_VERSION < 108100
+#define BOOST_BEAST_USE_STD_STRING_VIEW
+#endif
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>

@@ -2,23 +2,13 @@
 
 import os
 import re
-import subprocess
+import sys
 
 import pytest
 from harness import ROOT
+from installs import call, check_document_job, needed_libraries, prepare_tls_check
 
 BUILD = ROOT / "build/release"
-
-
-def call(*command, **options):
-    return subprocess.check_output(
-        list(map(str, command)), text=True, stdin=subprocess.DEVNULL, **options
-    )
-
-
-def check_document_job(program, directory):
-    assert "Total: 57,000" in call(ROOT / "examples/demo/run", program, directory, cwd="/")
-    assert (directory / "report.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_cmake_install_and_find_package(cli, tmp_path):
@@ -62,21 +52,25 @@ def test_the_deb_installs_in_a_bare_tree(cli, tmp_path):
     assert call(ROOT / "scripts/in-bare-tree", tmp_path, script) == "agent\n"
 
 
-@pytest.mark.downloads
-def test_pip_installs_from_a_git_url(cli, tmp_path):
-    call("/usr/bin/python3", "-m", "venv", venv := tmp_path / "venv")
-    # Unoptimised, since only the packaging is on trial here.
-    quick = "--config-settings=cmake.build-type=None"
+@pytest.mark.root
+def test_the_wheel_is_self_contained(cli, tmp_path):
     # At a low priority, so as not to starve the guests that run meanwhile.
-    call("nice", venv / "bin/pip", "wheel", "-q", quick, "-w", tmp_path, f"git+file://{ROOT}")
-    call(venv / "bin/pip", "install", "-q", *tmp_path.glob("*.whl"))
-    check_document_job(venv / "bin/hutch", tmp_path / "job")
-    assert (
-        call(
-            venv / "bin/python",
-            "-c",
-            "import hutch; print(hutch.Session().python('6 * 7').text)",
-            cwd="/",
-        )
-        == "42\n"
+    call("nice", ROOT / "scripts/build-wheel", tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    report = call(sys.executable, "-m", "auditwheel", "show", wheel)
+    assert re.search(
+        r'consistent with the following platform tag: "manylinux_2_34_', " ".join(report.split())
     )
+    assert "manylinux_2_34_" in wheel.name
+
+    call("/usr/bin/python3", "-m", "venv", venv := tmp_path / "venv")
+    call(venv / "bin/pip", "install", "-q", "--no-index", wheel)
+    (package,) = venv.glob("lib/*/site-packages/hutch")
+    for program in [*package.glob("bin/*"), *package.glob("*.so")]:
+        for library in needed_libraries(program):
+            assert library.startswith(("libc.so", "libm.so", "libgcc_s.so", "ld-linux")), program
+
+    check_document_job(venv / "bin/hutch", tmp_path / "job")
+    code = "import hutch; print(hutch.Session().python('6 * 7').text)"
+    assert call(venv / "bin/python", "-c", code, cwd="/") == "42\n"
+    assert call("unshare", "--mount", prepare_tls_check(tmp_path), venv / "bin/hutch") == "200\n"
