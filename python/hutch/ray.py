@@ -238,6 +238,8 @@ class Cluster:
 
     def _fit_nodes(self) -> dict[str, str]:
         checks = self.nodes()
+        # A cluster's sessions never work in a directory of the node.
+        checks = {node: [c for c in checks[node] if c.name != "workspace"] for node in checks}
         fit = {node for node in checks if all(check.ok for check in checks[node])} - set(
             _names("drained/")
         )

@@ -7,7 +7,9 @@
 
 #include <array>
 
+#include "cgroup/accounting.hpp"
 #include "sys/child.hpp"
+#include "sys/installation.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::cgroup {
@@ -43,7 +45,8 @@ std::string chosen_path(bool unified) {
 
 Result<Place> locate_v1() {
   const std::string chosen = chosen_path(false);
-  const std::string memberships = TRY(sys::read_file("/proc/self/cgroup"));
+  std::string memberships = TRY(sys::read_file("/proc/self/cgroup"));
+  if (TRY(require_accounting(memberships))) memberships = TRY(sys::read_file("/proc/self/cgroup"));
   Place place;
   std::string found;
   for (const std::string_view line : sys::split(memberships, "\n")) {
@@ -72,10 +75,16 @@ Result<Place> locate_v1() {
 }
 
 bool is_delegated(const sys::Dir& dir) {
-  char mark = 0;
-  return (fgetxattr(dir.fd().get(), "user.delegate", &mark, 1) == 1 ||
-          fgetxattr(dir.fd().get(), "trusted.delegate", &mark, 1) == 1) &&
-         mark == '1';
+  for (const char* name : {"user.delegate", "trusted.delegate"}) {
+    char mark = 0;
+    if (fgetxattr(dir.fd().get(), name, &mark, 1) == 1 && mark == '1') return true;
+  }
+  // Before version 251, systemd sets only the mark that root alone can read. Every version gives
+  // the cgroup to the service's user, and keeps the one above it.
+  struct stat own {};
+  struct stat above {};
+  return geteuid() != 0 && fstat(dir.fd().get(), &own) == 0 && own.st_uid == geteuid() &&
+         fstatat(dir.fd().get(), "..", &above, 0) == 0 && above.st_uid != geteuid();
 }
 
 /// A cgroup with processes in it cannot give controllers to children. They are moved only where
@@ -137,8 +146,9 @@ Result<> enable_controllers(const sys::Dir& dir) {
   if (const auto missing = first_missing(TRY(dir.read("cgroup.controllers")))) {
     return sys::fail(ErrorCode::HostNotReady,
                      "the cgroup " + dir.path() + " has no " + *missing + " controller",
-                     "Run `sudo hutch setup`, which has systemd delegate cpu, memory and pids to "
-                     "users. For a service, set Delegate=yes.");
+                     "Run " + sys::setup_command() +
+                         ", which has systemd delegate cpu, memory and pids to users. For a "
+                         "service, set Delegate=yes.");
   }
   return dir.write_control("cgroup.subtree_control", "+memory +pids +cpu");
 }

@@ -5,6 +5,7 @@
 #include "cli/options.hpp"
 #include "policy/units.hpp"
 #include "sys/child.hpp"
+#include "sys/installation.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::cli {
@@ -28,6 +29,19 @@ Result<> confirm() {
   return sys::fail(ErrorCode::InvalidArgument, "nothing was changed");
 }
 
+/// The same request, as a command that works under sudo.
+std::string command_for_root(const SetupOptions& options) {
+  const host::SetupRequest& request = options.request;
+  std::vector<std::string> arguments;
+  if (!request.user.empty()) arguments = {"--user", request.user};
+  if (request.volumes > 0) {
+    arguments.insert(arguments.end(),
+                     {"--volumes", options.volumes, "--volume-size", options.volume_size});
+    if (!request.home.empty()) arguments.insert(arguments.end(), {"--home", request.home});
+  }
+  return sys::setup_command(arguments);
+}
+
 Result<int> set_up(SetupOptions& options, const Context& context) {
   options.request.volumes =
       TRY(parse_count(options.volumes, "a number of volumes up to 1000", 1000));
@@ -38,8 +52,10 @@ Result<int> set_up(SetupOptions& options, const Context& context) {
   if (!context.json)
     print(steps.empty() ? "This host needs no changes.\n" : sys::join(changes, "\n\n") + "\n");
   const bool applies = !steps.empty() && !options.dry_run;
-  if (applies && geteuid() != 0)
-    return sys::fail(ErrorCode::PermissionDenied, "these changes take root", "Run it with sudo.");
+  if (applies && geteuid() != 0) {
+    return sys::fail(ErrorCode::PermissionDenied, "these changes take root",
+                     "Run " + command_for_root(options) + ".");
+  }
   if (applies && !options.yes) TRY(confirm());
   for (const host::Step& step : steps) {
     if (applies) TRY(step.apply());

@@ -2,7 +2,9 @@
 
 #include <sys/file.h>
 #include <sys/statfs.h>
+#include <unistd.h>
 
+#include "sys/installation.hpp"
 #include "sys/lock.hpp"
 #include "tree/walk.hpp"
 
@@ -42,11 +44,20 @@ bool has_prepared(const std::string& home) {
   return mounted && !mounted->empty();
 }
 
+std::string command_to_prepare(const std::string& home, std::size_t count, std::uint64_t size) {
+  const std::uint64_t gibibytes = std::max<std::uint64_t>(2, ((size - 1) >> 30) + 1);
+  // sudo does not pass HUTCH_HOME on, and a service's user is not the one who runs sudo.
+  return sys::setup_command({"--user", geteuid() == 0 ? "NAME" : std::to_string(geteuid()),
+                             "--home", home, "--volumes", std::to_string(count), "--volume-size",
+                             std::to_string(gibibytes) + "G"});
+}
+
 Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant,
                                    std::uint64_t cap) {
   const sys::Dir shelf = TRY(open_shelf(home));
   const sys::FileLock lock = TRY(sys::FileLock::take(shelf.fd(), LOCK_EX, shelf.path()));
-  for (const auto& [size, name] : TRY(list_mounted(shelf))) {
+  const auto mounted = TRY(list_mounted(shelf));
+  for (const auto& [size, name] : mounted) {
     const std::string claim = name + ".claim";
     const Result<struct stat> held = shelf.status(claim);
     if (size < cap || (held && held->st_nlink > 1)) continue;
@@ -59,7 +70,8 @@ Result<std::string> claim_prepared(const std::string& home, const sys::Dir& clai
   }
   return sys::fail(ErrorCode::NoSpace,
                    "no prepared volume of " + std::to_string(cap) + " bytes or more is free",
-                   "Delete a session, or prepare more with `sudo hutch setup --volumes`.");
+                   "Delete a session, or prepare more with " +
+                       command_to_prepare(home, mounted.size() + 4, cap) + ".");
 }
 
 Result<sys::Dir> open_prepared(const std::string& home, const std::string& name) {

@@ -12,6 +12,9 @@ inline constexpr const char* kPreparedDir = "volumes";
 
 bool has_prepared(const std::string& home);
 
+/// The command that prepares some for this user and home, for a hint.
+std::string command_to_prepare(const std::string& home, std::size_t count, std::uint64_t size);
+
 /// Takes the smallest free one that holds `cap`, empties it, and gives its name.
 Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant,
                                    std::uint64_t cap);

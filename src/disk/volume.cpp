@@ -184,10 +184,9 @@ Result<Method> available_method(const std::string& home) {
   if (has_project_quotas(TRY(sys::Dir::open(home)))) return Method::ProjectQuota;
   if (has_prepared(home)) return Method::Prepared;
   if (can_use_loop_devices()) return Method::LoopImage;
-  return sys::fail(
-      ErrorCode::HostNotReady, "a hard limits.disk cannot be enforced here",
-      "Prepare volumes once with `sudo hutch setup --volumes 16 --volume-size 2G`, run as "
-      "root, or set limits.disk_enforcement = \"watchdog\".");
+  return sys::fail(ErrorCode::HostNotReady, "a hard limits.disk cannot be enforced here",
+                   "Prepare volumes once with " + command_to_prepare(home, 16, 2ULL << 30) +
+                       ", run as root, or set limits.disk_enforcement = \"watchdog\".");
 }
 
 }  // namespace hutch::disk

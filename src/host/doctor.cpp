@@ -1,12 +1,19 @@
+#include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+
+#include <thread>
 
 #include "disk/volume.hpp"
 #include "hutch/session.hpp"
 #include "sandbox/host.hpp"
 #include "session/home.hpp"
 #include "sys/child.hpp"
+#include "sys/claim.hpp"
 #include "sys/landlock.hpp"
+#include "sys/text.hpp"
+#include "tree/walk.hpp"
 #include "wire/plan.hpp"
 
 namespace hutch {
@@ -16,11 +23,12 @@ using Finding = Result<std::string>;
 
 Finding examine_kernel(const Host& /*host*/) {
   TRY(sandbox::check_kernel());
-  return "new enough";
+  return "has every feature that hutch needs";
 }
 
 /// By the real helper, as AppArmor decides by program.
 Finding examine_namespaces(const Host& host) {
+  TRY(sandbox::check_kernel());
   auto [ours, theirs] = TRY(sys::Socket::pair());
   const sys::Child init = TRY(sys::Child::spawn(
       {{TRY(sandbox::helper_program(host, "hutch-init"))}, {}, {-1, -1, -1, theirs.get()}}));
@@ -29,11 +37,28 @@ Finding examine_namespaces(const Host& host) {
   return "all six can be made";
 }
 
+/// Installs a filter with a listener, as init does. It binds only a thread that then ends.
+Result<> try_seccomp_listener() {
+  Result<> result;
+  std::thread([&result] {
+    sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    const sock_fprog program{1, &allow};
+    result = sys::check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs");
+    if (!result) return;
+    const Result<sys::Fd> listener = sys::Fd::adopt(
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program),
+        "use seccomp filters");
+    if (!listener) result = sys::Failure(listener.error());
+  }).join();
+  return result;
+}
+
 Finding examine_seccomp(const Host& /*host*/) {
-  std::uint32_t action = SECCOMP_RET_USER_NOTIF;
-  TRY(sys::check(syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action), "use seccomp filters")
-          .map_error(sandbox::diagnose));
-  return "filters are available";
+  const Result<> tried = try_seccomp_listener();
+  if (tried) return "filters are available";
+  if (tried.error().system_error != EBUSY) return sys::Failure(sandbox::diagnose(tried.error()));
+  return "filters are available, but another seccomp listener exists (as under WSL2), so commands "
+         "are always traced";
 }
 
 Finding examine_cgroups(const Host& host) {
@@ -68,6 +93,33 @@ Finding examine_run(const Host& host) {
   return sys::fail(ErrorCode::HostNotReady, "the shell did not run: " + render(result, 400));
 }
 
+Finding write_in_workspace(const Host& host, const sys::Dir& workspace) {
+  Session session = TRY(Session::single_use(host, {}, workspace.path()));
+  const RunResult result = TRY(session.run({.line = "echo ready >made"}));
+  if (workspace.read("made") == "ready\n")
+    return "-w works on a directory in " + sys::parent_of(workspace.path());
+  return sys::fail(ErrorCode::HostNotReady,
+                   "a command could not write to a directory given with -w: " + render(result, 400),
+                   "Leave -w out, and upload files to a session instead.");
+}
+
+/// Whether -w works can depend on the filesystem. /var/tmp comes before /tmp because it is more
+/// often on the same one as people's files.
+Finding examine_workspace(const Host& host) {
+  const std::string name = TRY(sys::claimed_name("hutch.doctor"));
+  for (const std::string& place :
+       {sys::own_variable("TMPDIR"), std::string("/var/tmp"), std::string("/tmp")}) {
+    const Result<sys::Dir> parent = sys::Dir::open(place);
+    if (!parent || !parent->make_dir(name)) continue;
+    Finding finding = parent->open_dir(name).and_then(
+        [&](const sys::Dir& workspace) { return write_in_workspace(host, workspace); });
+    TRY(tree::remove(*parent, name));
+    return finding;
+  }
+  return sys::fail(ErrorCode::HostNotReady, "there is no temporary directory to try -w on",
+                   "Set TMPDIR to a directory that you can write to.");
+}
+
 /// These two are needed only by policies that ask for them, which are refused without.
 Finding examine_disk(const Host& host) {
   const Result<disk::Method> method = disk::available_method(TRY(session::Home::open(host)).path());
@@ -76,15 +128,17 @@ Finding examine_disk(const Host& host) {
 }
 
 Finding examine_landlock(const Host& /*host*/) {
-  return sys::Ruleset::version() >= 2
-             ? "commands.allow and network rules can be enforced"
-             : "absent, so policies with commands.allow or network rules are refused";
+  const int version = sys::Ruleset::version();
+  if (version >= 2) return "commands.allow and network rules can be enforced";
+  if (version == 1)
+    return "network rules can be enforced; commands.allow needs Landlock ABI 2, so it is refused";
+  return "absent, so policies with commands.allow or network rules are refused";
 }
 
 }  // namespace
 
 std::vector<Check> doctor(const Host& host) {
-  constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 8> kExaminations{
+  constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 9> kExaminations{
       {{"kernel", examine_kernel},
        {"user-namespaces", examine_namespaces},
        {"seccomp", examine_seccomp},
@@ -92,6 +146,7 @@ std::vector<Check> doctor(const Host& host) {
        {"disk", examine_disk},
        {"landlock", examine_landlock},
        {"tree-kill", examine_tree_kill},
+       {"workspace", examine_workspace},
        {"run", examine_run}}};
   std::vector<Check> checks;
   for (const auto& [name, examine] : kExaminations) {

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "cgroup/accounting.hpp"
 #include "cgroup/place.hpp"
 #include "disk/loop.hpp"
 #include "disk/prepared.hpp"
+#include "host/apparmor.hpp"
 #include "policy/units.hpp"
 #include "sandbox/host.hpp"
 #include "sys/child.hpp"
@@ -13,8 +15,6 @@
 
 namespace hutch::host {
 namespace {
-
-using Tool = std::vector<std::string>;
 
 struct Account {
   std::string name, home;
@@ -36,21 +36,6 @@ std::string content_of(const std::string& path) {
   return std::string(sys::trim(sys::read_file(path).value_or("")));
 }
 
-Step write_and_run(const std::string& why, const std::string& path, const std::string& content,
-                   const Tool& tool) {
-  std::string description = why + "\nWrite " + path + ":\n";
-  for (const std::string_view line : sys::split(content, "\n"))
-    description.append("    ").append(line) += '\n';
-  return {
-      description + "Run: " + sys::join(tool, " "), [=]() -> Result<> {
-        TRY(sys::run_tool({"mkdir", "-p", sys::parent_of(path)}));
-        TRY(TRY(sys::Dir::open(sys::parent_of(path))).replace_file(sys::name_of(path), content));
-        TRY(sys::check(chmod(path.c_str(), 0644), "set the mode of", path));
-        TRY(sys::run_tool(tool));
-        return {};
-      }};
-}
-
 Result<> allow_namespaces(std::vector<Step>& steps, const Host& host) {
   std::string settings;
   if (content_of("/proc/sys/kernel/unprivileged_userns_clone") == "0")
@@ -64,23 +49,31 @@ Result<> allow_namespaces(std::vector<Step>& steps, const Host& host) {
     const std::string whole = sys::read_file(file).value_or("") + settings;
     steps.push_back(write_and_run("Allow namespaces.", file, whole, {"sysctl", "-p", file}));
   }
-  if (content_of("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") != "1") return {};
-  const std::string init = TRY(sandbox::helper_program(host, "hutch-init"));
-  std::string name = "hutch" + init;
-  std::ranges::replace_if(
-      name, [](char letter) { return std::isalnum(letter) == 0; }, '.');
-  const std::string path = "/etc/apparmor.d/" + name;
-  const std::string profile =
-      "abi <abi/4.0>,\nprofile " + name + " \"" + init + "\" flags=(unconfined) {\n  userns,\n}\n";
-  if (sys::read_file(path) != profile) {
-    steps.push_back(write_and_run("Let hutch-init, and nothing else, make user namespaces.", path,
-                                  profile, {"apparmor_parser", "--replace", path}));
+  if (!sandbox::apparmor_restricts_namespaces()) return {};
+  if (sandbox::in_container() && access("/sys/kernel/security/apparmor", F_OK) < 0) {
+    return sys::fail(ErrorCode::HostNotReady, "this container cannot load an AppArmor profile",
+                     sandbox::kAppArmorFixForContainers);
   }
+  for (Step& step : TRY(plan_apparmor(TRY(sandbox::helper_program(host, "hutch-init")))))
+    steps.push_back(std::move(step));
   return {};
 }
 
+bool has_cgroup_v2() { return access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0; }
+
+void turn_on_accounting(std::vector<Step>& steps) {
+  if (has_cgroup_v2() || !cgroup::is_run_by_systemd() || access(cgroup::kAccountingFile, F_OK) == 0)
+    return;
+  steps.push_back(
+      write_and_run("Keep systemd from moving commands out of their limits under cgroup v1.",
+                    cgroup::kAccountingFile,
+                    "[Manager]\nDefaultCPUAccounting=yes\nDefaultMemoryAccounting="
+                    "yes\nDefaultTasksAccounting=yes\n",
+                    {"systemctl", "daemon-reload"}));
+}
+
 void delegate_cgroups(std::vector<Step>& steps, const std::optional<Account>& account) {
-  if (access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0) {
+  if (has_cgroup_v2()) {
     const auto delegated = sys::run_tool(
         {"systemctl", "show", "--property=DelegateControllers", "--value", "user@0.service"});
     if (!delegated || sys::contains(sys::split(*delegated, " \n"), "cpu")) return;
@@ -151,6 +144,7 @@ Result<std::vector<Step>> plan_setup(const Host& host, const SetupRequest& reque
   }
   std::vector<Step> steps;
   TRY(allow_namespaces(steps, host));
+  turn_on_accounting(steps);
   delegate_cgroups(steps, account);
   if (account) prepare_volumes(steps, request, *account);
   return steps;

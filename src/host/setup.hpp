@@ -1,7 +1,6 @@
 #pragma once
 
-#include <functional>
-
+#include "host/step.hpp"
 #include "hutch/host.hpp"
 
 namespace hutch::host {
@@ -11,12 +10,6 @@ struct SetupRequest {
   std::string home;  ///< Their HUTCH_HOME, if not the default.
   std::uint32_t volumes = 0;
   std::uint64_t volume_size = 0;
-};
-
-/// One change to the host.
-struct Step {
-  std::string description;  ///< In full, with the content of any file.
-  std::function<Result<>()> apply;
 };
 
 /// What this host still needs. It changes nothing.

@@ -1,10 +1,12 @@
 #include "sandbox/host.hpp"
 
-#include <sys/utsname.h>
+#include <linux/capability.h>
 #include <unistd.h>
 
 #include "policy/units.hpp"
 #include "sys/child.hpp"
+#include "sys/features.hpp"
+#include "sys/installation.hpp"
 #include "sys/text.hpp"
 
 namespace hutch {
@@ -19,32 +21,51 @@ std::string default_home() {
   return home.empty() ? home : home + "/.local/state/hutch";
 }
 
-std::string default_helpers() {
-  const std::string own = sys::parent_of(sys::read_link("/proc/self/exe").value_or("/"));
-  for (const char* relative : {"", "/../libexec/hutch", "/../bin"}) {
-    if (access((own + relative + "/hutch-init").c_str(), X_OK) == 0)
-      return sys::normalise(own + relative);
-  }
-  for (const char* dir : {HUTCH_INSTALLED_HELPERS, "/usr/libexec/hutch"}) {
-    if (access(dir, X_OK) == 0) return dir;
-  }
-  return own;
-}
-
 bool setting_is(const char* path, std::string_view value) {
   return sys::trim(sys::read_file(path).value_or("")) == value;
+}
+
+/// Root lacks this capability in most containers, and the kernel then treats it as any user.
+bool has_admin_capability() {
+  const std::string status = sys::read_file("/proc/self/status").value_or("");
+  for (const std::string_view line : sys::split(status, "\n")) {
+    if (!line.starts_with("CapEff:")) continue;
+    return (sys::to_integer(line.substr(line.find(':') + 1), 16).value_or(0) >> CAP_SYS_ADMIN &
+            1) != 0;
+  }
+  return false;
+}
+
+/// The fix for a host that withholds namespaces by one of its settings, if this one does.
+std::optional<std::string> fix_for_namespaces(int number) {
+  const bool contained = sandbox::in_container();
+  const std::string setup = "Run " + sys::setup_command();
+  if (number == ENOSPC) {
+    return "A limit in /proc/sys/user/max_*_namespaces is 0 or used up. " +
+           (contained ? "Raise it on the container's host." : setup + ", or raise it.");
+  }
+  // In a container, the capability may be that of a user namespace, which exempts from less.
+  if ((number != EPERM && number != EACCES) || (!contained && has_admin_capability()))
+    return std::nullopt;
+  if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
+    return "kernel.unprivileged_userns_clone is 0. " +
+           (contained ? "Set it to 1 on the container's host." : setup + ".");
+  }
+  if (!sandbox::apparmor_restricts_namespaces()) return std::nullopt;
+  if (contained) return sandbox::kAppArmorFixForContainers;
+  return "AppArmor restricts user namespaces, as on Ubuntu 24.04. " + setup +
+         ", which adds a profile that allows them for hutch-init.";
 }
 
 }  // namespace
 
 Result<Host> Host::from_environment() {
-  Host host{sys::own_variable("HUTCH_HOME"), sys::own_variable("HUTCH_HELPERS")};
+  Host host{sys::own_variable("HUTCH_HOME"), sys::helpers_directory()};
   if (host.home.empty()) host.home = default_home();
   if (host.home.empty()) {
     return sys::fail(ErrorCode::HostNotReady, "there is nowhere to keep sessions",
                      "Set HUTCH_HOME.");
   }
-  if (host.helpers.empty()) host.helpers = default_helpers();
   TRY(sandbox::set_capacity(host, sys::own_variable("HUTCH_CAPACITY")));
   return host;
 }
@@ -88,15 +109,21 @@ std::string capacity_of(const Host& host) {
 }
 
 Result<> check_kernel() {
-  utsname names{};
-  TRY(sys::check(uname(&names), "ask for the kernel's version"));
-  std::vector<int> version;
-  for (const std::string_view part : sys::split(names.release, ".-+")) {
-    version.push_back(sys::to_integer<int>(part).value_or(0));
-  }
-  if (version >= std::vector{5, 15}) return {};
-  return sys::fail(ErrorCode::HostNotReady, std::string("Linux ") + names.release + " is too old",
-                   "hutch needs Linux 5.15 or later.");
+  const std::vector<std::string> missing = sys::missing_features();
+  if (missing.empty()) return {};
+  return sys::fail(ErrorCode::HostNotReady, "the kernel does not offer " + sys::join(missing, ", "),
+                   "Use a newer kernel. If hutch runs under a seccomp filter, as in a container, "
+                   "that filter may be hiding what the kernel has.");
+}
+
+bool in_container() {
+  // The kernel gives the host's PID namespace this number.
+  constexpr const char* kHost = "pid:[4026531836]";
+  return sys::read_link("/proc/self/ns/pid").value_or(kHost) != kHost;
+}
+
+bool apparmor_restricts_namespaces() {
+  return setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1");
 }
 
 Error diagnose(Error error) {
@@ -107,18 +134,8 @@ Error diagnose(Error error) {
   const bool refused = error.system_error == EPERM || error.system_error == EACCES;
   const bool namespaces = mentions("namespace") || mentions("host name") || mentions("_map");
   error.code = ErrorCode::HostNotReady;
-  if (refused && geteuid() != 0 &&
-      setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    error.hint =
-        "AppArmor restricts user namespaces, as on Ubuntu 24.04. Run `sudo hutch setup`, "
-        "which adds a profile that allows them for hutch-init alone.";
-  } else if (namespaces && error.system_error == ENOSPC) {
-    error.hint =
-        "A limit in /proc/sys/user/max_*_namespaces is 0 or used up. Run `sudo hutch setup`, or "
-        "raise it.";
-  } else if (namespaces && geteuid() != 0 &&
-             setting_is("/proc/sys/kernel/unprivileged_userns_clone", "0")) {
-    error.hint = "kernel.unprivileged_userns_clone is 0. Run `sudo hutch setup`.";
+  if (const auto fix = namespaces ? fix_for_namespaces(error.system_error) : std::nullopt) {
+    error.hint = *fix;
   } else if (refused && mentions("mount proc")) {
     error.hint =
         "Part of /proc is masked, as in Docker. Start the container with "
@@ -132,9 +149,7 @@ Error diagnose(Error error) {
         "/proc/sys is read-only, as in Docker. Start the container with "
         "--security-opt systempaths=unconfined.";
   } else if (mentions("seccomp")) {
-    error.hint =
-        "The kernel needs CONFIG_SECCOMP_FILTER, and hutch cannot run under another seccomp "
-        "listener.";
+    error.hint = "The kernel needs CONFIG_SECCOMP_FILTER.";
   } else {
     error.code = ErrorCode::SandboxFailed;
     error.hint = "Run `hutch doctor`.";

@@ -14,7 +14,20 @@ std::optional<cgroup::Pool> pool_of(const Host& host);
 Result<> set_capacity(Host& host, std::string_view text);
 std::string capacity_of(const Host& host);
 
+/// Fails, naming them, if the kernel lacks features that hutch needs. It takes microseconds.
 Result<> check_kernel();
+
+/// Whether this process has a PID namespace other than the host's.
+bool in_container();
+
+bool apparmor_restricts_namespaces();
+
+inline constexpr const char* kAppArmorFixForContainers =
+    "The host's AppArmor restricts user namespaces, as on Ubuntu 24.04, even for root in a "
+    "container. The fix is on the host: load a profile that has the rule `userns,` and start the "
+    "container with --security-opt apparmor=PROFILE, or lift the restriction for all programs with "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. Docker also needs "
+    "--security-opt seccomp=unconfined.";
 
 /// An error from starting a sandbox, with the fix for the host that fits it.
 Error diagnose(Error error);

@@ -16,7 +16,8 @@ constexpr std::size_t kMaxClients = 1024;
 
 Result<> run_preflight(const Settings& settings) {
   for (const Check& check : doctor(settings.host)) {
-    if (!check.ok)
+    // A server's sessions never work in a directory of the host.
+    if (!check.ok && check.name != "workspace")
       return sys::fail(ErrorCode::HostNotReady, "this host cannot sandbox: " + check.detail,
                        check.fix);
   }

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "disk/volume.hpp"
+#include "sandbox/host.hpp"
 #include "sys/claim.hpp"
 #include "sys/text.hpp"
 
@@ -51,6 +52,8 @@ Result<Home> Home::open(const Host& host) {
 
 Result<sys::Dir> Home::open_part(const std::string& name) const {
   Result<sys::Dir> part = dir_.open_dir(name);
+  // This can be the first use of openat2, before any sandbox starts.
+  if (!part && part.error().system_error == ENOSYS) TRY(sandbox::check_kernel());
   if (!part && part.error().system_error == ENOENT) {
     TRY(dir_.make_dir_if_missing(name));
     part = dir_.open_dir(name);

@@ -112,7 +112,7 @@ def test_with_no_cgroup_nothing_runs(cli, workspace):
     assert not list(workspace.iterdir())
     done = cli("doctor", "--json", env=missing)
     failed = {c["name"] for c in json.loads(done.stdout)["checks"] if not c["ok"] and c["fix"]}
-    assert (done.returncode, failed) == (1, {"cgroups", "tree-kill", "run"})
+    assert (done.returncode, failed) == (1, {"cgroups", "tree-kill", "workspace", "run"})
 
 
 @pytest.mark.root

@@ -1,26 +1,25 @@
 """Tests that change the whole host. scripts/test-hosts runs them as root, in a guest with systemd."""
 
 import json
+import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BIN, ROOT, eventually
+from guest import EXPECTED, LIMITS, as_tester, disturbances, limits_on, process_of, shell
+from harness import BIN, ROOT, Hutch, eventually
 
 pytestmark = pytest.mark.usefixtures("only_in_a_guest")
 
+INSTALLED = Path("/usr/libexec/hutch")
+PROFILES = Path("/etc/apparmor.d")
 
-@pytest.fixture
+
+@pytest.fixture(scope="module")
 def only_in_a_guest():
     assert "guest_init=systemd" in Path("/proc/cmdline").read_text()
-
-
-def as_tester(line):
-    script = f"export PATH={BIN}:$PATH HUTCH_HOME=/scratch/tester-home; {line}"
-    return subprocess.run(
-        ["runuser", "-l", "tester", "-c", script], capture_output=True, text=True, check=False
-    )
 
 
 def test_root_under_systemd_needs_no_scope(cli):
@@ -56,31 +55,155 @@ def test_prepared_volumes_give_a_user_a_hard_cap(cli):
     assert as_tester("hutch session delete a && hutch run --disk 16M ls").stdout == "uploads\n"
 
 
-def test_the_unit_serves_with_delegation():
-    shutil.copytree(BIN, "/usr/libexec/hutch")
-    Path("/usr/bin/hutch").symlink_to("/usr/libexec/hutch/hutch")
+@pytest.fixture(scope="module")
+def installed(only_in_a_guest):
+    """The files of the .deb, before its scripts have run."""
+    shutil.copytree(BIN, INSTALLED)
+    Path("/usr/bin/hutch").symlink_to(INSTALLED / "hutch")
     shutil.copy(ROOT / "packaging/hutch.service", "/etc/systemd/system")
-    subprocess.run(["systemd-sysusers", ROOT / "packaging/sysusers.conf"], check=True)
-    subprocess.run(["systemctl", "start", "hutch"], check=True)
+    shell(f"""install -D {ROOT}/packaging/apparmor /usr/share/hutch/apparmor
+        cp {ROOT}/packaging/sysusers.conf /usr/lib/sysusers.d/hutch.conf; systemd-sysusers hutch.conf""")
+
+
+@pytest.fixture
+def unit(installed):
+    """Posts to the shipped unit, whose cgroup has only the mark that systemd 249 sets."""
+    cgroup = "/sys/fs/cgroup/system.slice/hutch.service"
+    (extra := Path("/etc/systemd/system/hutch.service.d")).mkdir()
+    unmark = f"import os; os.removexattr('{cgroup}', 'user.delegate')"
+    (extra / "old.conf").write_text(f"""[Service]
+        ExecStartPre=+/usr/bin/python3 -Sc "{unmark}"
+        Environment="HUTCH_OPTIONS=--listen /run/hutch/serve.sock {LIMITS}"
+        """)
+    shell("systemctl start hutch")
     eventually(Path("/run/hutch/serve.sock").exists, 30)
+    assert "user.delegate" not in os.listxattr(cgroup)
 
     def post(path, body):
-        curl = [
-            "curl",
-            "-sS",
-            "--noproxy",
-            "*",
-            "--unix-socket",
-            "/run/hutch/serve.sock",
-            "-d",
-            json.dumps(body),
-        ]
-        return json.loads(subprocess.check_output([*curl, f"http://localhost/v1/sessions{path}"]))
+        curl = ["curl", "-sS", "--noproxy", "*", "--unix-socket", "/run/hutch/serve.sock"]
+        url = f"http://localhost/v1/sessions{path}"
+        return json.loads(subprocess.check_output([*curl, "-d", json.dumps(body), url]))
 
-    post("", {"id": "s"})
-    assert (
-        "/hutch.service/hutch-"
-        in post("/s/run_command", {"command": "cat /proc/self/cgroup"})["stdout"]
-    )
-    subprocess.run(["systemctl", "stop", "hutch"], check=True)
+    yield post
+    shell("systemctl stop hutch")
     assert subprocess.run(["systemctl", "-q", "is-failed", "hutch"], check=False).returncode != 0
+
+
+def test_limits_outlast_whatever_systemd_does(cli, unit):
+    # Each sandbox is in a different kind of cgroup, whose path has this text in it.
+    places = ["/system.slice/hutch-", "/hutch.service/hutch-", ".scope/work/", "/app.slice/hutch-"]
+    commands = [f"sleep {900 + number}" for number in range(len(places))]
+    cli.ok("run", "-s", "root", *LIMITS.split(), "--background", commands[0])
+    unit("", {"id": "s"})
+    unit("/s/start_job", {"command": commands[1]})
+    shell("loginctl enable-linger tester")
+    on_the_desktop = "systemd-run --user --scope --quiet"
+    started = as_tester(f"""hutch run -s login {LIMITS} --background '{commands[2]}' &&
+        {on_the_desktop} hutch run -s desktop {LIMITS} --background '{commands[3]}'""")
+    assert started.returncode == 0, started
+    pids = list(map(process_of, commands))
+    for pid, place in zip(pids, places, strict=True):
+        assert place in Path(f"/proc/{pid}/cgroup").read_text()
+
+    user = "setpriv --reuid tester env XDG_RUNTIME_DIR=/run/user/$(id -u tester)"
+    of_the_user = disturbances(f"{user} systemctl --user", f"{user} systemd-run --user")
+    for line in *disturbances(), *of_the_user:
+        shell(line)
+        assert list(map(limits_on, pids)) == [EXPECTED] * len(pids), line
+
+    cli.ok("run", "-s", "root", "true")
+    assert unit("/s/run_command", {"command": "echo ran"})["stdout"] == "ran\n"
+    ended = as_tester(
+        "set -e; for s in login desktop; do hutch run -s $s true; hutch session delete $s; done"
+    )
+    assert ended.returncode == 0, ended
+
+
+@pytest.fixture
+def apparmor(installed):
+    """This kernel attaches profiles as Ubuntu's does, but has no rule or setting for namespaces."""
+    package = Path(os.environ["HUTCH_TEST_APPARMOR"])
+    shell(
+        f"mkdir -p {PROFILES}/abi; touch {PROFILES}/abi/4.0; cp {package}/usr/bin/aa-enabled /usr/bin"
+    )
+    parser = Path("/usr/sbin/apparmor_parser")
+    parser.write_text(f"""#!/bin/sh
+        sed '/^abi /d; /userns,/d' $2 | {package}/sbin/apparmor_parser --skip-cache $1""")
+    parser.chmod(0o755)
+
+
+def set_up(cli, directory, *options):
+    """The changes of the `hutch setup` in `directory`, where AppArmor restricts namespaces."""
+    setting = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+    script = f'mount -t tmpfs none /proc/sys/kernel; echo 1 >{setting}; exec "$@"'
+    hutch = Hutch(cli.home, cli.scratch)
+    hutch.program = str(directory / "hutch")
+    wrapper = ["unshare", "--mount", "sh", "-ec", script, "sh"]
+    return json.loads(hutch.ok("setup", "--yes", "--json", *options, wrapper=wrapper))["changes"]
+
+
+def profile_of(directory):
+    """The profile that the kernel attaches to the hutch-init in `directory`."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    command = ["sh", "-c", 'exec "$0" 3<&0', directory / "hutch-init"]
+    with theirs, subprocess.Popen(command, stdin=theirs) as init, ours:
+        ours.recv(4096)
+        return Path(f"/proc/{init.pid}/attr/apparmor/current").read_text().split()[0]
+
+
+@pytest.mark.usefixtures("apparmor")
+def test_the_package_and_setup_leave_one_profile_in_either_order(cli):
+    postinst = f"sh {ROOT}/packaging/postinst configure"
+    (change,) = set_up(cli, INSTALLED)
+    assert "Warning" not in change and profile_of(INSTALLED).startswith("hutch.usr.libexec")
+    shell(postinst)
+    assert profile_of(INSTALLED) == "hutch-init"
+    assert set_up(cli, INSTALLED) == []
+
+    # Release 0.1.0 added this one beside the package's.
+    name = "hutch.usr.libexec.hutch.hutch.init"
+    (PROFILES / name).write_text(
+        f'profile {name} "{INSTALLED}/hutch-init" flags=(unconfined) {{\n}}\n'
+    )
+    shell(f"apparmor_parser --replace {PROFILES / name}")
+    assert profile_of(INSTALLED) == "unconfined"
+    set_up(cli, INSTALLED)
+    assert profile_of(INSTALLED) == "hutch-init" and not (PROFILES / name).exists()
+
+    shell(f"apparmor_parser --remove {PROFILES}/hutch-init")
+    set_up(cli, INSTALLED)
+    assert profile_of(INSTALLED) == "hutch-init"
+    shell(f"sh {ROOT}/packaging/postrm remove")
+    assert profile_of(INSTALLED) == "unconfined"
+
+
+def copy_programs(directory):
+    directory.mkdir(parents=True)
+    for name in "hutch", "hutch-init":
+        shutil.copy(INSTALLED / name, directory)
+    return directory
+
+
+@pytest.mark.usefixtures("apparmor")
+def test_a_profile_is_for_one_path_whatever_its_characters(cli):
+    odd = copy_programs(Path('/opt/a "b" {c,d} [e]? @{HOME} \\x41\\ ^#é\n*'))
+    star, other = copy_programs(Path("/opt/x*")), copy_programs(Path("/opt/x-"))
+    for directory in odd, star:
+        set_up(cli, directory)
+        assert profile_of(directory).startswith("hutch.opt.") and set_up(cli, directory) == []
+    assert profile_of(other) == "unconfined"
+    set_up(cli, other)
+    assert len({profile_of(star), profile_of(other), "unconfined"}) == 3
+
+
+@pytest.mark.usefixtures("apparmor")
+def test_setup_says_what_a_profile_for_a_writable_path_grants(cli):
+    programs = copy_programs(Path("/opt/above/programs"))
+    for opening, part in [
+        ("chmod 1777", programs.parent),
+        ("chown tester", programs),
+        ("chmod g+w", programs / "hutch-init"),
+    ]:
+        shell(f"{opening} {part}")
+        (change,) = set_up(cli, programs, "--dry-run")
+        assert f"can write to {part}.\n" in change and "lifts AppArmor's restriction" in change
