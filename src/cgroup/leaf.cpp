@@ -1,11 +1,15 @@
 #include "cgroup/leaf.hpp"
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "sys/claim.hpp"
+#include "sys/ids.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::cgroup {
@@ -31,12 +35,27 @@ void remove_leaf(std::span<const Node> work, const std::string& name) {
   }
 }
 
+/// Under v1, a process joins a cgroup only through a file that its own user or the real root
+/// opened. So root of a container takes `uid` as this thread's effective uid while it opens one.
+Result<sys::Fd> open_tasks_as(uid_t uid, const sys::Dir& dir, const std::string& path) {
+  const uid_t own = geteuid();
+  const int dumpable = prctl(PR_GET_DUMPABLE);
+  // These are raw calls, as libc's wrapper would change every thread.
+  TRY(sys::check(syscall(SYS_setresuid, -1, uid, -1), "act as the sandbox's user"));
+  setfsuid(own);
+  Result<sys::Fd> file = dir.open_file(path, O_WRONLY);
+  TRY(sys::check(syscall(SYS_setresuid, -1, own, -1), "stop acting as the sandbox's user"));
+  if (dumpable == 1) prctl(PR_SET_DUMPABLE, 1);
+  return file;
+}
+
 }  // namespace
 
 Leaf::Leaf(Leaf&& other) noexcept
     : work_(other.work_),
       unified_(other.unified_),
       name_(std::exchange(other.name_, {})),
+      opener_(other.opener_),
       members_(std::move(other.members_)),
       pids_max_(std::move(other.pids_max_)),
       entries_(std::move(other.entries_)),
@@ -61,6 +80,7 @@ Result<Leaf> Leaf::create(std::span<const Node> work, bool unified, uid_t uid) {
                      "set the mode of a cgroup"));
     }
   }
+  if (!unified && uid != geteuid() && !TRY(sys::is_real_root())) leaf.opener_ = uid;
   TRY(leaf.open_files());
   // Init opens this again to list the command's processes, and under v2 starts them in it.
   if (uid != geteuid() && unified) {
@@ -84,7 +104,8 @@ Result<> Leaf::open_files() {
     };
     if (unified_) entries_.push_back(TRY(node.dir.open_file(name_, O_RDONLY | O_DIRECTORY)));
     // A thread that moves itself through `tasks` skips the kernel's global lock.
-    entries_.push_back(TRY(open("cgroup.procs", "tasks", O_WRONLY)));
+    entries_.push_back(TRY(opener_ ? open_tasks_as(*opener_, node.dir, prefix + "tasks")
+                                   : open("cgroup.procs", "tasks", O_WRONLY)));
     if ((node.controllers & kPids) != 0) {
       members_ = TRY(open("cgroup.procs", "cgroup.procs", O_RDONLY));
       pids_max_ = TRY(open("pids.max", "pids.max", O_WRONLY));

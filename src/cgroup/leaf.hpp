@@ -59,6 +59,7 @@ class Leaf {
   std::span<const Node> work_;
   bool unified_;
   std::string name_;
+  std::optional<uid_t> opener_;  ///< Who must open `tasks`, if the caller will not do.
   sys::Fd members_, pids_max_;
   std::vector<sys::Fd> entries_;
   sys::Fd cpu_, peak_, memory_events_;

@@ -1,22 +1,27 @@
 #include "egress/confine.hpp"
 
 #include <grp.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "http/stream.hpp"
+#include "sys/ids.hpp"
 #include "sys/landlock.hpp"
 #include "sys/text.hpp"
 
 namespace hutch::egress {
 namespace {
 
-constexpr uid_t kNobody = 65534;
+constexpr sys::Owner kNobody{65534, 65534};
 
 constexpr std::string_view kProxyCalls =
     "read write writev pread64 lseek close fcntl openat fstat newfstatat getdents64 pipe2 splice "
@@ -28,6 +33,34 @@ constexpr std::string_view kProxyCalls =
     "rt_sigprocmask rt_sigreturn restart_syscall clock_gettime clock_nanosleep getrandom getpid "
     "gettid getuid "
     "geteuid getgid getegid uname sysinfo sched_yield sched_getaffinity exit exit_group";
+
+/// Nobody, or a spare user where that one is not mapped, or else the caller.
+Result<sys::Owner> choose_user() {
+  const sys::UserNamespace space = TRY(sys::UserNamespace::current());
+  if (space.has(kNobody)) return kNobody;
+  const auto [uids, gids] = TRY(sys::SpareIds::of(space));
+  if (uids.size() > 0 && gids.size() > 0) {
+    return sys::Owner{uids.at(uids.size() - 1), gids.at(gids.size() - 1)};
+  }
+  if (space.uids.contains(geteuid())) return sys::Owner{geteuid(), getegid()};
+  return sys::fail(ErrorCode::HostNotReady, "the proxy would be the host's real root",
+                   "Map a range of user and group IDs into this user namespace.");
+}
+
+Result<> drop_privilege() {
+  if (geteuid() == 0) {
+    const sys::Owner user = TRY(choose_user());
+    const bool clears_groups = TRY(sys::may_set_groups());
+    if ((clears_groups && setgroups(0, nullptr) < 0) || setgid(user.gid) < 0 ||
+        setuid(user.uid) < 0) {
+      return sys::fail_errno("drop the proxy's privilege");
+    }
+  }
+  // A process that keeps its uid keeps its capabilities.
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
+  return sys::check(syscall(SYS_capset, &header, none.data()), "drop the proxy's capabilities");
+}
 
 Result<> confine_files() {
   if (sys::Ruleset::version() < 1) {
@@ -73,9 +106,7 @@ Result<> confine() {
   const rlimit no_core{1, 1};
   setrlimit(RLIMIT_DATA, &memory);
   setrlimit(RLIMIT_CORE, &no_core);
-  if (geteuid() == 0 && (setgroups(0, nullptr) < 0 || setgid(kNobody) < 0 || setuid(kNobody) < 0)) {
-    return sys::fail_errno("drop the proxy's privilege");
-  }
+  TRY(drop_privilege());
   TRY(sys::check(prctl(PR_SET_DUMPABLE, 0), "make the proxy non-dumpable"));
   TRY(sys::check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs"));
   TRY(confine_files());

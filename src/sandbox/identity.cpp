@@ -12,7 +12,6 @@
 #include <csignal>
 
 #include "sys/mount.hpp"
-#include "sys/random.hpp"
 
 namespace hutch::sandbox {
 namespace {
@@ -44,15 +43,6 @@ Result<sys::Fd> new_user_namespace(sys::Owner inside, sys::Owner outside) {
 
 }  // namespace
 
-Result<sys::Owner> new_host_user() {
-  if (geteuid() != 0) return sys::Owner{geteuid(), getegid()};
-  // Above what distributions and systemd give to people, services and containers.
-  constexpr uid_t kFirst = 0x70000000;
-  constexpr uid_t kCount = 0x0ffe0000;
-  const uid_t id = kFirst + TRY(sys::random_number()) % kCount;
-  return sys::Owner{id, id};
-}
-
 Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside) {
   const sys::Dir dir = TRY(sys::Dir::open("/proc/" + std::to_string(process)));
   const auto line = [](unsigned from, unsigned to) {
@@ -72,16 +62,11 @@ Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner ow
   return mount;
 }
 
-Result<sys::Owner> owner_of(const std::string& path) {
-  struct stat status {};
-  TRY(sys::check(stat(path.c_str(), &status), "examine", path));
-  return sys::Owner{status.st_uid, status.st_gid};
-}
-
 // These are raw calls, as libc's wrappers would change every thread.
 Result<ActingAs> ActingAs::user(sys::Owner user) {
   ActingAs acting;
-  if (user.uid == geteuid()) return acting;
+  // Root of a container may be the sandbox's user itself, and still has capabilities to set aside.
+  if (user.uid == geteuid() && user.uid != 0) return acting;
   acting.groups_.resize(std::max(0, getgroups(0, nullptr)));
   TRY(sys::check(getgroups(static_cast<int>(acting.groups_.size()), acting.groups_.data()),
                  "list groups"));
@@ -90,7 +75,12 @@ Result<ActingAs> ActingAs::user(sys::Owner user) {
   acting.dumpable_ = prctl(PR_GET_DUMPABLE);
   acting.changed_ = true;
 
-  TRY(sys::check(syscall(SYS_setgroups, 0, nullptr), "clear supplementary groups"));
+  if (!acting.groups_.empty() && syscall(SYS_setgroups, 0, nullptr) < 0) {
+    // Where the namespace denies this, a sandbox that runs as the caller has the groups too.
+    if (errno != EPERM || user.uid != geteuid())
+      return sys::fail_errno("clear supplementary groups");
+    acting.groups_.clear();
+  }
   setfsgid(user.gid);
   setfsuid(user.uid);
   // Neither reports a failure, but each gives the present value for an impossible one.
@@ -116,7 +106,7 @@ ActingAs::~ActingAs() {
   setfsuid(geteuid());
   setfsgid(getegid());
   exchange_capabilities(SYS_capset, capabilities_.data());
-  syscall(SYS_setgroups, groups_.size(), groups_.data());
+  if (!groups_.empty()) syscall(SYS_setgroups, groups_.size(), groups_.data());
   // The kernel clears this whenever the filesystem IDs change.
   if (dumpable_ == 1) prctl(PR_SET_DUMPABLE, 1);
   errno = saved;

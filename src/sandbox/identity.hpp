@@ -7,10 +7,8 @@
 
 #include "sys/dir.hpp"
 
-/// Who a sandbox is on the host: its caller, unless that is root.
+/// Mapping to a sandbox's user on the host, and acting as that user.
 namespace hutch::sandbox {
-
-Result<sys::Owner> new_host_user();
 
 /// Maps `inside` to `outside`, and nothing else, in the new user namespace of `process`.
 Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside);
@@ -18,8 +16,6 @@ Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside);
 /// A detached mount of `path` on which what its owner has is `user`'s, and what `user` makes is
 /// its owner's. It takes root, and a filesystem that can map IDs.
 Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner);
-
-Result<sys::Owner> owner_of(const std::string& path);
 
 /// While this lasts, the calling thread has `user`'s rights over files, and none of root's.
 class ActingAs {
@@ -36,7 +32,7 @@ class ActingAs {
 
   bool changed_ = false;
   int dumpable_ = 0;
-  std::vector<gid_t> groups_;
+  std::vector<gid_t> groups_;  ///< Those that were set aside.
   Capabilities capabilities_{};
 };
 

@@ -7,6 +7,7 @@
 #include "sandbox/findings.hpp"
 #include "sandbox/layout.hpp"
 #include "sandbox/sysfs.hpp"
+#include "sys/ids.hpp"
 #include "sys/random.hpp"
 
 namespace hutch::sandbox {
@@ -46,7 +47,7 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::N
                            bool unified, std::vector<int>& fds) {
   const Policy& policy = blueprint.policy;
   wire::Plan plan{
-      .clear_groups = geteuid() == 0,
+      .clear_groups = TRY(sys::may_set_groups()),
       .system_root = blueprint.root->system(),
       .loopback = policy.profile == Profile::Default || !policy.network.empty(),
       .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "hutch/policy.hpp"
 #include "sys/dir.hpp"
 
@@ -13,5 +15,9 @@ struct Share {
 
 /// Shares a path of the caller's. Under root it is mounted so that `user` stands for its owner.
 Result<Share> share_foreign(const Mount& mount, sys::Owner user);
+
+/// Who a sandbox must run as to write to these mounts. That is `user`, unless one of them cannot
+/// be mapped to `user`. Then it is that one's owner, but never the host's real root.
+Result<sys::Owner> user_for_sharing(std::span<const Mount> mounts, sys::Owner user);
 
 }  // namespace hutch::sandbox

@@ -20,18 +20,6 @@ Share share_part(const Store& store, const disk::Volume& volume, const char* par
   return share;
 }
 
-Result<Share> share_own_workspace(Store& store, const disk::Volume& volume) {
-  const Mount mount{store.workspace(), sandbox::kWorkspace, true};
-  Result<Share> share = sandbox::share_foreign(mount, store.user());
-  if (share) return share;
-  // The filesystem cannot map IDs, so the sandbox runs as the directory's owner, if that is not
-  // root.
-  const sys::Owner owner = TRY(sandbox::owner_of(mount.source));
-  if (owner.uid == 0) return share;
-  TRY(store.become({owner.uid, owner.gid == 0 ? store.user().gid : owner.gid}, volume));
-  return sandbox::share_foreign(mount, store.user());
-}
-
 Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::Volume& volume) {
   const std::string path = store.workspace() + "/uploads";
   struct stat status {};
@@ -49,16 +37,15 @@ Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::V
   return TRY(sandbox::share_foreign({path, sandbox::kUploads}, store.user()));
 }
 
-}  // namespace
-
-Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume) {
+Result<sandbox::Blueprint> draw_for_present_user(Store& store, const disk::Volume& volume) {
   sandbox::Blueprint blueprint{TRY(store.rules())->policy()};
   std::vector<Share>& shares = blueprint.shares;
   if (store.workspace().empty()) {
     shares.push_back(share_part(store, volume, "workspace", sandbox::kWorkspace));
     shares.push_back(share_part(store, volume, "uploads", sandbox::kUploads));
   } else {
-    shares.push_back(TRY(share_own_workspace(store, volume)));
+    shares.push_back(
+        TRY(sandbox::share_foreign({store.workspace(), sandbox::kWorkspace, true}, store.user())));
     if (std::optional<Share> uploads = TRY(share_own_uploads(store, volume)))
       shares.push_back(*std::move(uploads));
   }
@@ -71,6 +58,18 @@ Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volu
     blueprint.volume = {{volume.root().path()}, std::move(mount)};
   blueprint.user = store.user();
   return blueprint;
+}
+
+}  // namespace
+
+Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume) {
+  Result<sandbox::Blueprint> blueprint = draw_for_present_user(store, volume);
+  if (blueprint || store.is_kept()) return blueprint;
+  // A directory that cannot be mapped can still be shared by running as its owner.
+  const sys::Owner user = TRY(store.user_for_sharing());
+  if (user == store.user()) return blueprint;
+  TRY(store.become(user, volume));
+  return draw_for_present_user(store, volume);
 }
 
 }  // namespace hutch::session

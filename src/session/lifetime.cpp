@@ -103,6 +103,7 @@ Result<std::vector<SessionInfo>> Session::list(const Host& host) {
 Result<> Session::remove(const Host& host, const std::string& id) {
   const auto store = Store::open(host, id);
   if (!store && store.error().code != ErrorCode::SessionDamaged) return sys::Failure(store.error());
+  if (store) TRY((*store)->check_user());
   TRY(remove_session(TRY(session::Home::open(host)), id));
   return {};
 }

@@ -7,7 +7,9 @@
 
 #include "policy/document.hpp"
 #include "policy/validate.hpp"
-#include "sandbox/identity.hpp"
+#include "sandbox/layout.hpp"
+#include "sandbox/share.hpp"
+#include "sys/ids.hpp"
 #include "sys/text.hpp"
 #include "tree/copy.hpp"
 
@@ -31,7 +33,7 @@ sys::Failure damaged(const std::string& id, const std::string& why) {
 Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner user) {
   const Result<> made = parent.make_dir(name, 0700);
   if (!made) return made.error().system_error == EEXIST ? Result<>() : made;
-  if (user.uid == geteuid()) return {};
+  if (user == sys::Owner{geteuid(), getegid()}) return {};
   return sys::check(fchownat(parent.fd().get(), name, user.uid, user.gid, AT_SYMLINK_NOFOLLOW),
                     "set the owner of", parent.path_of(name));
 }
@@ -42,13 +44,37 @@ audit::PolicySet policy_event(Policy policy, std::vector<std::string> difference
   return {differences.empty() ? Created : Tightened, policy.to_toml(), std::move(differences)};
 }
 
+std::optional<std::uint64_t> number_in(std::string_view record, const char* key) {
+  return sys::to_integer(sys::field(sys::without_bom(record), key).value_or(""));
+}
+
+Result<std::set<uid_t>> kept_users(const Home& home) {
+  const sys::Dir sessions = TRY(home.sessions());
+  std::set<uid_t> uids;
+  for (const sys::Dir::Entry& entry : TRY(sessions.entries())) {
+    const std::string record = sessions.read(entry.name + "/" + kSessionRecord).value_or("");
+    if (const auto uid = number_in(record, "user")) uids.insert(*uid);
+  }
+  return uids;
+}
+
+/// An ordinary user's session looks like this from a container in which that user is root.
+bool has_roots_files(const sys::Dir& session) {
+  const Result<struct stat> home =
+      session.open_dir(kData).and_then([](const sys::Dir& data) { return data.status("home"); });
+  return home && home->st_uid == 0;
+}
+
 }  // namespace
 
-Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& policy) {
+Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& policy, bool kept) {
   std::shared_ptr<Store> store(new Store(host, TRY(Home::open(host))));
   store->rules_ = TRY(sandbox::Rules::of(policy, store->home_.path()));
   TRY(policy::resolve_mounts(store->rules_->policy(), store->home_.path()));
-  store->user_ = TRY(sandbox::new_host_user());
+  const KeptUsers list_kept = [&] { return kept_users(store->home_); };
+  ChosenUser chosen = TRY(choose_user(store->home_, kept ? list_kept : nullptr));
+  store->user_ = chosen.user;
+  store->user_reservation_ = std::move(chosen.reservation);
   store->created_ = std::time(nullptr);
   store->scratch_.emplace(TRY(Scratch::make(store->home_)));
   return store;
@@ -56,7 +82,7 @@ Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& poli
 
 Result<std::shared_ptr<Store>> Store::temporary(const Host& host, const Policy& policy,
                                                 const std::string& workspace) {
-  std::shared_ptr<Store> store = TRY(begin(host, policy));
+  std::shared_ptr<Store> store = TRY(begin(host, policy, false));
   if (!workspace.empty()) TRY(store->choose_workspace(workspace, policy.limits));
   TRY(store->make_volume(store->dir(), policy.limits, {}));
   return store;
@@ -80,20 +106,18 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
                                              const audit::SessionEvent& origin,
                                              const Filler& fill) {
   TRY(check_name("session ID", id));
-  const std::shared_ptr<Store> draft = TRY(begin(host, policy));
+  const std::shared_ptr<Store> draft = TRY(begin(host, policy, true));
   const sys::Dir sessions = TRY(draft->home_.sessions());
   if (sessions.status(id)) {
     return sys::fail(ErrorCode::SessionExists,
                      "the session " + sys::quoted(id) + " exists already");
   }
+  draft->user_ = TRY(draft->user_for_sharing());
   TRY(draft->make_volume(draft->dir(), policy.limits, fill));
   TRY(draft->record(origin));
   TRY(draft->record(policy_event(policy, {})));
   TRY(draft->dir().replace_file(kPolicyFile, policy.to_toml()));
-  TRY(draft->dir().replace_file(kSessionRecord, "format " + std::to_string(kSessionFormat) +
-                                                    "\nuser " + std::to_string(draft->user_.uid) +
-                                                    "\ncreated " + std::to_string(draft->created_) +
-                                                    "\n"));
+  TRY(draft->write_record());
   TRY(draft->scratch_->keep_as(sessions, id));
   return open(host, id);
 }
@@ -109,13 +133,18 @@ Result<std::shared_ptr<Store>> Store::open(const Host& host, const std::string& 
   return store;
 }
 
+Result<> Store::write_record() const {
+  std::string text = "format " + std::to_string(kSessionFormat) + "\nuser " +
+                     std::to_string(user_.uid) + "\ncreated " + std::to_string(created_) + "\n";
+  if (geteuid() == 0 && user_.gid != user_.uid) text += "group " + std::to_string(user_.gid) + "\n";
+  return dir().replace_file(kSessionRecord, text);
+}
+
 Result<> Store::read_record() {
   const Result<std::string> text = dir_.read(kSessionRecord);
   if (!text)
     return check_exists().and_then([&] { return Result<>(damaged(id_, text.error().message)); });
-  const auto number = [&](const char* key) {
-    return sys::to_integer(sys::field(sys::without_bom(*text), key).value_or(""));
-  };
+  const auto number = [&](const char* key) { return number_in(*text, key); };
   if (number("format") > kSessionFormat) {
     return sys::fail(ErrorCode::SessionDamaged,
                      "the session " + sys::quoted(id_) + " has a newer format",
@@ -124,8 +153,13 @@ Result<> Store::read_record() {
   if (!number("format") || !number("user") || !number("created"))
     return damaged(id_, "its record is unreadable");
   const auto uid = static_cast<uid_t>(number("user").value_or(0));
-  if (uid == 0) return damaged(id_, "its user is root");
-  user_ = geteuid() == 0 ? sys::Owner{uid, uid} : sys::Owner{geteuid(), getegid()};
+  user_ = {uid, static_cast<gid_t>(number("group").value_or(uid))};
+  const sys::UserNamespace space = TRY(sys::UserNamespace::current());
+  if (uid == 0 && geteuid() == 0 && !space.uids.contains(0))
+    return damaged(id_, "its user is root");
+  if (space.uids.contains(0) && has_roots_files(dir_)) user_ = {0, getegid()};
+  // Its record and its audit log can be read even if its files cannot.
+  user_problem_ = resume_user(space, id_, user_).map([&](sys::Owner user) { user_ = user; });
   created_ = static_cast<std::int64_t>(number("created").value_or(0));
   return {};
 }
@@ -187,11 +221,13 @@ Result<std::uint64_t> Store::record(const audit::Event& event, const Environment
 
 Result<disk::Volume> Store::volume() const {
   TRY(check_exists());
+  TRY(check_user());
   return disk::Volume::open(home_.path(), dir(), kData);
 }
 
 Result<disk::Volume> Store::make_volume(const sys::Dir& parent, const Limits& limits,
                                         const Filler& fill) const {
+  TRY(check_user());
   disk::Volume volume = TRY(disk::Volume::create(home_.path(), parent, kData, limits));
   const sys::Dir& root = volume.root();
   if (fill) TRY(fill(root, user_));
@@ -220,6 +256,12 @@ Result<sys::Dir> Store::uploads(const disk::Volume& volume) const {
     TRY(make_owned_dir(volume.root(), "uploads", user_));
   }
   return volume.root().open_dir("uploads");
+}
+
+Result<sys::Owner> Store::user_for_sharing() {
+  std::vector<Mount> mounts = TRY(policy::resolve_mounts(TRY(rules())->policy(), home_.path()));
+  if (!workspace_.empty()) mounts.insert(mounts.begin(), {workspace_, sandbox::kWorkspace, true});
+  return sandbox::user_for_sharing(mounts, user_);
 }
 
 Result<> Store::become(sys::Owner user, const disk::Volume& volume) {

@@ -6,6 +6,7 @@
 #include "disk/volume.hpp"
 #include "sandbox/request.hpp"
 #include "session/home.hpp"
+#include "session/users.hpp"
 #include "sys/child.hpp"
 
 namespace hutch::session {
@@ -76,7 +77,13 @@ class Store {
   /// The volume's uploads. With the caller's workspace, they start as a copy of that one's.
   [[nodiscard]] Result<sys::Dir> uploads(const disk::Volume& volume) const;
 
-  /// For when the workspace cannot be mapped to the sandbox's own user.
+  /// An error if the session's user does not exist in this user namespace.
+  [[nodiscard]] Result<> check_user() const { return user_problem_; }
+
+  /// Who the sandbox must run as to write to the caller's workspace and the policy's mounts.
+  Result<sys::Owner> user_for_sharing();
+
+  /// Gives a temporary session and its files to another user.
   Result<> become(sys::Owner user, const disk::Volume& volume);
 
   /// Makes an empty directory in the caller's workspace, which goes when the session does.
@@ -84,11 +91,13 @@ class Store {
 
  private:
   Store(Host host, Home home) : host_(std::move(host)), home_(std::move(home)) {}
-  static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy);
+  static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy, bool kept);
   Result<> choose_workspace(const std::string& workspace, const Limits& limits);
   Result<> read_record();
+  [[nodiscard]] Result<> write_record() const;
   [[nodiscard]] Result<sys::Fd> lock_file(const char* name, int operation) const;
 
+  sys::Fd user_reservation_;
   sys::Child dying_;
   Host host_;
   Home home_;
@@ -96,6 +105,7 @@ class Store {
   sys::Dir dir_;
   std::optional<Scratch> scratch_;
   sys::Owner user_;
+  Result<> user_problem_;
   std::int64_t created_ = 0;
   std::string workspace_;
   bool once_ = false;
