@@ -7,6 +7,7 @@
 
 #include "disk/volume.hpp"
 #include "hutch/session.hpp"
+#include "rootfs/prepared.hpp"
 #include "sandbox/host.hpp"
 #include "session/home.hpp"
 #include "sys/child.hpp"
@@ -120,6 +121,22 @@ Finding examine_workspace(const Host& host) {
                    "Set TMPDIR to a directory that you can write to.");
 }
 
+Finding examine_settings(const Host& host) {
+  const rootfs::Prepared root =
+      TRY(rootfs::Prepared::open(TRY(TRY(session::Home::open(host)).roots()), {}));
+  const rootfs::Manifest& manifest = root.manifest();
+  if (manifest.package_manager.empty())
+    return "no dpkg or rpm database can be read, so a sandbox gets only a short list of /etc";
+  const std::string found = "a sandbox gets what " + manifest.package_manager + " installed";
+  if (manifest.left_out.empty()) return found;
+  constexpr std::size_t kMostNamed = 20;
+  const std::size_t named = std::min(manifest.left_out.size(), kMostNamed);
+  const std::size_t others = manifest.left_out.size() - named;
+  return found + ", except for what was changed since and may hold a secret: " +
+         sys::join(std::span(manifest.left_out).first(named), ", ") +
+         (others == 0 ? "" : ", and " + std::to_string(others) + " more");
+}
+
 /// These two are needed only by policies that ask for them, which are refused without.
 Finding examine_disk(const Host& host) {
   const Result<disk::Method> method = disk::available_method(TRY(session::Home::open(host)).path());
@@ -138,13 +155,14 @@ Finding examine_landlock(const Host& /*host*/) {
 }  // namespace
 
 std::vector<Check> doctor(const Host& host) {
-  constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 9> kExaminations{
+  constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 10> kExaminations{
       {{"kernel", examine_kernel},
        {"user-namespaces", examine_namespaces},
        {"seccomp", examine_seccomp},
        {"cgroups", examine_cgroups},
        {"disk", examine_disk},
        {"landlock", examine_landlock},
+       {"settings", examine_settings},
        {"tree-kill", examine_tree_kill},
        {"workspace", examine_workspace},
        {"run", examine_run}}};

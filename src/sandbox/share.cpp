@@ -5,6 +5,7 @@
 #include "sandbox/identity.hpp"
 #include "sandbox/layout.hpp"
 #include "sys/ids.hpp"
+#include "sys/text.hpp"
 
 namespace hutch::sandbox {
 namespace {
@@ -13,16 +14,6 @@ Result<struct stat> status_of(const std::string& path) {
   struct stat status {};
   TRY(sys::check(stat(path.c_str(), &status), "examine", path));
   return status;
-}
-
-/// So that a command in a hint can be pasted into a shell.
-std::string shell_word(const std::string& path) {
-  constexpr const char* kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
-  if (path.find_first_not_of(kPlain) == std::string::npos) return path;
-  std::string word = "'";
-  for (const char letter : path) word += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return word + "'";
 }
 
 /// Whether `user` can use the source as it is, with no mapping of IDs.
@@ -40,7 +31,7 @@ std::string why_not_mapped(const Error& error) {
 }
 
 Result<std::string> fix_for(const Mount& mount, const struct stat& status, const Error& error) {
-  const std::string path = shell_word(mount.source);
+  const std::string path = sys::shell_word(mount.source);
   if (!TRY(sys::has_mapped_owner(mount.source))) {
     return "Its owner does not exist in this user namespace. Outside the container, give it to "
            "the user who runs the container, or use a copy of it.";

@@ -9,15 +9,19 @@ namespace {
 
 using sandbox::Share;
 
+/// Root mounts a directory of HUTCH_HOME here, in case init, which has none of root's capabilities,
+/// cannot reach it.
+Share share_from_home(const Mount& mount, sys::Owner user) {
+  if (geteuid() != 0) return {mount};
+  return {mount, sandbox::mount_as(mount.source, user, user).value_or(sys::Fd())};
+}
+
 Share share_part(const Store& store, const disk::Volume& volume, const char* part,
                  const char* target) {
-  Share share{{volume.root().path_of(part), target, target != std::string_view(sandbox::kUploads)}};
-  // Root mounts it here, in case init, which has none of root's capabilities, cannot reach it.
-  if (geteuid() == 0 && volume.method() != disk::Method::LoopImage) {
-    share.detached =
-        sandbox::mount_as(share.mount.source, store.user(), store.user()).value_or(sys::Fd());
-  }
-  return share;
+  const Mount mount{volume.root().path_of(part), target,
+                    target != std::string_view(sandbox::kUploads)};
+  return volume.method() == disk::Method::LoopImage ? Share{mount}
+                                                    : share_from_home(mount, store.user());
 }
 
 Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::Volume& volume) {
@@ -70,6 +74,11 @@ Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volu
   if (user == store.user()) return blueprint;
   TRY(store.become(user, volume));
   return draw_for_present_user(store, volume);
+}
+
+void add_root(sandbox::Blueprint& blueprint, const rootfs::Prepared& root) {
+  blueprint.root = &root;
+  blueprint.etc = share_from_home({root.etc(), "/etc"}, blueprint.user);
 }
 
 }  // namespace hutch::session

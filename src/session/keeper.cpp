@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "sandbox/identity.hpp"
 #include "session/blueprint.hpp"
 #include "sys/lock.hpp"
 
@@ -15,14 +14,8 @@ Result<std::unique_ptr<Keeper>> Keeper::start(std::shared_ptr<Store> store,
   keeper->sandbox_ = begun ? std::move(begun) : TRY(sandbox::Sandbox::begin(own.host()));
   sandbox::Blueprint blueprint =
       TRY(draw_blueprint(own, keeper->volume_.emplace(TRY(own.volume()))));
-  blueprint.root = &keeper->root_.emplace(
-      TRY(rootfs::Prepared::open(TRY(own.home().roots()), blueprint.policy.filesystem)));
-  blueprint.etc = {{blueprint.root->etc(), "/etc"}};
-  // Root mounts it here, in case init, which has none of root's capabilities, cannot reach it.
-  if (geteuid() == 0) {
-    blueprint.etc.detached =
-        sandbox::mount_as(blueprint.root->etc(), own.user(), own.user()).value_or(sys::Fd());
-  }
+  add_root(blueprint, keeper->root_.emplace(TRY(rootfs::Prepared::open(
+                          TRY(own.home().roots()), blueprint.policy.filesystem))));
   if (!blueprint.policy.network.empty()) {
     blueprint.trusted_authorities = TRY(keeper->proxy_.emplace(own).start(blueprint.policy));
   }

@@ -50,17 +50,6 @@ std::string installed_programs() {
   return own;
 }
 
-std::string as_shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char letter) {
-    return (letter < 0x80 && std::isalnum(letter) != 0) ||
-           contains(std::string_view("/._-+="), letter);
-  };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return word + "'";
-}
-
 }  // namespace
 
 std::string helpers_directory() {
@@ -79,7 +68,7 @@ std::string setup_command(const std::vector<std::string>& arguments) {
   words.emplace_back("setup");
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::string command = "`sudo";
-  for (const std::string& word : words) command += " " + as_shell_word(word);
+  for (const std::string& word : words) command += " " + shell_word(word);
   return command + "`";
 }
 

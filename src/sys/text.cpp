@@ -163,4 +163,15 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return (letter < 0x80 && std::isalnum(letter) != 0) ||
+           contains(std::string_view("/._-+="), letter);
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return word + "'";
+}
+
 }  // namespace hutch::sys

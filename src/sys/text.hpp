@@ -81,4 +81,7 @@ std::string quoted(std::string_view text);
 /// bytes that are not UTF-8 are written as escapes.
 std::string printable(std::string_view text);
 
+/// Quotes `text` if it needs it, so that a command in a hint can be pasted into a shell.
+std::string shell_word(const std::string& text);
+
 }  // namespace hutch::sys

@@ -17,7 +17,8 @@
 #define WIRE_FIELDS(...) \
   auto fields() { return std::tie(__VA_ARGS__); }
 
-/// Messages between the processes of one build of hutch. Nothing here is ever stored.
+/// Messages between the processes of one build of hutch. The encoding is no stored format: only
+/// a cache, which can be made again, may use it.
 namespace hutch::wire {
 
 template <class T>

@@ -30,7 +30,11 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 def answering(call, answer):
     """A wrapper under which the system call `call` gives `answer`, in strace's notation."""
-    return [*["strace", "-f", "-qq", "-o", "/dev/null", "-e"], f"trace={call}", f"--inject={call}:{answer}"]
+    return [
+        *["strace", "-f", "-qq", "-o", "/dev/null", "-e"],
+        f"trace={call}",
+        f"--inject={call}:{answer}",
+    ]
 
 
 NO_NAMESPACES_LEFT = answering("unshare", "error=ENOSPC")

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import python
+from harness import python, write_files
 
 SECRET = "canary-4f1c9a"
 
@@ -63,16 +63,6 @@ def test_root_has_a_name(cli):
     assert cli.ok("run", "id -nu 0; getent group 0; whoami") == "root\nroot:x:0:\nagent\n"
 
 
-def write(root, files):
-    for name, content in files.items():
-        path = root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, Path):
-            path.symlink_to(content)
-        else:
-            path.write_text(content)
-
-
 PACKAGE = {
     "etc/tide/tide.conf": "unit = feet\n",
     "etc/tide/edited.conf": "password =\n",
@@ -94,9 +84,11 @@ def install_with_dpkg(root, payload, scratch):
         "find usr opt -type f | xargs md5sum >DEBIAN/md5sums",
         shell=True, cwd=payload, check=True,
     )  # fmt: skip
-    control = "Package: tide\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: a test\n"
-    write(payload, {"DEBIAN/control": control})
-    write(root, {"var/lib/dpkg/status": ""})
+    control = (
+        "Package: tide\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: a test\n"
+    )
+    write_files(payload, {"DEBIAN/control": control})
+    write_files(root, {"var/lib/dpkg/status": ""})
     deb = scratch / "tide.deb"
     subprocess.run(["dpkg-deb", "--build", payload, deb], check=True)
     subprocess.run(["dpkg", f"--root={root}", "--log=/dev/null", "--install", deb], check=True)
@@ -118,7 +110,7 @@ def install_with_rpm(root, payload, scratch):
 def system(cli, tmp_path):
     """A small system whose one real program is BusyBox, and a way to run a line on it."""
     root = tmp_path / "system"
-    write(root, {"bin": Path("usr/bin"), "etc/fonts/local.conf": "first\n"})
+    write_files(root, {"bin": Path("usr/bin"), "etc/fonts/local.conf": "first\n"})
     (root / "usr/bin").mkdir(parents=True)
     shutil.copy("/bin/busybox", root / "usr/bin")
     for name in "sh", "cat", "grep", "ls":
@@ -132,7 +124,7 @@ def on(cli, system):
 
 @pytest.fixture(params=[install_with_dpkg, install_with_rpm], ids=["dpkg", "rpm"])
 def install(request, system, tmp_path):
-    write(payload := tmp_path / "payload", PACKAGE)
+    write_files(payload := tmp_path / "payload", PACKAGE)
     return lambda: request.param(system, payload, tmp_path)
 
 
@@ -142,7 +134,7 @@ def test_a_packages_settings_and_data_come_in(cli, system, install):
     assert cli.run(*on(cli, system), line)["stdout"] == ""
     install()
     # What a package's scripts would make.
-    write(system, {
+    write_files(system, {
         "etc/tide/available/moon.ini": PACKAGE["usr/share/tide/template.ini"],
         "etc/tide/conf.d/moon.ini": Path("/etc/tide/available/moon.ini"),
         "var/lib/tide-data/tables/made": "high at noon\n",
@@ -163,8 +155,8 @@ USUAL_PLACES = """etc/xdg/pip/pip.conf usr/pip.conf usr/local/etc/pip.conf etc/n
 @pytest.mark.root
 def test_no_secret_comes_in(cli, system, install):
     install()
-    write(system, dict.fromkeys(USUAL_PLACES.split(), SECRET))
-    write(system, {
+    write_files(system, dict.fromkeys(USUAL_PLACES.split(), SECRET))
+    write_files(system, {
         "etc/ssl/certs/server.pem": f"-----BEGIN EC PRIVATE KEY-----\n{SECRET}\n",
         "etc/fonts/private.conf": SECRET,
         "usr/local/bin/own": Path("/opt/own/settings"),
@@ -175,7 +167,9 @@ def test_no_secret_comes_in(cli, system, install):
     for private in "etc/fonts/private.conf", "var/lib/tide-data/private":
         (system / private).chmod(0o600)
     os.chown(system / "var/lib/tide-service/state", 123, 123)
-    found = cli.run(*on(cli, system), f"grep -rls {SECRET} /etc /usr /var /opt /run; cat /etc/tide/*")
+    found = cli.run(
+        *on(cli, system), f"grep -rls {SECRET} /etc /usr /var /opt /run; cat /etc/tide/*"
+    )
     assert found["stdout"] == "/usr/share/control\n" + "unit = feet\n" * 2
     copied = subprocess.run(["grep", "-r", SECRET, cli.home / "roots"], check=False)
     assert copied.returncode == 1
@@ -185,7 +179,7 @@ def test_no_secret_comes_in(cli, system, install):
 def test_no_secret_of_this_host_comes_in(cli, tmp_path):
     """The canaries go in an overlay on /etc that only this test's processes see."""
     names = [name[4:] for name in USUAL_PLACES.split() if name.startswith("etc/")]
-    write(upper := tmp_path / "upper", dict.fromkeys([*names, "fonts/control"], SECRET))
+    write_files(upper := tmp_path / "upper", dict.fromkeys([*names, "fonts/control"], SECRET))
     (tmp_path / "overlay").mkdir()
     mount = f"mount -t overlay -o lowerdir=/etc,upperdir={upper},workdir={tmp_path}/overlay x /etc"
     wrapper = ["unshare", "--mount", "sh", "-ec", f'{mount}; exec "$@"', "sh"]
@@ -201,7 +195,7 @@ def test_a_changed_setting_shows_at_the_next_start_and_running_sandboxes_keep_th
         ({"etc/fonts/local.conf": "other\n"}, "other\n"),
         ({"etc/fonts/more.conf": "more\n"}, "other\nmore\n"),
     ]:
-        write(system, files)
+        write_files(system, files)
         assert cli.ok("run", *on(cli, system), read) == expected
     assert cli.ok("run", "-s", "old", read) == "first\n"
 
@@ -210,7 +204,7 @@ def test_a_changed_setting_shows_at_the_next_start_and_running_sandboxes_keep_th
 
     before = copies()
     cli.ok("session", "stop", "old")
-    write(system, {"etc/timezone": "Etc/UTC\n"})
+    write_files(system, {"etc/timezone": "Etc/UTC\n"})
     assert cli.ok("run", *on(cli, system), "cat /etc/timezone") == "Etc/UTC\n"
     assert copies() == before - 1
 
@@ -234,7 +228,7 @@ def test_a_damaged_root_is_prepared_again(cli, system):
 
 
 def test_a_policy_can_mount_where_the_prepared_root_has_nothing_or_something_else(cli, workspace):
-    write(workspace, {"file": "mine\n"})
+    write_files(workspace, {"file": "mine\n"})
     files = ["/etc/pip.conf", "/etc/localtime", "/etc/hosts", "/etc/fonts/new/file"]
     folders = ["/etc/new/folder", "/var/cache/fontconfig/own", "/sys/fs/cgroup/own"]
     mounts = [(workspace / "file", target) for target in files] + [(workspace, t) for t in folders]

@@ -15,7 +15,10 @@ def policy(request, cli):
     """Each way in which init can come to hear of a refused call."""
     if request.param == "under-a-listener":
         cli.wrapper = UNDER_LISTENER
-    return ["-p", cli.policy(f'audit.level = "{request.param}"'.replace("under-a-listener", "minimal"))]
+    return [
+        "-p",
+        cli.policy(f'audit.level = "{request.param}"'.replace("under-a-listener", "minimal")),
+    ]
 
 
 def test_openat2_gives_the_kernels_answers(cli, policy, workspace):

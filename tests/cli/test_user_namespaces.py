@@ -146,7 +146,9 @@ def test_a_sandbox_runs_as_the_owner_of_what_it_writes_to(spaces, owner):
 def test_what_cannot_be_shared_is_refused_with_its_cause(spaces):
     cli = spaces.enter(WHOLE)
     foreign = spaces.make_directory("foreign", owner=0)
-    assert "does not exist in this user namespace" in cli.error("run", "-w", foreign, "true")["hint"]
+    assert (
+        "does not exist in this user namespace" in cli.error("run", "-w", foreign, "true")["hint"]
+    )
 
     first, second = (spaces.make_directory(f"of-{uid}", OUTSIDE + uid) for uid in (1000, 1001))
     assert "one owner" in cli.error("run", "-w", first, "-p", mounting(cli, second), "true")["hint"]
@@ -193,6 +195,8 @@ def test_a_session_whose_user_is_not_mapped_is_refused_and_can_be_moved(spaces):
 def test_a_record_cannot_make_a_sandbox_the_real_root(cli):
     (cli.home / "sessions").mkdir(parents=True, mode=0o700)
     stored = ROOT / "tests/compat/session-1.tar.gz"
-    subprocess.run(["tar", "-xf", stored, "--no-same-owner", "-C", cli.home / "sessions"], check=True)
+    subprocess.run(
+        ["tar", "-xf", stored, "--no-same-owner", "-C", cli.home / "sessions"], check=True
+    )
     (cli.home / "sessions/stored/session").write_text("format 1\nuser 0\ncreated 1\n")
     assert cli.error("run", "-s", "stored", "true")["code"] == "session_damaged"

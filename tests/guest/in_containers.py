@@ -55,7 +55,12 @@ class Engine:
         return [*words[:-2], *command]
 
     def pytest(self, *arguments):
-        variables = ["HUTCH_TEST_BIN=/usr/libexec/hutch", f"HUTCH_TEST_SLOWDOWN={SLOWDOWN}", "CI=1", "TMPDIR=/var/lib/hutch"]
+        variables = [
+            "HUTCH_TEST_BIN=/usr/libexec/hutch",
+            f"HUTCH_TEST_SLOWDOWN={SLOWDOWN}",
+            "CI=1",
+            "TMPDIR=/var/lib/hutch",
+        ]
         if self.name == "podman":
             arguments += ("-k", " and ".join(f"not {name}" for name in NEED_SYS_ADMIN))
         # The tests' directories are on a volume, where Docker can map IDs.

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import subprocess
-import zipfile
 
 import pytest
 from harness import python
@@ -12,23 +11,8 @@ from harness import python
 pytestmark = pytest.mark.root
 
 
-@pytest.fixture(params=["", 'methods = ["GET", "HEAD", "POST"]'], ids=["tunnelled", "inspected"])
-def rule(request, net):
-    return net.rule(extra=request.param)
-
-
-def test_pip_installs_with_no_flags_and_it_lasts(cli, net, rule):
-    (index := net.site / "simple/tiny").mkdir(parents=True)
-    with zipfile.ZipFile(index / "tiny-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("tiny.py", "def main(): print('installed')")
-        for name, text in {
-            "METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n",
-            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            "entry_points.txt": "[console_scripts]\ntiny = tiny:main\n",
-            "RECORD": "",
-        }.items():
-            wheel.writestr(f"tiny-1.0.dist-info/{name}", text)
-    policy = cli.policy(f'environment.PIP_INDEX_URL = "{net.https}/simple"\n{rule}')
+def test_pip_installs_with_no_flags_and_it_lasts(cli, python_index, rule):
+    policy = cli.policy(f'environment.PIP_INDEX_URL = "{python_index}"\n{rule}')
     result = cli.run("-s", "s", "-p", policy, "pip install tiny")
     assert (result["exit_code"], result["blocked"]) == (0, []), result
     assert cli.ok("run", "-s", "s", "python3 -c 'import tiny' && tiny") == "installed\n"
@@ -84,6 +68,55 @@ def test_node_through_connect(cli, net, rule):
           .on('connect', (_, socket) => require('https').get('{net.https}/v1', {{socket, agent: false}},
             reply => console.log(reply.resume().statusCode))).end()"""
     assert cli.ok("run", "-p", cli.policy(rule), "--", "node", "-e", script) == "200\n"
+
+
+def test_wget_fetches(cli, net, rule):
+    assert "/v1" in cli.ok("run", "-p", cli.policy(rule), f"wget -qO- {net.https}/v1")
+
+
+def test_apt_reads_a_repository(cli, net, rule):
+    (net.site / "Packages").write_text("Package: tiny\nVersion: 1.0\nArchitecture: all\n")
+    line = f"""mkdir -p lists/partial; echo 'deb [trusted=yes] {net.https} ./' >sources.list
+        own="-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
+        apt-get $own update >&2 && apt-cache $own pkgnames"""
+    assert cli.ok("run", "-p", cli.policy(rule), line) == "tiny\n"
+
+
+JAVA = """import java.net.*;
+import java.net.http.*;
+class Fetch {
+  public static void main(String[] urls) throws Exception {
+    for (String url : urls) {
+      System.out.println(((HttpURLConnection) new URL(url).openConnection()).getResponseCode());
+      var request = HttpRequest.newBuilder(URI.create(url)).version(HttpClient.Version.HTTP_1_1).build();
+      System.out.println(HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.discarding()).statusCode());
+    }
+  }
+}"""
+
+
+def test_both_of_javas_clients(cli, net, rule):
+    line = f"cat >Fetch.java; java Fetch.java {net.http}/v1 {net.https}/v1"
+    assert cli.ok("run", "-p", cli.policy(rule), line, input=JAVA.encode()) == "200\n" * 4
+
+
+def test_the_addresses_that_servers_print_stay_inside(cli, net):
+    clients = [
+        "curl -sfgo /dev/null",
+        "wget -qO /dev/null",
+        "python3 -c 'import sys, requests; requests.get(sys.argv[1]).raise_for_status()'",
+        "python3 -c 'import sys, urllib.request; urllib.request.urlopen(sys.argv[1])'",
+    ]
+    hosts = ["0.0.0.0", "[::]", "127.0.0.1", "[::1]", "localhost", "$(hostname)"]
+    line = """python3 -m http.server --bind :: 2>/dev/null >&2 &
+        until curl -so /dev/null localhost:8000; do sleep 0.05; done
+    """ + "".join(
+        f"{client} http://{host}:8000/ || echo {index} {host}\n"
+        for index, client in enumerate(clients)
+        for host in hosts
+    )
+    result = cli.run("-p", cli.policy(net.rule()), line)
+    assert (result["stdout"], result["blocked"]) == ("", [])
 
 
 def test_learn_keeps_the_rules_that_were_used_and_suggests_the_rest(cli, net):

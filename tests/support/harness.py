@@ -131,3 +131,14 @@ class Server:
     def __exit__(self, *_):
         self.process.terminate()
         assert self.process.wait(60) in (0, -9), self.log.read_text()[-3000:]
+
+
+def write_files(root, files):
+    """Makes each file beneath `root`. Content that is a Path makes a symlink."""
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            path.symlink_to(content)
+        else:
+            path.write_text(content)

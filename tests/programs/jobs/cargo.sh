@@ -1,5 +1,5 @@
 # Make a Rust project with Cargo, then test it and run it offline.
-# needs: cargo rustc gcc libc6-dev
+# needs: cargo-web rustc-web gcc libc6-dev
 set -euo pipefail
 cargo new --quiet --vcs none squares
 cd squares
