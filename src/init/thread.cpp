@@ -39,6 +39,7 @@ Result<std::string> Thread::read_path(std::uint64_t address) const {
     if (const std::size_t end = bytes.find('\0'); end != std::string::npos) {
       return bytes.substr(0, end);
     }
+    if (bytes.size() == PATH_MAX) return sys::fail_errno("read a path", {}, ENAMETOOLONG);
   }
   return sys::fail_errno("read a path", {}, EFAULT);
 }

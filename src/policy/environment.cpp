@@ -42,7 +42,8 @@ void add_proxy(Environment& variables) {
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
     variables[name] = address;
   }
-  // Servers print the address that they listen on, which is often "any".
+  // Servers print the address that they listen on, which is often "any". Python's urllib would
+  // need the IPv6 addresses in brackets too, but then httpx could not make a client at all.
   variables["no_proxy"] = variables["NO_PROXY"] = "localhost,127.0.0.1,::1,0.0.0.0,::,hutch";
   variables["NODE_USE_ENV_PROXY"] = "1";
   for (const char* name :

@@ -18,6 +18,9 @@ Result<> add_cgroup(Layout& layout, const sys::Dir& cgroup, const std::string& t
   return {};
 }
 
+/// Where the host's path to the session's cgroup is made again.
+std::string paths_directory() { return std::string(kOwnFiles) + "/cgroups/"; }
+
 /// The parts of a cgroup's path beneath /sys/fs/cgroup. Under v1 the first names the hierarchy.
 std::vector<std::string_view> parts_of(const sys::Dir& cgroup) {
   const std::string_view path = cgroup.path();
@@ -29,7 +32,7 @@ std::vector<std::string_view> parts_of(const sys::Dir& cgroup) {
 Result<std::string> add_unified(Layout& layout, const sys::Dir& work) {
   const std::vector<std::string_view> parts = parts_of(work);
   const std::string first(parts[0]);
-  const std::string paths = std::string(kOwnFiles) + "/cgroups/";
+  const std::string paths = paths_directory();
   const std::string links = paths + sys::join(parts, "/");
   TRY(work.make_dir(first, 0755));
   TRY(add_cgroup(layout, work, wire::kOwnCgroup));
@@ -38,20 +41,33 @@ Result<std::string> add_unified(Layout& layout, const sys::Dir& work) {
   return links;
 }
 
+// Under v1 the JVM goes by the mount table. It ignores every limit unless cpuset and cpuacct are
+// listed there, and it finds a memory cgroup only if the first mount of that hierarchy shows its
+// top. So those are mounted, and then hidden under a directory in which the path from
+// /proc/self/cgroup leads to the session's own cgroup.
+void add_mounts_for_java(Layout& layout, const sys::Dir& memory, bool has_cpuacct) {
+  const std::string top = std::string(wire::kOwnCgroup) + "/";
+  const std::vector<std::string_view> parts = parts_of(memory);
+  const std::string hierarchy = top + std::string(parts[0]);
+  const std::string place = top + "java";
+  layout.add(SysNode::Bind, place, hierarchy, kReadOnly);
+  for (const std::string other : {"cpuset", "cpuacct"}) {
+    if ((other != "cpuacct" || !has_cpuacct) && access((top + other + "/tasks").c_str(), F_OK) == 0)
+      layout.add(SysNode::SystemDir, place, top + other, kReadOnly);
+  }
+  layout.add(SysNode::Symlink, paths_directory() + sys::join(std::span(parts).subspan(1), "/"),
+             hierarchy);
+  layout.add_again(SysNode::SystemDir, place, paths_directory());
+}
+
 Result<> add_hierarchies(Layout& layout, std::span<const cgroup::Node> work) {
   const std::string top = std::string(wire::kOwnCgroup) + "/";
-  const bool counts_cpu = std::ranges::any_of(
+  const bool has_cpuacct = std::ranges::any_of(
       work, [](const cgroup::Node& node) { return (node.controllers & cgroup::kCpuUsage) != 0; });
   for (const auto& [dir, controllers] : work) {
     if (controllers == cgroup::kPids) continue;
+    if ((controllers & cgroup::kMemory) != 0) add_mounts_for_java(layout, dir, has_cpuacct);
     const std::string hierarchy(parts_of(dir)[0]);
-    // The JVM ignores every limit unless these two are in the mount table as well. The session has
-    // no cgroup in them, so they go where its own mount then hides them.
-    for (const std::string other : {"cpuset", "cpuacct"}) {
-      if ((controllers & cgroup::kMemory) == 0 || (other == "cpuacct" && counts_cpu)) continue;
-      if (access((top + other + "/tasks").c_str(), F_OK) == 0)
-        layout.add(SysNode::SystemDir, top + hierarchy, top + other, kReadOnly);
-    }
     TRY(add_cgroup(layout, dir, top + hierarchy));
     for (const std::string_view name : sys::split(hierarchy, ",")) {
       if (name != hierarchy) layout.add(SysNode::Symlink, top + std::string(name), hierarchy);

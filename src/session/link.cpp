@@ -31,6 +31,7 @@ bool keeper_has_gone(const Error& error) {
 }
 
 Result<sys::Socket> spawn_keeper(const Store& store) {
+  TRY(sandbox::check_kernel());
   auto [ours, theirs] = TRY(sys::Socket::pair());
   sys::Child::Options options{{TRY(sandbox::helper_program(store.host(), "hutch-keeper")),
                                store.home().path(), sandbox::capacity_of(store.host()), store.id()},

@@ -109,7 +109,7 @@ def test_a_program_with_a_leak_checker_ends(cli, sanitizer):
     ("line", "advice"),
     [
         ("unshare --user true", "namespaces"),
-        ("python3 -c 'import ctypes; ctypes.CDLL(None).clone(1, 8192, 0x10000000, 0)'", "--no-sandbox"),
+        ("python3 -c 'import ctypes; ctypes.CDLL(None).clone(1, bytes(99), 0x10000011, 0)'", "--no-sandbox"),
         ("chroot / true", "changing the root"),
         ("python3 -c 'import ctypes; ctypes.CDLL(None).acct(0)'", "syscalls.allow"),
     ],

@@ -114,6 +114,7 @@ def test_the_addresses_that_servers_print_stay_inside(cli, net):
         f"{client} http://{host}:8000/ || echo {index} {host}\n"
         for index, client in enumerate(clients)
         for host in hosts
+        if not ("urllib" in client and "[" in host)
     )
     result = cli.run("-p", cli.policy(net.rule()), line)
     assert (result["stdout"], result["blocked"]) == ("", [])

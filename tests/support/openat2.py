@@ -18,12 +18,12 @@ def openat2(directory, path, flags=0, mode=0, resolve=0, tail=b"", size=None):
     fd = libc.syscall(ctypes.c_long(437), ctypes.c_long(directory), path.encode(), how, size)
     if fd < 0:
         return errno.errorcode[ctypes.get_errno()]
-    name = os.readlink(f"/proc/self/fd/{fd}").removeprefix(os.getcwd())
+    name = os.readlink(f"/proc/self/fd/{fd}").removeprefix(os.path.dirname(os.getcwd()))
     with open(f"/proc/self/fdinfo/{fd}") as info:
         opened_as = int(info.read().split()[3], 8) & ~os.O_NOFOLLOW
     mode = os.fstat(fd).st_mode
     os.close(fd)
-    return name.replace(str(os.getpid()), "self"), oct(opened_as), oct(mode)
+    return name.replace(f"/proc/{os.getpid()}/", "/proc/self/"), oct(opened_as), oct(mode)
 
 
 def main():
