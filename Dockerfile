@@ -5,14 +5,14 @@ ARG BASE=debian:12-slim
 
 FROM ${BASE} AS package
 # A package from `./dev package`, to install instead of compiling one.
-ARG DEB
+ARG DEB=""
 COPY . /source
 WORKDIR /source
 RUN if [ -n "$DEB" ]; then cp "$DEB" /hutch.deb; else packaging/compile-deb /hutch.deb; fi
 
 FROM ${BASE}
 # Commands can run only the programs that are installed here.
-ARG PACKAGES
+ARG PACKAGES=""
 COPY --from=package /hutch.deb /source/packaging/container-entrypoint /usr/local/lib/hutch/
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \

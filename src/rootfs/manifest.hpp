@@ -33,11 +33,12 @@ struct Manifest {
   std::string boot;
   std::vector<Stamp> sources;         ///< When one of these changes, the root is prepared again.
   std::string package_manager;        ///< Empty if no package database could be read.
+  std::vector<std::string> copied;    ///< The directories that it has its own copy of.
   std::vector<std::string> shared;    ///< Directories outside /usr that programs need.
   std::vector<std::string> covered;   ///< Files under /usr that may hold a credential.
   std::vector<std::string> bundles;   ///< The copied files that list certificate authorities.
   std::vector<std::string> left_out;  ///< Packages' settings that were edited, and so stay out.
-  WIRE_FIELDS(boot, sources, package_manager, shared, covered, bundles, left_out)
+  WIRE_FIELDS(boot, sources, package_manager, copied, shared, covered, bundles, left_out)
 };
 
 }  // namespace hutch::rootfs

@@ -3,7 +3,9 @@
 #include <md5.h>
 #include <sha2.h>
 
+#include <algorithm>
 #include <array>
+#include <unordered_set>
 
 #include "policy/validate.hpp"
 #include "rootfs/visit.hpp"
@@ -17,9 +19,12 @@ constexpr std::size_t kLargestDatabase = 1 << 30;
 constexpr std::size_t kMd5Digits = 32;
 constexpr std::size_t kSha256Digits = 64;
 
+constexpr const char* kDpkg = "/var/lib/dpkg";
 constexpr std::array kRpmDatabases{"/usr/lib/sysimage/rpm/rpmdb.sqlite",
                                    "/usr/lib/sysimage/rpm/Packages.db", "/var/lib/rpm/rpmdb.sqlite",
                                    "/var/lib/rpm/Packages"};
+
+std::size_t hash_of(std::string_view digest) { return std::hash<std::string_view>()(digest); }
 
 /// A file that is absent or private reads as empty.
 Result<std::string> read_if_present(const sys::Dir& dir, const std::string& name) {
@@ -30,7 +35,7 @@ Result<std::string> read_if_present(const sys::Dir& dir, const std::string& name
 
 }  // namespace
 
-Result<Packages> Packages::read(const sys::Dir& system, Manifest& manifest) {
+Result<Packages> Packages::read(const sys::Dir& system, Writer& writer, Manifest& manifest) {
   Packages packages;
   const auto exists = [&](const char* database) {
     return manifest.sources.emplace_back(Stamp::of(system, database)).size > 0;
@@ -40,7 +45,8 @@ Result<Packages> Packages::read(const sys::Dir& system, Manifest& manifest) {
     const Result<sys::Dir> database = sys::Dir::open(system.path_of("var/lib/dpkg"));
     if (database || !is_unreachable(database.error())) {
       if (!database) return sys::Failure(database.error());
-      TRY(packages.read_dpkg(*database));
+      TRY(packages.read_dpkg(*database, writer));
+      manifest.copied.emplace_back(kDpkg);
       manifest.package_manager = "dpkg";
     }
   }
@@ -50,29 +56,35 @@ Result<Packages> Packages::read(const sys::Dir& system, Manifest& manifest) {
       manifest.package_manager = "rpm";
     break;
   }
+  std::ranges::sort(packages.md5_);
+  std::ranges::sort(packages.sha256_);
   return packages;
 }
 
-Result<> Packages::read_dpkg(const sys::Dir& database) {
+Result<> Packages::read_dpkg(const sys::Dir& database, Writer& writer) {
   // Each file of settings has a line " PATH DIGEST", with the digest that it was shipped with.
   const std::string status = TRY(read_if_present(database, "status"));
+  TRY(writer.add_file(kDpkg + std::string("/status"), status));
   for (const std::string_view line : sys::split(status, "\n")) {
     if (!line.starts_with(" /")) continue;
     for (const std::string_view word : sys::split(line, " ")) add_digest(word);
   }
   const Result<sys::Dir> info = database.open_dir("info");
   if (!info) return is_unreachable(info.error()) ? Result<>() : sys::Failure(info.error());
+  if (const Result<std::string> format = info->read("format"))
+    TRY(writer.add_file(kDpkg + std::string("/info/format"), *format));
   constexpr std::string_view kList = ".list";
   for (const sys::Dir::Entry& entry : TRY(info->entries())) {
     if (entry.name.ends_with(kList))
-      TRY(read_dpkg_package(*info, entry.name.substr(0, entry.name.size() - kList.size())));
+      TRY(read_dpkg_package(*info, entry.name.substr(0, entry.name.size() - kList.size()), writer));
   }
   return {};
 }
 
 // dpkg does not record a path's type. But a regular file has a digest, and a directory is followed
 // by what is in it, which leaves few paths to look at.
-Result<> Packages::read_dpkg_package(const sys::Dir& info, const std::string& name) {
+Result<> Packages::read_dpkg_package(const sys::Dir& info, const std::string& name,
+                                     Writer& writer) {
   const std::string sums = TRY(read_if_present(info, name + ".md5sums"));
   std::unordered_set<std::string_view> regular;
   for (const std::string_view line : sys::split(sums, "\n")) {
@@ -82,6 +94,7 @@ Result<> Packages::read_dpkg_package(const sys::Dir& info, const std::string& na
   }
   const std::time_t installed = info.status(name + ".list").value_or((struct stat){}).st_mtime;
   const std::string list = TRY(read_if_present(info, name + ".list"));
+  TRY(writer.add_file(kDpkg + ("/info/" + name + ".list"), list));
   const std::vector<std::string_view> paths = sys::split(list, "\n");
   for (std::size_t index = 0; index < paths.size(); ++index) {
     const bool has_entries =
@@ -116,8 +129,8 @@ Result<bool> Packages::read_rpm(const std::string& database) {
 }
 
 void Packages::add_digest(std::string_view digest) {
-  if (digest.size() == kMd5Digits) md5_.emplace(digest);
-  if (digest.size() == kSha256Digits) sha256_.emplace(digest);
+  if (digest.size() == kMd5Digits) md5_.push_back(hash_of(digest));
+  if (digest.size() == kSha256Digits) sha256_.push_back(hash_of(digest));
 }
 
 void Packages::add_path(std::string_view path, std::time_t installed, bool may_be_link) {
@@ -132,8 +145,11 @@ void Packages::add_path(std::string_view path, std::time_t installed, bool may_b
 bool Packages::shipped_content(std::string_view content) const {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(content.data());
   std::array<char, kSha256Digits + 1> digest{};
-  return (!md5_.empty() && md5_.contains(MD5Data(bytes, content.size(), digest.data()))) ||
-         (!sha256_.empty() && sha256_.contains(SHA256Data(bytes, content.size(), digest.data())));
+  return (!md5_.empty() && std::ranges::binary_search(
+                               md5_, hash_of(MD5Data(bytes, content.size(), digest.data())))) ||
+         (!sha256_.empty() &&
+          std::ranges::binary_search(sha256_,
+                                     hash_of(SHA256Data(bytes, content.size(), digest.data()))));
 }
 
 std::optional<std::time_t> Packages::installed_at(const std::string& path) const {

@@ -2,9 +2,9 @@
 
 #include <ctime>
 #include <map>
-#include <unordered_set>
 
 #include "rootfs/manifest.hpp"
+#include "rootfs/writer.hpp"
 
 namespace hutch::rootfs {
 
@@ -12,7 +12,9 @@ namespace hutch::rootfs {
 class Packages {
  public:
   /// Reads the databases of dpkg and rpm, and notes them in `manifest`. A system may have neither.
-  static Result<Packages> read(const sys::Dir& system, Manifest& manifest);
+  /// The part of dpkg's that lists packages and their files is copied, so that a command can ask
+  /// what is installed. The packages' scripts are not, as an organisation's own may hold a token.
+  static Result<Packages> read(const sys::Dir& system, Writer& writer, Manifest& manifest);
 
   /// Whether some package shipped a file with exactly this content.
   [[nodiscard]] bool shipped_content(std::string_view content) const;
@@ -24,13 +26,14 @@ class Packages {
   [[nodiscard]] const std::vector<std::string>& possible_links() const { return possible_links_; }
 
  private:
-  Result<> read_dpkg(const sys::Dir& database);
-  Result<> read_dpkg_package(const sys::Dir& info, const std::string& name);
+  Result<> read_dpkg(const sys::Dir& database, Writer& writer);
+  Result<> read_dpkg_package(const sys::Dir& info, const std::string& name, Writer& writer);
   Result<bool> read_rpm(const std::string& database);
   void add_digest(std::string_view digest);
   void add_path(std::string_view path, std::time_t installed, bool may_be_link);
 
-  std::unordered_set<std::string> md5_, sha256_;
+  /// Hashes of digests, sorted. There may be a million.
+  std::vector<std::size_t> md5_, sha256_;
   std::map<std::string, std::time_t> installed_;
   std::vector<std::string> possible_links_;
 };

@@ -48,9 +48,11 @@ std::string key_of(const std::string& system, const std::vector<MountPoint>& mou
 
 Result<> fill(const sys::Dir& dir, const sys::Dir& system,
               const std::vector<MountPoint>& mount_points, Manifest& manifest) {
-  const Packages packages = TRY(Packages::read(system, manifest));
+  Writer writer(dir);
+  manifest.copied = {"/etc"};
+  const Packages packages = TRY(Packages::read(system, writer, manifest));
   std::vector<std::string> targets =
-      TRY(copy_settings(system, packages, mount_points, dir, manifest));
+      TRY(copy_settings(system, packages, mount_points, writer, manifest));
   TRY(find_shared_directories(system, packages, std::move(targets), manifest));
   TRY(find_covered_files(system, packages, manifest));
   return dir.create_file(kManifest, wire::encode(manifest));

@@ -15,7 +15,8 @@ class Prepared {
 
   /// `filesystem.root`, with no symlink in it.
   [[nodiscard]] const std::string& system() const { return system_; }
-  [[nodiscard]] std::string etc() const { return dir_.path_of("etc"); }
+  /// Where the copy of one of the manifest's `copied` directories is.
+  [[nodiscard]] std::string copy_of(const std::string& path) const { return dir_.path() + path; }
   [[nodiscard]] const Manifest& manifest() const { return manifest_; }
 
  private:

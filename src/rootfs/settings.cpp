@@ -1,8 +1,6 @@
 #include "rootfs/settings.hpp"
 
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <unistd.h>
 
 #include <set>
 
@@ -17,12 +15,15 @@ namespace {
 
 constexpr off_t kLargestSetting = 32 << 20;
 
-constexpr std::pair<const char*, const char*> kOwnFiles[] = {
-    {"/etc/passwd",
+/// The accounts that every sandbox has, by the name of their file in /etc.
+constexpr std::pair<const char*, const char*> kOwnAccounts[] = {
+    {"passwd",
      "root:x:0:0:root:/root:/usr/sbin/nologin\n"
      "agent:x:1000:1000:agent:/home/agent:/bin/sh\n"
      "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
-    {"/etc/group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
+    {"group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"}};
+
+constexpr std::pair<const char*, const char*> kOwnFiles[] = {
     {"/etc/hostname", "hutch\n"},
     {"/etc/hosts", "127.0.0.1 localhost hutch\n::1 localhost\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
@@ -46,52 +47,14 @@ class Patterns {
   std::vector<std::string> patterns_;
 };
 
-/// Writes the new tree, with modes that do not depend on the umask. Paths are absolute.
-class Writer {
- public:
-  explicit Writer(const sys::Dir& into) : into_(into) {}
-
-  [[nodiscard]] bool has(const std::string& path) const { return types_.contains(path); }
-  [[nodiscard]] bool has(const std::string& path, mode_t type) const {
-    return has(path) && types_.at(path) == type;
-  }
-
-  // NOLINTNEXTLINE(misc-no-recursion): once for each part of a path
-  Result<> add_directory(const std::string& path) {
-    if (has(path, S_IFDIR)) return {};
-    TRY(add_directory(sys::parent_of(path)));
-    TRY(into_.make_dir(path.substr(1)));
-    types_[path] = S_IFDIR;
-    return sys::check(fchmodat(into_.fd().get(), &path[1], 0755, 0), "create", path);
-  }
-
-  Result<> add_file(const std::string& path, std::string_view content, bool executable = false) {
-    TRY(add_directory(sys::parent_of(path)));
-    const sys::Fd file = TRY(into_.open_file(path.substr(1), O_WRONLY | O_CREAT | O_EXCL));
-    TRY(sys::write_all(file.get(), content, into_.path_of(path.substr(1))));
-    types_[path] = S_IFREG;
-    return sys::check(fchmod(file.get(), executable ? 0755 : 0644), "create", path);
-  }
-
-  Result<> add_link(const std::string& path, const std::string& text) {
-    TRY(add_directory(sys::parent_of(path)));
-    types_[path] = S_IFLNK;
-    return sys::check(symlinkat(text.c_str(), into_.fd().get(), &path[1]), "create", path);
-  }
-
- private:
-  const sys::Dir& into_;
-  std::map<std::string, mode_t> types_{{"/", S_IFDIR}};
-};
-
 class Copier {
  public:
   Copier(const sys::Dir& system, const Packages& packages,
-         const std::vector<MountPoint>& mount_points, const sys::Dir& into, Manifest& manifest)
+         const std::vector<MountPoint>& mount_points, Writer& writer, Manifest& manifest)
       : system_(system),
         packages_(packages),
         mount_points_(mount_points),
-        writer_(into),
+        writer_(writer),
         manifest_(manifest) {}
 
   Result<std::vector<std::string>> copy() && {
@@ -112,11 +75,28 @@ class Copier {
   Result<> add_own_files() {
     for (const auto& [path, is_directory] : mount_points_)
       TRY(is_directory ? writer_.add_directory(path) : writer_.add_file(path, {}));
+    for (const auto& [name, own] : kOwnAccounts) {
+      if (const std::string path = "/etc/" + std::string(name); is_free(path))
+        TRY(writer_.add_file(path, own + standard_accounts(name)));
+    }
     for (const auto& [path, content] : kOwnFiles) {
       if (is_free(path)) TRY(writer_.add_file(path, content));
     }
     if (is_free("/etc/mtab")) TRY(writer_.add_link("/etc/mtab", "/proc/self/mounts"));
     return is_free(policy::kTrustDir) ? writer_.add_directory(policy::kTrustDir) : Result<>();
+  }
+
+  /// Debian's programs expect the accounts that all its systems have, such as `man` and `www-data`.
+  /// They come from the list that it ships, so they say nothing about this host.
+  [[nodiscard]] std::string standard_accounts(const std::string& file) const {
+    const std::string list = system_.read("usr/share/base-passwd/" + file + ".master").value_or("");
+    std::string accounts;
+    for (const std::string_view line : sys::split(list, "\n")) {
+      if (!line.starts_with("root:") && !line.starts_with("nobody:") &&
+          !line.starts_with("nogroup:"))
+        accounts.append(line).append("\n");
+    }
+    return accounts;
   }
 
   [[nodiscard]] bool is_free(const std::string& path) const { return !writer_.has(path); }
@@ -185,7 +165,7 @@ class Copier {
   const sys::Dir& system_;
   const Packages& packages_;
   const std::vector<MountPoint>& mount_points_;
-  Writer writer_;
+  Writer& writer_;
   Manifest& manifest_;
   const Patterns always_{kAlwaysCopied};
   const Patterns never_{kNeverCopied};
@@ -199,8 +179,8 @@ class Copier {
 
 Result<std::vector<std::string>> copy_settings(const sys::Dir& system, const Packages& packages,
                                                const std::vector<MountPoint>& mount_points,
-                                               const sys::Dir& into, Manifest& manifest) {
-  return Copier(system, packages, mount_points, into, manifest).copy();
+                                               Writer& writer, Manifest& manifest) {
+  return Copier(system, packages, mount_points, writer, manifest).copy();
 }
 
 }  // namespace hutch::rootfs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rootfs/packages.hpp"
+#include "rootfs/writer.hpp"
 
 namespace hutch::rootfs {
 
@@ -10,11 +11,11 @@ struct MountPoint {
   bool is_directory = false;
 };
 
-/// Makes a sandbox's `etc` in `into`. It gets the files that name the sandbox's own user and host,
+/// Makes a sandbox's /etc. It gets the files that name the sandbox's own user and host,
 /// and those of the system's settings that can hold no secret. Returns where the symlinks that the
 /// system itself keeps there lead.
 Result<std::vector<std::string>> copy_settings(const sys::Dir& system, const Packages& packages,
                                                const std::vector<MountPoint>& mount_points,
-                                               const sys::Dir& into, Manifest& manifest);
+                                               Writer& writer, Manifest& manifest);
 
 }  // namespace hutch::rootfs

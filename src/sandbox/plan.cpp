@@ -19,7 +19,10 @@ Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work,
   Layout layout(policy);
   TRY(layout.add_programs(plan.system_root));
   layout.add_program_data(*blueprint.root);
-  layout.add(blueprint.etc, fds);
+  for (const Share& copy : blueprint.copies) {
+    // The prepared /etc has places for the policy's mounts.
+    if (copy.mount.target == "/etc" || layout.is_free(copy.mount.target)) layout.add(copy, fds);
+  }
   if (plan.proxy_port != 0) layout.add_trust(*blueprint.root, blueprint.trusted_authorities);
   layout.add_private();
   add_processors(layout, policy.profile);

@@ -18,7 +18,7 @@ struct Blueprint {
   std::optional<Share>
       volume;  ///< A filesystem that is not mounted on the host, with shares in it.
   const rootfs::Prepared* root = nullptr;  ///< It must outlive the sandbox.
-  Share etc;                               ///< The prepared root's.
+  std::vector<Share> copies;               ///< The prepared root's directories.
   wire::Authorities trusted_authorities;
 };
 

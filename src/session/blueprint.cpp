@@ -78,7 +78,8 @@ Result<sandbox::Blueprint> draw_blueprint(Store& store, const disk::Volume& volu
 
 void add_root(sandbox::Blueprint& blueprint, const rootfs::Prepared& root) {
   blueprint.root = &root;
-  blueprint.etc = share_from_home({root.etc(), "/etc"}, blueprint.user);
+  for (const std::string& path : root.manifest().copied)
+    blueprint.copies.push_back(share_from_home({root.copy_of(path), path}, blueprint.user));
 }
 
 }  // namespace hutch::session

@@ -39,7 +39,10 @@ bool steers_terminal(char32_t code) {
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {
-    const std::size_t end = std::min(text.find_first_of(separators), text.size());
+    // Looking for one character is many times faster than looking for any of one.
+    const std::size_t end =
+        std::min(separators.size() == 1 ? text.find(separators[0]) : text.find_first_of(separators),
+                 text.size());
     if (end > 0) pieces.push_back(text.substr(0, end));
     text.remove_prefix(std::min(end + 1, text.size()));
   }

@@ -149,6 +149,7 @@ USUAL_PLACES = """etc/xdg/pip/pip.conf usr/pip.conf usr/local/etc/pip.conf etc/n
     etc/apt/sources.list etc/yum.repos.d/a.repo etc/mysql/my.cnf etc/mysql/debian.cnf etc/odbc.ini
     etc/postgresql-common/pg_service.conf etc/redis/redis.conf etc/environment etc/R/Renviron.site
     etc/java-17-openjdk/net.properties etc/tide/edited.conf etc/tide/own.conf opt/ebb/licence
+    var/lib/dpkg/info/tide.postinst var/cache/debconf/passwords.dat
     opt/own/settings var/lib/own/settings var/lib/tide-service/state var/lib/tide-data/private"""
 
 

@@ -49,16 +49,16 @@ def test_cargo(cli, net, rule):
 def test_go(cli, net, rule):
     module = "module api.test/tiny\n"
     write_files(net.site / "api.test/tiny/@v", {
-        "list": "v1.0.0\n", "v1.0.0.info": '{"Version": "v1.0.0"}', "v1.0.0.mod": module,
+        "list": "v0.1.0\n", "v0.1.0.info": '{"Version": "v0.1.0"}', "v0.1.0.mod": module,
     })  # fmt: skip
-    with zipfile.ZipFile(net.site / "api.test/tiny/@v/v1.0.0.zip", "w") as archive:
-        archive.writestr("api.test/tiny@v1.0.0/go.mod", module)
+    with zipfile.ZipFile(net.site / "api.test/tiny/@v/v0.1.0.zip", "w") as archive:
+        archive.writestr("api.test/tiny@v0.1.0/go.mod", module)
         archive.writestr(
-            "api.test/tiny@v1.0.0/main.go",
+            "api.test/tiny@v0.1.0/main.go",
             'package main\nimport "fmt"\nfunc main() { fmt.Println("installed") }\n',
         )
     policy = f'environment = {{ GOPROXY = "{net.https}", GOSUMDB = "off" }}\n{rule}'
-    assert install(cli, policy, "go install api.test/tiny@v1.0.0 && tiny") == "installed\n"
+    assert install(cli, policy, "go install api.test/tiny@v0.1.0 && tiny") == "installed\n"
 
 
 def test_maven(cli, net, rule):

@@ -6,5 +6,6 @@ echo '<meta charset="utf-8"><h2>Invoice 7310</h2><p style="font-family: monospac
 /usr/bin/weasyprint invoice.html invoice.pdf
 gs -q -sDEVICE=pdfwrite -dPDFSETTINGS=/screen -o small.pdf invoice.pdf
 pdftotext small.pdf - | grep -A2 'Invoice 7310'
-pdffonts small.pdf
+# A subset of a font gets a random prefix.
+pdffonts small.pdf | sed 's/^[A-Z]*+//'
 gs -q -sDEVICE=pgmraw -r50 -o - invoice.pdf | sha256sum
