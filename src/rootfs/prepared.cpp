@@ -6,11 +6,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "rootfs/data.hpp"
 #include "rootfs/lists.hpp"
 #include "rootfs/settings.hpp"
+#include "sys/child.hpp"
 #include "sys/lock.hpp"
 #include "sys/random.hpp"
 #include "sys/text.hpp"
@@ -26,6 +28,9 @@ constexpr std::size_t kLargestManifest = 64 << 20;
 
 /// How many roots are kept that no sandbox is using.
 constexpr std::size_t kSpareRoots = 16;
+
+/// A root takes about 20 MiB for each thousand packages.
+constexpr std::uint64_t kRoomNeeded = 128 << 20;
 
 std::vector<MountPoint> mount_points_of(const Filesystem& filesystem) {
   std::vector<MountPoint> points;
@@ -56,6 +61,25 @@ Result<> fill(const sys::Dir& dir, const sys::Dir& system,
   TRY(find_shared_directories(system, packages, std::move(targets), manifest));
   TRY(find_covered_files(system, packages, manifest));
   return dir.create_file(kManifest, wire::encode(manifest));
+}
+
+bool has_room(const sys::Dir& cache) {
+  struct statvfs disk {};
+  return fstatvfs(cache.fd().get(), &disk) < 0 || disk.f_blocks == 0 ||
+         disk.f_bavail * disk.f_frsize >= kRoomNeeded;
+}
+
+/// Only this user can write to a runtime directory, and it is emptied at the next boot.
+std::optional<sys::Dir> open_runtime_cache() {
+  constexpr const char* kName = "hutch-roots";
+  const std::string path = geteuid() == 0 ? "/run" : sys::own_variable("XDG_RUNTIME_DIR");
+  const Result<sys::Dir> runtime =
+      sys::real_path(path).and_then([](const std::string& real) { return sys::Dir::open(real); });
+  if (!runtime || !runtime->make_dir_if_missing(kName)) return std::nullopt;
+  Result<sys::Dir> cache = runtime->open_dir(kName);
+  if (!cache || cache->fd().status().value_or((struct stat){.st_uid = ~0U}).st_uid != geteuid())
+    return std::nullopt;
+  return *std::move(cache);
 }
 
 /// Removes the roots that nobody uses, but for the newest few that are still current.
@@ -104,12 +128,14 @@ std::optional<Prepared> Prepared::find(const sys::Dir& cache, const std::string&
   return root;
 }
 
-Result<Prepared> Prepared::open(const sys::Dir& cache, const Filesystem& filesystem) {
+Result<Prepared> Prepared::open(const sys::Dir& usual_cache, const Filesystem& filesystem) {
   const sys::Dir system = TRY(sys::Dir::open(TRY(sys::real_path(filesystem.root))));
   const std::vector<MountPoint> mount_points = mount_points_of(filesystem);
   const std::string key = key_of(system.path(), mount_points);
   const std::string boot = TRY(sys::read_file("/proc/sys/kernel/random/boot_id"));
-  if (std::optional<Prepared> root = find(cache, key, system, boot)) return *std::move(root);
+  if (std::optional<Prepared> root = find(usual_cache, key, system, boot)) return *std::move(root);
+  const std::optional<sys::Dir> spare = has_room(usual_cache) ? std::nullopt : open_runtime_cache();
+  const sys::Dir& cache = spare ? *spare : usual_cache;
 
   // Of the starts that come together, one does the work and the others wait for it.
   const sys::FileLock lock = TRY(sys::FileLock::take(cache.fd(), LOCK_EX, cache.path()));

@@ -10,7 +10,8 @@ namespace hutch::rootfs {
 /// files stay in place.
 class Prepared {
  public:
-  /// Finds the one for a policy in the directory `cache`, or prepares it there.
+  /// Finds the one for a policy in the directory `cache`, or prepares it there. If that disk is
+  /// nearly full, the user's runtime directory is used, so that sessions keep what room there is.
   static Result<Prepared> open(const sys::Dir& cache, const Filesystem& filesystem);
 
   /// `filesystem.root`, with no symlink in it.

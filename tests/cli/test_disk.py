@@ -68,7 +68,7 @@ def test_a_hard_cap_is_refused_where_there_is_none(cli, workspace):
 
 @pytest.mark.root
 def test_a_full_host_disk_leaves_the_session_whole_and_runs_nothing_unlogged(cli, workspace):
-    script = """mount -t tmpfs -o size=2m small $HUTCH_HOME
+    script = """mount -t tmpfs -o size=2m small $HUTCH_HOME; mount -t tmpfs runtime /run
         $0 run -s s 'seq 50000 >numbers'; $0 session snapshot s good
         cat /dev/zero >$HUTCH_HOME/filler || true
         $0 session snapshot s good && exit 1; $0 session restore s good && exit 1

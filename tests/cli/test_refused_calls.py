@@ -50,6 +50,7 @@ RACE = r"""
       for (int i = 0; i < 400; ++i) {
         char name[16];
         sprintf(name, "made-%d", i);
+        how.mode ^= 06000;
         int fd = syscall(437, AT_FDCWD, name, &how, sizeof how);
         interrupted += fd < 0 && errno == EINTR;
         made += close(fd) == 0;

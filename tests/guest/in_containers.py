@@ -44,6 +44,7 @@ class Engine:
         (deb,) = (context := ROOT / "context").glob("build/packages/*.deb")
         arguments = ["BASE=localhost/base", f"DEB={deb.relative_to(context)}"]
         command = documented("The image", f"{self.name} build")
+        command.append("--network=none")
         self.ok(command + [f"--build-arg={argument}" for argument in arguments], cwd=context)
 
     def command_line(self, *command, without=None):
