@@ -168,8 +168,10 @@ sys::Failure explain(Error error, bool unified) {
   if (!error.hint.empty()) return sys::Failure(std::move(error));
   if (error.system_error == EROFS) {
     error.hint =
-        "The cgroups are read-only, as in Docker. Start the container with --cgroupns=private "
-        "--security-opt writable-cgroups=true (Docker 28), and set HUTCH_CGROUP=/sys/fs/cgroup.";
+        "The cgroups are read-only, as in a container. In Podman, add --security-opt unmask=ALL. "
+        "In Docker 28 or later, add --security-opt writable-cgroups=true. In an older Docker, add "
+        "--cap-add SYS_ADMIN --security-opt apparmor=unconfined, and remount /sys/fs/cgroup "
+        "read-write. Then set HUTCH_CGROUP=/sys/fs/cgroup.";
   } else if (error.system_error == EBUSY) {
     error.hint =
         "A cgroup with processes in it cannot have limited children. Set HUTCH_CGROUP to "

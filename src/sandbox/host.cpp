@@ -138,16 +138,16 @@ Error diagnose(Error error) {
     error.hint = *fix;
   } else if (refused && mentions("mount proc")) {
     error.hint =
-        "Part of /proc is masked, as in Docker. Start the container with "
-        "--security-opt systempaths=unconfined.";
+        "Part of /proc is masked, as in a container. In Docker, add "
+        "--security-opt systempaths=unconfined. In Podman, add --security-opt unmask=ALL.";
   } else if (refused && (namespaces || mentions("mount") || mentions("pivot"))) {
     error.hint =
-        "A seccomp or AppArmor profile around hutch forbids this. In Docker, add "
+        "A seccomp or AppArmor profile around hutch forbids this. In Docker or Podman, add "
         "--security-opt seccomp=unconfined --security-opt apparmor=unconfined.";
   } else if (error.system_error == EROFS && mentions("/proc/sys")) {
     error.hint =
-        "/proc/sys is read-only, as in Docker. Start the container with "
-        "--security-opt systempaths=unconfined.";
+        "/proc/sys is read-only, as in a container. In Docker, add "
+        "--security-opt systempaths=unconfined. In Podman, add --security-opt unmask=ALL.";
   } else if (mentions("seccomp")) {
     error.hint = "The kernel needs CONFIG_SECCOMP_FILTER.";
   } else {

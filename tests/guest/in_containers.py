@@ -9,7 +9,7 @@ import shlex
 import subprocess
 
 import pytest
-from harness import ROOT, SLOWDOWN
+from harness import ROOT, SLOWDOWN, blocked
 
 PAGE = (ROOT / "docs/containers.md").read_text().replace("\\\n", "")
 HEADINGS = {"docker": "Docker before 28", "podman": "Rootless Podman"}
@@ -124,11 +124,12 @@ def test_thorough_a_disk_limit_is_refused_with_a_fix_that_works(engine):
             tr -d '\\\\' >policy.toml
         hutch run --json -p policy.toml --disk 8M 'head -c 20M /dev/zero >large; sleep 60' || true"""
     result = json.loads(engine.ok(engine.command_line("sh", "-ec", script)))
-    assert "limits.disk" in json.dumps(result["blocked"]), result
+    assert blocked(result) == [("limit", "disk", "8MiB")]
 
 
 def test_thorough_what_runs_everywhere(engine):
     engine.pytest(
         *(f"tests/cli/test_{name}.py" for name in ("run", "files", "sessions", "blocked")),
-        *("-m", "everywhere"),
+        # A container has no loop devices, which the tests that need root use.
+        *("-m", "everywhere and not root"),
     )

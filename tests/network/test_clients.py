@@ -78,7 +78,7 @@ def test_apt_reads_a_repository(cli, net, rule):
     (net.site / "Packages").write_text("Package: tiny\nVersion: 1.0\nArchitecture: all\n")
     line = f"""mkdir -p lists/partial; echo 'deb [trusted=yes] {net.https} ./' >sources.list
         own="-o Dir::Etc::SourceList=$PWD/sources.list -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
-        apt-get $own update >&2 && apt-cache $own pkgnames"""
+        apt-get $own update >&2 && apt-cache $own pkgnames tiny"""
     assert cli.ok("run", "-p", cli.policy(rule), line) == "tiny\n"
 
 
