@@ -13,9 +13,9 @@
 #include <numeric>
 #include <random>
 
+#include "base/sys/clock.hpp"
+#include "base/sys/text.hpp"
 #include "hutch/session.hpp"
-#include "sys/clock.hpp"
-#include "sys/text.hpp"
 
 namespace {
 

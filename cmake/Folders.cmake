@@ -1,28 +1,41 @@
-# hutch_folder(NAME [USES folder...] [LIBRARIES target...])
+# hutch_folder(PATH [USES folder...] [LIBRARIES target...])
 #
-# Makes src/NAME into the static library hutch_NAME. Its headers are reachable only through that
-# target, so a folder that includes from one that it does not use fails to compile.
-function(hutch_folder name)
+# Makes src/PATH into the static library hutch_NAME, where NAME is the last part of PATH. It may
+# include only from the folders that it names, and each of those must have been declared before it.
+function(hutch_folder path)
   cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;LIBRARIES")
-  set(source_dir ${PROJECT_SOURCE_DIR}/src/${name})
-  set(header_root ${PROJECT_BINARY_DIR}/headers/${name})
-  file(MAKE_DIRECTORY ${header_root})
-  file(CREATE_LINK ${source_dir} ${header_root}/${name} SYMBOLIC)
+  cmake_path(GET path FILENAME name)
+  set(source_dir ${PROJECT_SOURCE_DIR}/src/${path})
+  foreach(used IN LISTS folder_USES)
+    cmake_path(GET used FILENAME used_name)
+    if(NOT TARGET hutch_${used_name})
+      message(FATAL_ERROR "${path} cannot use ${used}, which is not in a layer beneath it.")
+    endif()
+    list(APPEND folder_LIBRARIES hutch_${used_name})
+  endforeach()
 
-  file(GLOB sources CONFIGURE_DEPENDS ${source_dir}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  list(TRANSFORM folder_USES PREPEND hutch_)
+  file(GLOB files CONFIGURE_DEPENDS ${source_dir}/*.cpp ${source_dir}/*.hpp)
+  list(JOIN folder_USES "," uses)
+  set(checked ${CMAKE_CURRENT_BINARY_DIR}/${name}.checked)
+  add_custom_command(
+    OUTPUT ${checked} DEPENDS ${files} COMMENT "Checking what ${path} includes" VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DFOLDER=${path} -DUSES=${uses}
+            -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake
+    COMMAND ${CMAKE_COMMAND} -E touch ${checked})
+
+  set(sources ${files})
+  list(FILTER sources EXCLUDE REGEX "(/main\\.cpp|\\.hpp)$")
   if(sources)
-    add_library(hutch_${name} STATIC ${sources})
+    add_library(hutch_${name} STATIC ${sources} ${checked})
     set(scope PUBLIC)
   else()
-    add_library(hutch_${name} INTERFACE)
+    add_library(hutch_${name} INTERFACE ${checked})
     set(scope INTERFACE)
   endif()
-  target_include_directories(hutch_${name} ${scope} ${PROJECT_SOURCE_DIR}/include ${header_root})
-  target_link_libraries(hutch_${name} ${scope} tl::expected ${folder_USES} ${folder_LIBRARIES})
+  target_include_directories(hutch_${name} ${scope} ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(hutch_${name} ${scope} tl::expected ${folder_LIBRARIES})
   if(sources)
-    hutch_use_precompiled(hutch_${name} ${name})
+    hutch_use_precompiled(hutch_${name} ${path})
   endif()
 endfunction()
 
@@ -33,7 +46,8 @@ endfunction()
 # so the other programs that a start runs are static too, where the system has the libraries for it.
 function(hutch_program name folder)
   add_executable(${name} ${PROJECT_SOURCE_DIR}/src/${folder}/main.cpp)
-  target_link_libraries(${name} PRIVATE hutch_${folder})
+  cmake_path(GET folder FILENAME library)
+  target_link_libraries(${name} PRIVATE hutch_${library})
   hutch_use_precompiled(${name} ${folder})
   if(HUTCH_SANITIZE)
     return()

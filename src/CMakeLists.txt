@@ -1,36 +1,55 @@
-# Dependencies run one way: a folder uses only folders above it.
-hutch_folder(sys)
-hutch_folder(wire USES sys)
-hutch_folder(init USES wire)
-hutch_folder(filter USES wire)
-hutch_folder(shell USES sys)
-hutch_folder(policy USES filter)
-hutch_folder(audit USES sys LIBRARIES md)
-hutch_folder(cgroup USES sys)
-hutch_folder(tree USES sys)
-hutch_folder(archive USES tree LIBRARIES archive md)
-hutch_folder(disk USES tree)
-hutch_folder(rootfs USES policy tree LIBRARIES md)
-hutch_folder(sandbox USES audit cgroup rootfs shell)
-hutch_folder(session USES archive disk sandbox LIBRARIES Threads::Threads)
-hutch_folder(keeper USES session)
-hutch_folder(probe USES sys)
-hutch_folder(json USES session)
-hutch_folder(report USES json)
-hutch_folder(host USES report)
-hutch_folder(api USES report)
-hutch_folder(mcp USES api)
-hutch_folder(cli USES host mcp)
-hutch_folder(http USES sys LIBRARIES OpenSSL::SSL Boost::headers Threads::Threads)
-hutch_folder(egress USES http policy LIBRARIES seccomp)
-hutch_folder(server USES cli http)
+# Each folder names every folder that it includes from, and may name only those above it here.
+
+# What any program of ours needs. init uses nothing else.
+hutch_folder(base/sys)
+hutch_folder(base/wire USES base/sys)
+hutch_folder(base/tree USES base/sys)
+hutch_folder(base/http USES base/sys LIBRARIES OpenSSL::SSL Boost::headers Threads::Threads)
+hutch_folder(init USES base/sys base/wire)
+
+# Policies, the audit log and storage.
+hutch_folder(policy/syscalls USES base/sys base/wire)
+hutch_folder(policy/shell USES base/sys)
+hutch_folder(policy USES base/sys policy/syscalls)
+hutch_folder(audit USES base/sys LIBRARIES md)
+hutch_folder(storage/archive USES base/sys base/tree LIBRARIES archive md)
+hutch_folder(storage/disk USES base/sys base/tree)
+
+# One running sandbox, and its proxy.
+hutch_folder(isolation/cgroup USES base/sys)
+hutch_folder(isolation/rootfs USES base/sys base/wire base/tree policy LIBRARIES md)
+hutch_folder(isolation/namespaces USES base/sys base/wire base/tree policy/syscalls policy/shell
+             policy audit isolation/cgroup isolation/rootfs)
+hutch_folder(egress USES base/sys base/wire base/http policy LIBRARIES seccomp)
+
+# Sessions: the public library.
+hutch_folder(session USES base/sys base/wire base/tree policy/shell policy audit storage/archive
+             storage/disk isolation/rootfs isolation/namespaces LIBRARIES Threads::Threads)
+hutch_folder(session/keeper USES isolation/namespaces session)
+
+# The one table of operations, with JSON forms and reports.
+hutch_folder(service/json USES base/sys policy audit)
+hutch_folder(service/report USES base/sys policy/shell policy audit service/json)
+hutch_folder(service/api USES base/sys policy service/json service/report)
+
+# Checking and setting up a host.
+hutch_folder(host/probe USES base/sys)
+hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/disk
+             isolation/cgroup isolation/rootfs isolation/namespaces session service/report)
+
+# Ways to turn a request into an operation.
+hutch_folder(front/mcp USES base/sys service/api)
+hutch_folder(front/cli USES base/sys policy audit isolation/namespaces service/json service/report
+             host front/mcp)
+hutch_folder(front/rest USES base/sys base/http policy audit isolation/namespaces session
+             service/json service/api front/mcp front/cli)
 
 hutch_program(hutch-init init STATIC)
-hutch_program(hutch-keeper keeper PREFER_STATIC)
-hutch_program(hutch-probe probe STATIC)
-hutch_program(hutch cli PREFER_STATIC)
+hutch_program(hutch-keeper session/keeper PREFER_STATIC)
+hutch_program(hutch-probe host/probe STATIC)
+hutch_program(hutch front/cli PREFER_STATIC)
 hutch_program(hutch-proxy egress)
-hutch_program(hutch-serve server)
+hutch_program(hutch-serve front/rest)
 
 file(GLOB tools CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/tools/*.toml)
 hutch_embed(hutch_policy tools kTools ${tools})

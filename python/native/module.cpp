@@ -7,9 +7,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/operation.hpp"
+#include "base/sys/clock.hpp"
 #include "hutch/forward.hpp"
-#include "sys/clock.hpp"
+#include "service/api/operation.hpp"
 
 namespace nb = nanobind;
 

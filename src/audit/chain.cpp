@@ -8,7 +8,7 @@
 
 #include "audit/format.hpp"
 #include "audit/time.hpp"
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::audit {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "audit/lines.hpp"
-#include "sys/fd.hpp"
+#include "base/sys/fd.hpp"
 
 namespace hutch::audit {
 

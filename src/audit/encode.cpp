@@ -5,7 +5,7 @@
 
 #include "audit/chain.hpp"
 #include "audit/format.hpp"
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::audit {
 namespace {

@@ -9,7 +9,7 @@
 #include "audit/chain.hpp"
 #include "audit/encode.hpp"
 #include "audit/format.hpp"
-#include "sys/lock.hpp"
+#include "base/sys/lock.hpp"
 
 namespace hutch::audit {
 namespace {

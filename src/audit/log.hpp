@@ -5,7 +5,7 @@
 #include <string>
 
 #include "audit/event.hpp"
-#include "sys/dir.hpp"
+#include "base/sys/dir.hpp"
 
 namespace hutch::audit {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdio>
 
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::audit {
 

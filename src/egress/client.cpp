@@ -4,10 +4,10 @@
 
 #include <thread>
 
+#include "base/sys/relay.hpp"
+#include "base/sys/text.hpp"
 #include "egress/rewrite.hpp"
 #include "policy/address.hpp"
-#include "sys/relay.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::egress {
 namespace {

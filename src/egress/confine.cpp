@@ -13,10 +13,10 @@
 
 #include <array>
 
-#include "http/stream.hpp"
-#include "sys/ids.hpp"
-#include "sys/landlock.hpp"
-#include "sys/text.hpp"
+#include "base/http/stream.hpp"
+#include "base/sys/ids.hpp"
+#include "base/sys/landlock.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::egress {
 namespace {

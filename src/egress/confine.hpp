@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sys/error.hpp"
+#include "base/sys/error.hpp"
 
 namespace hutch::egress {
 

@@ -7,9 +7,9 @@
 
 #include <cstring>
 
+#include "base/sys/child.hpp"
+#include "base/sys/text.hpp"
 #include "policy/address.hpp"
-#include "sys/child.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::egress {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "http/message.hpp"
+#include "base/http/message.hpp"
 
 namespace hutch::egress {
 

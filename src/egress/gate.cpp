@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::egress {
 namespace {

@@ -3,7 +3,7 @@
 #include <list>
 #include <mutex>
 
-#include "http/message.hpp"
+#include "base/http/message.hpp"
 #include "policy/network.hpp"
 
 namespace hutch::egress {

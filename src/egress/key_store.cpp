@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "http/stream.hpp"
+#include "base/http/stream.hpp"
 
 namespace hutch::egress {
 namespace {

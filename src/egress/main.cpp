@@ -4,10 +4,10 @@
 
 #include <csignal>
 
+#include "base/sys/connections.hpp"
 #include "egress/client.hpp"
 #include "egress/confine.hpp"
 #include "egress/key_store.hpp"
-#include "sys/connections.hpp"
 
 namespace hutch::egress {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/wire/egress.hpp"
 #include "hutch/policy.hpp"
-#include "wire/egress.hpp"
 
 namespace hutch::egress {
 

@@ -1,7 +1,7 @@
 #include "egress/rewrite.hpp"
 
+#include "base/sys/text.hpp"
 #include "policy/address.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::egress {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "http/message.hpp"
+#include "base/http/message.hpp"
 
 /// What the proxy reads out of a message's head, and changes in it.
 namespace hutch::egress {

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <set>
 
+#include "base/sys/child.hpp"
+#include "base/sys/random.hpp"
+#include "base/sys/text.hpp"
 #include "policy/address.hpp"
-#include "sys/child.hpp"
-#include "sys/random.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::egress {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "http/stream.hpp"
+#include "base/http/stream.hpp"
 
 namespace hutch::egress {
 

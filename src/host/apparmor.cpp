@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "sys/child.hpp"
-#include "sys/dir.hpp"
-#include "sys/text.hpp"
+#include "base/sys/child.hpp"
+#include "base/sys/dir.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::host {
 namespace {

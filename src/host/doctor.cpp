@@ -5,17 +5,17 @@
 
 #include <thread>
 
-#include "disk/volume.hpp"
+#include "base/sys/child.hpp"
+#include "base/sys/claim.hpp"
+#include "base/sys/landlock.hpp"
+#include "base/sys/text.hpp"
+#include "base/tree/walk.hpp"
+#include "base/wire/plan.hpp"
 #include "hutch/session.hpp"
-#include "rootfs/prepared.hpp"
-#include "sandbox/host.hpp"
+#include "isolation/namespaces/host.hpp"
+#include "isolation/rootfs/prepared.hpp"
 #include "session/home.hpp"
-#include "sys/child.hpp"
-#include "sys/claim.hpp"
-#include "sys/landlock.hpp"
-#include "sys/text.hpp"
-#include "tree/walk.hpp"
-#include "wire/plan.hpp"
+#include "storage/disk/volume.hpp"
 
 namespace hutch {
 namespace {

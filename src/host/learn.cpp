@@ -2,13 +2,13 @@
 
 #include <bit>
 
+#include "base/sys/text.hpp"
 #include "policy/environment.hpp"
 #include "policy/keys.hpp"
 #include "policy/network.hpp"
+#include "policy/shell/programs.hpp"
 #include "policy/tools.hpp"
-#include "report/reader.hpp"
-#include "shell/programs.hpp"
-#include "sys/text.hpp"
+#include "service/report/reader.hpp"
 
 namespace hutch::host {
 namespace {

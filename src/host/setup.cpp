@@ -3,15 +3,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "cgroup/accounting.hpp"
-#include "cgroup/place.hpp"
-#include "disk/loop.hpp"
-#include "disk/prepared.hpp"
+#include "base/sys/child.hpp"
+#include "base/sys/text.hpp"
 #include "host/apparmor.hpp"
+#include "isolation/cgroup/accounting.hpp"
+#include "isolation/cgroup/place.hpp"
+#include "isolation/namespaces/host.hpp"
 #include "policy/units.hpp"
-#include "sandbox/host.hpp"
-#include "sys/child.hpp"
-#include "sys/text.hpp"
+#include "storage/disk/loop.hpp"
+#include "storage/disk/prepared.hpp"
 
 namespace hutch::host {
 namespace {

@@ -1,8 +1,8 @@
 #include "host/step.hpp"
 
-#include "sys/child.hpp"
-#include "sys/dir.hpp"
-#include "sys/text.hpp"
+#include "base/sys/child.hpp"
+#include "base/sys/dir.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::host {
 

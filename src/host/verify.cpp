@@ -7,13 +7,13 @@
 
 #include <thread>
 
+#include "base/sys/child.hpp"
+#include "base/sys/listener.hpp"
+#include "base/sys/random.hpp"
+#include "base/sys/text.hpp"
 #include "hutch/session.hpp"
-#include "sandbox/host.hpp"
+#include "isolation/namespaces/host.hpp"
 #include "session/home.hpp"
-#include "sys/child.hpp"
-#include "sys/listener.hpp"
-#include "sys/random.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::host {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "sys/mount.hpp"
-#include "sys/unwatched.hpp"
+#include "base/sys/mount.hpp"
+#include "base/sys/unwatched.hpp"
 
 namespace hutch::init {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::init {
 namespace {

@@ -5,8 +5,8 @@
 #include <list>
 #include <span>
 
-#include "sys/clock.hpp"
-#include "wire/messages.hpp"
+#include "base/sys/clock.hpp"
+#include "base/wire/messages.hpp"
 
 namespace hutch::init {
 

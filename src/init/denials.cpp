@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "sys/text.hpp"
-#include "sys/unwatched.hpp"
+#include "base/sys/text.hpp"
+#include "base/sys/unwatched.hpp"
 
 namespace hutch::init {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <array>
 
-#include "sys/child.hpp"
-#include "sys/text.hpp"
-#include "sys/unwatched.hpp"
+#include "base/sys/child.hpp"
+#include "base/sys/text.hpp"
+#include "base/sys/unwatched.hpp"
 
 namespace hutch::init {
 namespace {

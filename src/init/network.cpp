@@ -4,7 +4,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#include "sys/listener.hpp"
+#include "base/sys/listener.hpp"
 
 namespace hutch::init {
 namespace {

@@ -3,10 +3,10 @@
 #include <map>
 #include <span>
 
+#include "base/wire/plan.hpp"
+#include "base/wire/watched.hpp"
 #include "init/command.hpp"
 #include "init/thread.hpp"
-#include "wire/plan.hpp"
-#include "wire/watched.hpp"
 
 namespace hutch::init {
 

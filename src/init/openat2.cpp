@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::init {
 namespace {

@@ -12,7 +12,7 @@
 #include <array>
 #include <csignal>
 
-#include "sys/unwatched.hpp"
+#include "base/sys/unwatched.hpp"
 
 namespace hutch::init {
 namespace {

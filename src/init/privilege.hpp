@@ -1,6 +1,6 @@
 #pragma once
 
-#include "wire/plan.hpp"
+#include "base/wire/plan.hpp"
 
 namespace hutch::init {
 

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sys/mount.hpp"
+#include "base/sys/mount.hpp"
 
 namespace hutch::init {
 namespace {

@@ -9,9 +9,9 @@
 #include <array>
 #include <csignal>
 
-#include "sys/landlock.hpp"
-#include "sys/text.hpp"
-#include "sys/unwatched.hpp"
+#include "base/sys/landlock.hpp"
+#include "base/sys/text.hpp"
+#include "base/sys/unwatched.hpp"
 
 namespace hutch::init {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "base/wire/messages.hpp"
 #include "init/trusted.hpp"
-#include "wire/messages.hpp"
 
 namespace hutch::init {
 

@@ -5,7 +5,7 @@
 
 #include <climits>
 
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::init {
 

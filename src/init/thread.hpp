@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "sys/fd.hpp"
+#include "base/sys/fd.hpp"
 
 namespace hutch::init {
 

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "wire/plan.hpp"
+#include "base/wire/plan.hpp"
 
 namespace hutch::init {
 

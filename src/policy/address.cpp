@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::policy {
 namespace {

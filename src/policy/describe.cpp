@@ -1,8 +1,8 @@
 #include "policy/describe.hpp"
 
+#include "base/sys/text.hpp"
 #include "policy/environment.hpp"
 #include "policy/units.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::policy {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/sys/text.hpp"
 #include "policy/units.hpp"
-#include "sys/text.hpp"
 
 #define TOML_EXCEPTIONS 0
 #define TOML_ENABLE_FORMATTERS 0

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sys/error.hpp"
+#include "base/sys/error.hpp"
 
 namespace hutch::policy {
 

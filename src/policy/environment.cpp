@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sys/error.hpp"
-#include "sys/text.hpp"
+#include "base/sys/error.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::policy {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/sys/fd.hpp"
+#include "base/sys/text.hpp"
 #include "policy/keys.hpp"
 #include "policy/validate.hpp"
-#include "sys/fd.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace policy {

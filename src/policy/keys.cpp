@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/sys/text.hpp"
 #include "policy/network.hpp"
 #include "policy/units.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::policy {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/sys/text.hpp"
 #include "policy/address.hpp"
 #include "policy/environment.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::policy {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/sys/dir.hpp"
+#include "base/sys/text.hpp"
 #include "embedded/tools.hpp"
 #include "policy/keys.hpp"
-#include "sys/dir.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::policy {
 namespace {

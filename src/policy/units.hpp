@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "sys/error.hpp"
+#include "base/sys/error.hpp"
 
 namespace hutch::policy {
 

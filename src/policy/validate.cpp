@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "filter/table.hpp"
+#include "base/sys/dir.hpp"
+#include "base/sys/text.hpp"
 #include "policy/document.hpp"
 #include "policy/environment.hpp"
 #include "policy/network.hpp"
+#include "policy/syscalls/table.hpp"
 #include "policy/units.hpp"
-#include "sys/dir.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace policy {
@@ -78,12 +78,12 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
 }
 
 Result<> check_syscall(const std::string& name) {
-  const std::vector<std::string_view> known = filter::all_names();
+  const std::vector<std::string_view> known = syscalls::all_names();
   if (!sys::contains(known, name)) {
     return invalid("syscalls.allow: " + sys::quoted(name) + " is not a system call",
                    suggest(name, known));
   }
-  if (!filter::can_be_added(name)) return breaks("syscalls", "allowing " + name + " in full");
+  if (!syscalls::can_be_added(name)) return breaks("syscalls", "allowing " + name + " in full");
   return {};
 }
 

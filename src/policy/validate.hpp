@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/sys/error.hpp"
 #include "hutch/policy.hpp"
-#include "sys/error.hpp"
 
 namespace hutch::policy {
 

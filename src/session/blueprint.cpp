@@ -1,8 +1,8 @@
 #include "session/blueprint.hpp"
 
+#include "isolation/namespaces/identity.hpp"
+#include "isolation/namespaces/layout.hpp"
 #include "policy/validate.hpp"
-#include "sandbox/identity.hpp"
-#include "sandbox/layout.hpp"
 
 namespace hutch::session {
 namespace {

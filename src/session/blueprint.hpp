@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/plan.hpp"
+#include "isolation/namespaces/plan.hpp"
 #include "session/store.hpp"
 
 namespace hutch::session {

@@ -4,10 +4,10 @@
 
 #include <climits>
 
+#include "base/sys/text.hpp"
+#include "isolation/namespaces/layout.hpp"
 #include "policy/units.hpp"
-#include "sandbox/layout.hpp"
 #include "session/state.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace {

@@ -1,8 +1,8 @@
 #include "hutch/forward.hpp"
 
-#include "sys/connections.hpp"
-#include "sys/listener.hpp"
-#include "sys/relay.hpp"
+#include "base/sys/connections.hpp"
+#include "base/sys/listener.hpp"
+#include "base/sys/relay.hpp"
 
 namespace hutch {
 

@@ -6,11 +6,11 @@
 
 #include <cstdio>
 
-#include "archive/tar.hpp"
+#include "base/sys/text.hpp"
+#include "base/tree/copy.hpp"
 #include "policy/keys.hpp"
 #include "session/state.hpp"
-#include "sys/text.hpp"
-#include "tree/copy.hpp"
+#include "storage/archive/tar.hpp"
 
 namespace hutch {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <cstdio>
 
-#include "disk/volume.hpp"
-#include "sandbox/host.hpp"
-#include "sys/claim.hpp"
-#include "sys/text.hpp"
+#include "base/sys/claim.hpp"
+#include "base/sys/text.hpp"
+#include "isolation/namespaces/host.hpp"
+#include "storage/disk/volume.hpp"
 
 namespace hutch::session {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/sys/dir.hpp"
 #include "hutch/host.hpp"
-#include "sys/dir.hpp"
 
 namespace hutch::session {
 

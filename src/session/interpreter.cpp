@@ -3,9 +3,9 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/sys/text.hpp"
 #include "embedded/interpreter.hpp"
 #include "policy/units.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::session {
 namespace {

@@ -3,7 +3,7 @@
 #include <list>
 #include <map>
 
-#include "sandbox/capture.hpp"
+#include "isolation/namespaces/capture.hpp"
 #include "session/protocol.hpp"
 #include "session/watched.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "base/sys/lock.hpp"
 #include "session/blueprint.hpp"
-#include "sys/lock.hpp"
 
 namespace hutch::session {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rootfs/prepared.hpp"
-#include "sandbox/sandbox.hpp"
+#include "isolation/namespaces/sandbox.hpp"
+#include "isolation/rootfs/prepared.hpp"
 #include "session/jobs.hpp"
 #include "session/proxy.hpp"
 

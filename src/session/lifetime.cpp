@@ -6,10 +6,10 @@
 #include <ctime>
 
 #include "audit/format.hpp"
+#include "base/sys/text.hpp"
+#include "isolation/namespaces/host.hpp"
 #include "policy/keys.hpp"
-#include "sandbox/host.hpp"
 #include "session/state.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace {

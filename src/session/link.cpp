@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "sandbox/host.hpp"
-#include "sys/relay.hpp"
+#include "base/sys/relay.hpp"
+#include "isolation/namespaces/host.hpp"
 
 namespace hutch::session {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "hutch/session.hpp"
-#include "sandbox/execution.hpp"
+#include "isolation/namespaces/execution.hpp"
 
 namespace hutch {
 

@@ -2,10 +2,10 @@
 
 #include <sys/socket.h>
 
+#include "base/sys/text.hpp"
+#include "base/wire/messages.hpp"
+#include "isolation/namespaces/host.hpp"
 #include "policy/network.hpp"
-#include "sandbox/host.hpp"
-#include "sys/text.hpp"
-#include "wire/messages.hpp"
 
 namespace hutch::session {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <deque>
 
+#include "base/sys/child.hpp"
+#include "base/wire/egress.hpp"
 #include "session/store.hpp"
-#include "sys/child.hpp"
-#include "wire/egress.hpp"
 
 namespace hutch::session {
 

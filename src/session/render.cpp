@@ -1,7 +1,7 @@
 // Results in words.
 
+#include "base/sys/text.hpp"
 #include "hutch/session.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace {

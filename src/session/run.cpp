@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 
-#include "sandbox/layout.hpp"
-#include "shell/programs.hpp"
-#include "sys/text.hpp"
+#include "base/sys/text.hpp"
+#include "isolation/namespaces/layout.hpp"
+#include "policy/shell/programs.hpp"
 
 namespace hutch {
 namespace session {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/capture.hpp"
+#include "isolation/namespaces/capture.hpp"
 #include "session/link.hpp"
 
 namespace hutch::session {

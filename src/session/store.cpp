@@ -5,13 +5,13 @@
 
 #include <ctime>
 
+#include "base/sys/ids.hpp"
+#include "base/sys/text.hpp"
+#include "base/tree/copy.hpp"
+#include "isolation/namespaces/layout.hpp"
+#include "isolation/namespaces/share.hpp"
 #include "policy/document.hpp"
 #include "policy/validate.hpp"
-#include "sandbox/layout.hpp"
-#include "sandbox/share.hpp"
-#include "sys/ids.hpp"
-#include "sys/text.hpp"
-#include "tree/copy.hpp"
 
 namespace hutch::session {
 namespace {

@@ -3,11 +3,11 @@
 #include <mutex>
 
 #include "audit/log.hpp"
-#include "disk/volume.hpp"
-#include "sandbox/request.hpp"
+#include "base/sys/child.hpp"
+#include "isolation/namespaces/request.hpp"
 #include "session/home.hpp"
 #include "session/users.hpp"
-#include "sys/child.hpp"
+#include "storage/disk/volume.hpp"
 
 namespace hutch::session {
 

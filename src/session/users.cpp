@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "sys/random.hpp"
-#include "sys/text.hpp"
+#include "base/sys/random.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::session {
 namespace {

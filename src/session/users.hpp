@@ -3,8 +3,8 @@
 #include <functional>
 #include <set>
 
+#include "base/sys/ids.hpp"
 #include "session/home.hpp"
-#include "sys/ids.hpp"
 
 /// Which user a session is on the host. Root gives each session one of its own. Any other caller,
 /// and root of a user namespace that has no other IDs, can only run sessions as itself.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/sys/clock.hpp"
 #include "session/store.hpp"
-#include "sys/clock.hpp"
 
 namespace hutch::session {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/execution.hpp"
+#include "isolation/namespaces/execution.hpp"
 #include "session/watchdog.hpp"
 
 namespace hutch::session {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "base/sys/fd.hpp"
 #include "support/results.hpp"
-#include "sys/fd.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);

@@ -4,19 +4,19 @@
 
 #include <cstdlib>
 
-#include "archive/tar.hpp"
+#include "base/sys/text.hpp"
 #include "egress/gate.hpp"
 #include "egress/rewrite.hpp"
 #include "egress/tls.hpp"
+#include "front/mcp/protocol.hpp"
 #include "init/lookups.hpp"
-#include "mcp/protocol.hpp"
 #include "policy/address.hpp"
+#include "policy/shell/programs.hpp"
 #include "policy/units.hpp"
-#include "report/account.hpp"
+#include "service/report/account.hpp"
 #include "session/interpreter.hpp"
-#include "shell/programs.hpp"
+#include "storage/archive/tar.hpp"
 #include "support/scratch.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace {

@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "base/sys/dir.hpp"
 #include "support/results.hpp"
-#include "sys/dir.hpp"
 
 namespace hutch::test {
 

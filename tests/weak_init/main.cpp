@@ -8,13 +8,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/sys/mount.hpp"
+#include "base/sys/text.hpp"
 #include "init/namespaces.hpp"
 #include "init/network.hpp"
 #include "init/privilege.hpp"
 #include "init/root.hpp"
 #include "init/spawn.hpp"
-#include "sys/mount.hpp"
-#include "sys/text.hpp"
 
 namespace hutch::init::weak {
 namespace {

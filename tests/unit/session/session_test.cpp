@@ -5,9 +5,9 @@
 #include <random>
 #include <thread>
 
+#include "base/sys/child.hpp"
+#include "base/sys/text.hpp"
 #include "support/scratch.hpp"
-#include "sys/child.hpp"
-#include "sys/text.hpp"
 
 namespace hutch {
 namespace {

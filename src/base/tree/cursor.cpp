@@ -1,0 +1,77 @@
+#include "base/tree/cursor.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <unistd.h>
+
+#include "base/sys/text.hpp"
+
+namespace hutch::tree {
+namespace {
+
+constexpr std::size_t kOpenLevels = 32;
+
+Result<sys::Fd> pin(const sys::Dir& dir, const std::string& name, int flags) {
+  return sys::Fd::adopt(sys::open_resolved(dir.fd().get(), name, O_PATH | flags, 0,
+                                           RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV),
+                        "open", name);
+}
+
+/// Gives the owner `access` if it is lacking, and says what the mode was.
+std::optional<mode_t> open_up(const sys::Fd& file, mode_t mode, int access) {
+  const mode_t bits = static_cast<mode_t>(access) << 6;
+  if ((mode & bits) == bits) return std::nullopt;
+  const std::string path = file.proc_path();
+  if (faccessat(AT_FDCWD, path.c_str(), access, AT_EACCESS) == 0) return std::nullopt;
+  return chmod(path.c_str(), mode | bits) == 0 ? std::optional(mode) : std::nullopt;
+}
+
+}  // namespace
+
+Cursor::~Cursor() {
+  while (!levels_.empty() && ascend()) {
+  }
+}
+
+Result<> Cursor::descend(const std::string& name) {
+  sys::Fd inner = TRY(pin(dir(), name, O_DIRECTORY));
+  const struct stat status = TRY(inner.status());
+  const std::optional<mode_t> mode = open_up(inner, status.st_mode, access_);
+  levels_.push_back({sys::Dir(std::move(inner), name), status.st_ino, mode});
+  if (levels_.size() > kOpenLevels) levels_[levels_.size() - 1 - kOpenLevels].dir = {};
+  return {};
+}
+
+Result<> Cursor::ascend() {
+  Level* above = levels_.size() > 1 ? &levels_[levels_.size() - 2] : nullptr;
+  if (above != nullptr && !above->dir) {
+    Result<sys::Fd> parent = pin(dir(), "..", O_DIRECTORY);
+    if (!parent || TRY(parent->status()).st_ino != above->inode) {
+      return sys::fail(ErrorCode::SessionBusy, "a directory was moved while it was being read",
+                       "Try again when the session's commands have finished.");
+    }
+    above->dir = sys::Dir(*std::move(parent), "..");
+  }
+  if (const auto mode = levels_.back().mode_to_restore)
+    chmod(dir().fd().proc_path().c_str(), *mode);
+  levels_.pop_back();
+  return {};
+}
+
+Result<sys::Fd> open_regular(const sys::Dir& dir, const std::string& name) {
+  const sys::Fd pinned = TRY(pin(dir, name, 0));
+  const mode_t mode = TRY(pinned.status()).st_mode;
+  if (!S_ISREG(mode)) return sys::fail_errno("read", name, EINVAL);
+  const std::optional<mode_t> before = open_up(pinned, mode, R_OK);
+  // Not blocking, or a lease that a command holds on it would make this wait.
+  Result<sys::Fd> file = sys::Fd::open(pinned.proc_path(), O_RDONLY | O_NONBLOCK);
+  if (before) chmod(pinned.proc_path().c_str(), *before);
+  if (!file) return sys::fail_errno("read", name, file.error().system_error);
+  return file;
+}
+
+bool has_changed(const Error& error) {
+  return sys::contains(std::array{ENOENT, ENOTDIR, ELOOP, EINVAL}, error.system_error);
+}
+
+}  // namespace hutch::tree

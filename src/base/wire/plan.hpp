@@ -1,0 +1,84 @@
+#pragma once
+
+#include "base/wire/codec.hpp"
+
+/// Starting a sandbox: hutch-init sends `Unshared`, and answers the request `Fork` with `Forked`.
+/// PID 1 then gets a `Plan`, and sends `Ready`. All that init sends is a `Reply`.
+namespace hutch::wire {
+
+inline constexpr int kControlFd = 3;
+inline constexpr std::uint32_t kVersion = 2;
+inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
+inline constexpr const char* kHostName = "hutch";
+inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.
+
+struct Unshared {
+  std::uint32_t version = kVersion;
+  WIRE_FIELDS(version)
+};
+
+/// It may come with the v2 cgroup that PID 1 is to be born in.
+struct Fork {};
+
+struct Forked {
+  std::int32_t pid = 0;  ///< Of PID 1, as the host sees it. It is the host's child.
+  bool in_cgroup = false;
+  WIRE_FIELDS(pid, in_cgroup)
+};
+
+/// One step in building the root.
+struct Node {
+  enum class Kind : std::uint8_t {
+    Directory,
+    File,        ///< `source` is its content.
+    Symlink,     ///< `source` is what it says.
+    SystemFile,  ///< For these two, `source` is a path that only its owner could swap, which is
+                 ///< bound
+    SystemDir,   ///< by name, as that is quicker. A relative one starts at `Plan::system_root`.
+    Bind,        ///< `source` is a host path with no symlink in it.
+    Attach,      ///< `source` is a host path, which `fd` is a detached mount of.
+    Tmpfs,       ///< `source` is its options.
+    Proc,
+    Terminals,
+  };
+
+  Kind kind = Kind::Directory;
+  std::string target;  ///< Relative to the new root. Its parent comes earlier.
+  std::string source;
+  std::uint64_t attributes = 0;  ///< `MOUNT_ATTR_` flags, besides `NOSUID`, which all mounts get.
+  std::uint32_t fd = 0;          ///< An index into the descriptors that came with the plan.
+  WIRE_FIELDS(kind, target, source, attributes, fd)
+};
+
+enum class Watch : std::uint8_t { Nothing, Network, Everything };
+
+/// Secret numbers that the filter knows init's own calls by.
+struct Marks {
+  std::uint64_t unwatched = 0;
+  std::uint64_t trusted_low = 0;
+  std::uint64_t trusted_high = 0;
+  WIRE_FIELDS(unwatched, trusted_low, trusted_high)
+};
+
+struct Plan {
+  bool clear_groups = false;
+  std::optional<Node> volume;  ///< Attached at its `source` first, for later nodes to find.
+  std::string system_root;
+  std::vector<Node> nodes;
+  std::string cgroup_links;  ///< If set, the directory in which each command's cgroup gets a link.
+  bool loopback = false;
+  std::uint16_t proxy_port = 0;  ///< If not 0, a socket that listens there comes with `Ready`.
+  Watch watch = Watch::Nothing;
+  std::vector<std::string> watched_paths;  ///< Any use of a path under these is reported.
+  std::vector<std::string> own_paths;      ///< Unless it is under one of these.
+  std::vector<std::string> noise;  ///< A failed write to a path with one of these in it is not.
+  std::string filter;              ///< Classic BPF.
+  Marks marks;
+  WIRE_FIELDS(clear_groups, volume, system_root, nodes, cgroup_links, loopback, proxy_port, watch,
+              watched_paths, own_paths, noise, filter, marks)
+};
+
+/// Comes with the sandbox's root directory.
+struct Ready {};
+
+}  // namespace hutch::wire

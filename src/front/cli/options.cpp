@@ -1,0 +1,164 @@
+#include "front/cli/options.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/sys/random.hpp"
+#include "base/sys/text.hpp"
+#include "policy/keys.hpp"
+#include "policy/units.hpp"
+
+namespace hutch::cli {
+namespace {
+
+Result<> check_uploads(const std::vector<std::string>& paths) {
+  std::set<std::string> names;
+  for (const std::string& path : paths) {
+    TRY(sys::check(access(path.c_str(), R_OK), "upload", path));
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+      return sys::fail_errno("upload", path, EISDIR);
+    if (!names.insert(sys::name_of(path)).second) {
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "two uploads are called " + sys::quoted(sys::name_of(path)));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+void PolicyOptions::add_to(Parser& parser) {
+  parser.optional("-p,--policy", "FILE", file, "A policy file")
+      .optional("--profile", "NAME", profile, "default or strict")
+      .optional("--timeout", "30s", timeout, "How long a command may take")
+      .optional("--memory", "512M", memory, "Memory for the whole session")
+      .optional("--pids", "100", pids, "Processes and threads for the whole session")
+      .optional("--cpus", "1.5", cpus, "CPUs for the whole session")
+      .optional("--disk", "1G", disk, "Disk space for the whole session");
+}
+
+Result<Policy> PolicyOptions::policy(const Policy& base) const {
+  const auto set = [](Policy& policy, const char* key, const std::optional<std::string>& text) {
+    return (text ? policy::set_key(policy, key, *text) : Result<>()).map_error([](Error error) {
+      error.code = ErrorCode::InvalidArgument;
+      return error;
+    });
+  };
+  Policy named;
+  TRY(set(named, "profile", profile));
+  Policy chosen = profile && named.profile != base.profile ? Policy::of(named.profile) : base;
+  if (file)
+    chosen = TRY(Policy::load(*file, profile ? std::optional(named.profile) : std::nullopt));
+  TRY(set(chosen, "limits.timeout", timeout));
+  TRY(set(chosen, "limits.memory", memory));
+  TRY(set(chosen, "limits.pids", pids));
+  TRY(set(chosen, "limits.cpus", cpus));
+  TRY(set(chosen, "limits.disk", disk));
+  return chosen;
+}
+
+void SandboxOptions::add_to(Parser& parser) {
+  parser.optional("-s,--session", "ID", session, "A kept session, created on first use")
+      .optional("-w,--workspace", "DIR", workspace, "Your own directory as /workspace")
+      .repeated("-u,--upload", "FILE", uploads, "Read-only at /workspace/uploads/NAME; repeatable")
+      .repeated("-e,--env", "NAME=VALUE", variables, "A variable for the command; repeatable")
+      .optional("--cwd", "DIR", cwd, "Where to start, inside the sandbox");
+  PolicyOptions::add_to(parser);
+}
+
+Result<Session> SandboxOptions::open(const Host& host, bool lasts) const {
+  if (!session) return open_temporary(host, TRY(policy()), lasts);
+  if (workspace)
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "--session and --workspace cannot be used together");
+  TRY(check_uploads(uploads));
+  Session kept = TRY(open_kept(host, *session));
+  TRY(upload_files(kept, uploads));
+  return kept;
+}
+
+Result<Session> SandboxOptions::open_temporary(const Host& host, const Policy& policy,
+                                               bool lasts) const {
+  if (workspace == "") return sys::fail(ErrorCode::InvalidArgument, "--workspace is empty");
+  Session made =
+      TRY((lasts ? Session::temporary : Session::single_use)(host, policy, workspace.value_or("")));
+  TRY(upload_files(made, uploads));
+  return made;
+}
+
+Result<Session> SandboxOptions::open_kept(const Host& host, const std::string& id) const {
+  Result<Session> existing = Session::open(host, id);
+  if (!existing && existing.error().code != ErrorCode::SessionNotFound) return existing;
+  if (!existing) return Session::open_or_create(host, id, TRY(policy()));
+  const Policy stored = TRY(existing->policy());
+  Policy wanted = TRY(policy(stored));
+  // For a session that exists, --timeout is the command's own.
+  if (timeout) wanted.limits.timeout = stored.limits.timeout;
+  return wanted == stored ? existing : Session::open_or_create(host, id, wanted);
+}
+
+Result<Command> SandboxOptions::command(const Context& context,
+                                        const std::optional<std::string>& line) const {
+  if (line.has_value() == context.argv.has_value() || (context.argv && context.argv->empty())) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     line ? "there is both a command line and --" : "no command was given",
+                     "Give one quoted 'COMMAND LINE', or -- PROGRAM [ARG...].");
+  }
+  Command command{.line = line.value_or(""),
+                  .argv = context.argv.value_or(std::vector<std::string>()),
+                  .cwd = cwd};
+  if (timeout) command.timeout = TRY(policy::parse_duration(*timeout));
+  for (const std::string& variable : variables) {
+    const std::size_t equals = variable.find('=');
+    if (equals == std::string::npos) {
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "--env " + sys::quoted(variable) + " has no value", "Write NAME=VALUE.");
+    }
+    command.environment[variable.substr(0, equals)] = variable.substr(equals + 1);
+  }
+  return command;
+}
+
+Result<> upload_files(Session& session, const std::vector<std::string>& paths) {
+  TRY(check_uploads(paths));
+  for (const std::string& path : paths) {
+    const sys::Fd file = TRY(sys::Fd::open(path, O_RDONLY));
+    TRY(session.upload(sys::name_of(path), source_of(file.get()),
+                       (TRY(file.status()).st_mode & S_IXUSR) != 0));
+  }
+  return {};
+}
+
+Result<> save_to(const std::string& path, const std::function<Result<>(int fd)>& write) {
+  if (path == "-") return write(STDOUT_FILENO);
+  struct stat status {};
+  const bool exists = lstat(path.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    const sys::Fd other = TRY(sys::Fd::open(path, O_WRONLY | O_TRUNC));
+    return write(other.get());
+  }
+  const std::string draft = sys::parent_of(path) + "/.hutch-draft-" + TRY(sys::random_name());
+  const Result<sys::Fd> file =
+      sys::Fd::open(draft, O_WRONLY | O_CREAT | O_EXCL, exists ? status.st_mode & 0777 : 0666);
+  if (!file) return sys::fail_errno("write", path, file.error().system_error);
+  Result<> saved = write(file->get()).and_then([&] {
+    return sys::check(rename(draft.c_str(), path.c_str()), "write", path);
+  });
+  if (!saved) unlink(draft.c_str());
+  return saved;
+}
+
+Result<sys::Fd> open_input(const std::string& path) {
+  if (path == "-")
+    return sys::Fd::adopt(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "read standard input");
+  return sys::Fd::open(path, O_RDONLY);
+}
+
+Result<std::uint64_t> parse_count(const std::string& text, std::string_view what,
+                                  std::uint64_t most) {
+  const std::optional<std::uint64_t> count = sys::to_integer(text);
+  if (count && *count <= most) return *count;
+  return sys::fail(ErrorCode::InvalidArgument, sys::quoted(text) + " is not " + std::string(what));
+}
+
+}  // namespace hutch::cli

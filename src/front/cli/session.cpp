@@ -1,0 +1,94 @@
+#include "front/cli/session.hpp"
+
+#include "base/sys/random.hpp"
+#include "base/sys/text.hpp"
+#include "front/cli/options.hpp"
+#include "policy/describe.hpp"
+#include "policy/keys.hpp"
+#include "policy/units.hpp"
+
+namespace hutch::cli {
+namespace {
+
+struct SessionOptions : PolicyOptions {
+  std::optional<std::string> new_id, idle;
+  std::string id, narrower;
+};
+
+Result<int> create_session(const SessionOptions& options, const Context& context) {
+  const std::string id = options.new_id.value_or(TRY(sys::random_name()));
+  const Session session = TRY(Session::create(context.host, id, TRY(options.policy())));
+  return context.report(TRY(json::describe(session)), id + "\n");
+}
+
+Result<int> list_sessions(Context& context) {
+  const std::vector<SessionInfo> sessions = TRY(Session::list(context.host));
+  std::vector<std::vector<std::string>> rows{{"ID", "STATE", "LAST USED"}};
+  for (const SessionInfo& info : sessions) {
+    rows.push_back(
+        {info.id, info.running ? "running" : "stopped", json::timestamp(info.last_used)});
+  }
+  return context.report({{"sessions", json::view(sessions)}}, table(rows));
+}
+
+Result<int> show_session(Session& session, Context& context) {
+  const json::Json view = TRY(json::describe(session));
+  const json::Json& disk = view["disk"];
+  Policy policy = TRY(session.policy());
+  for (auto& [name, value] : policy.environment) value = "(set)";
+  const std::string text = table(
+      {{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
+       {"Created", view["created"]},
+       {"Last used", view["last_used"]},
+       {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
+                    " files; enforcement: " + json::text(disk, "enforcement")},
+       {"Snapshots",
+        view["snapshots"].empty() ? "none" : sys::join(TRY(session.snapshots()), " ")}});
+  return context.report(view,
+                        text + policy::describe(TRY(policy::expand(policy, context.host.home))));
+}
+
+Result<int> collect_sessions(const SessionOptions& options, const Context& context) {
+  std::optional<std::chrono::milliseconds> idle;
+  if (options.idle) idle = TRY(policy::parse_duration(*options.idle));
+  const std::vector<std::string> deleted = TRY(Session::collect(context.host, idle));
+  return context.report({{"deleted", deleted}},
+                        deleted.empty() ? "" : sys::join(deleted, "\n") + "\n");
+}
+
+}  // namespace
+
+void define_session(Parser parser) {
+  auto& options = parser.make<SessionOptions>();
+  Parser create = parser.verb("create", "Make a session, and print its ID");
+  create.optional("ID", "", options.new_id, "Its ID; a random one unless given");
+  options.add_to(create);
+  create.does([&](Context& context) { return create_session(options, context); });
+
+  parser.verb("list", "List the sessions").does(list_sessions);
+  SessionVerb(parser.verb("show", "Show a session's state, disk and policy")).does(show_session);
+  parser.verb("delete", "Stop a session and delete its files, snapshots and log")
+      .required("ID", options.id, "The session")
+      .does([&](Context& context) {
+        return done(context, Session::remove(context.host, options.id));
+      });
+  parser.verb("gc", "Clear what crashes left, and delete idle sessions")
+      .optional("--idle", "24h", options.idle, "Delete stopped sessions unused for this long")
+      .does([&](Context& context) { return collect_sessions(options, context); });
+
+  SessionVerb(parser.verb("start", "Keep the sandbox up between commands"))
+      .does([](Session& session, Context& context) { return done(context, session.start()); });
+  SessionVerb(parser.verb("stop", "End the sandbox's processes; its files stay"))
+      .does([](Session& session, Context& context) { return done(context, session.stop()); });
+
+  SessionVerb tighten(parser.verb("tighten", "Narrow a session's policy"));
+  tighten->required("-p,--policy", options.narrower, "A file whose keys replace the session's");
+  tighten.does([&](Session& session, Context& context) -> Result<int> {
+    return done(context, session.tighten(TRY(policy::read_policy_file(options.narrower))));
+  });
+  define_jobs(parser);
+  define_history(parser);
+  define_forward(parser);
+}
+
+}  // namespace hutch::cli

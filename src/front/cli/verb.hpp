@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+
+#include "hutch/session.hpp"
+#include "service/json/views.hpp"
+
+namespace CLI {
+class App;
+}
+
+namespace hutch::cli {
+
+inline constexpr int kOwnFailure = 125;
+
+/// What every verb is given.
+struct Context {
+  Host host;
+  bool json = false;
+  std::optional<std::vector<std::string>> argv;  ///< What followed "--".
+
+  /// Prints the JSON if that was asked for, or else the text. Gives the exit status 0.
+  [[nodiscard]] Result<int> report(const json::Json& value, const std::string& text) const;
+};
+
+using Action = std::function<Result<int>(Context&)>;
+
+/// A verb's flags, as a thin layer over CLI11, which is slow to compile.
+class Parser {
+ public:
+  Parser(CLI::App& app, Action& chosen, Context& context)
+      : app_(app), chosen_(chosen), context_(context) {}
+
+  /// `name` is "ID" for a positional, or "-s,--session" for an option.
+  Parser& required(const std::string& name, std::string& value, const std::string& help);
+  Parser& required(const std::string& name, std::vector<std::string>& values,
+                   const std::string& help);
+  Parser& optional(const std::string& name, const std::string& kind, std::string& value,
+                   const std::string& help);
+  Parser& optional(const std::string& name, const std::string& kind,
+                   std::optional<std::string>& value, const std::string& help);
+  Parser& repeated(const std::string& name, const std::string& kind,
+                   std::vector<std::string>& values, const std::string& help);
+  Parser& flag(const std::string& name, bool& value, const std::string& help);
+
+  /// A verb within this one.
+  Parser verb(const std::string& name, const std::string& help);
+
+  /// What to do if this is the verb that was typed. It also adds --json.
+  void does(Action action);
+
+  /// Somewhere for the flags' values, which lasts as long as the program.
+  template <class Values>
+  Values& make() {
+    static Values values;
+    return values;
+  }
+
+ private:
+  CLI::App& app_;
+  Action& chosen_;
+  Context& context_;
+};
+
+struct Verb {
+  const char* name;
+  const char* help;
+  void (*define)(Parser);
+  bool takes_argv = false;
+};
+
+/// Runs the verb that the arguments name, and gives the exit status.
+int dispatch(std::span<const Verb> verbs, std::vector<std::string> arguments);
+
+void print(std::string_view text);
+
+/// One "hutch:" line on standard error.
+void say(std::string_view text);
+
+/// Rows in columns, with each cell made safe for a terminal.
+std::string table(const std::vector<std::vector<std::string>>& rows);
+
+void define_run(Parser parser);
+void define_shell(Parser parser);
+void define_learn(Parser parser);
+void define_session(Parser parser);
+void define_jobs(Parser session);
+void define_history(Parser session);
+void define_forward(Parser session);
+void define_upload(Parser parser);
+void define_files(Parser parser);
+void define_policy(Parser parser);
+void define_audit(Parser parser);
+void define_doctor(Parser parser);
+void define_verify(Parser parser);
+void define_setup(Parser parser);
+void define_mcp(Parser parser);
+
+}  // namespace hutch::cli

@@ -1,0 +1,163 @@
+#include "front/mcp/protocol.hpp"
+
+#include "base/sys/text.hpp"
+
+namespace hutch::mcp {
+namespace {
+
+using Audience = api::Operation::Audience;
+using json::member;
+
+constexpr const char* kInstructions =
+    "These tools work in a Linux sandbox. Work in /workspace; the user's files are read-only in "
+    "/workspace/uploads. When a result says that something was blocked, follow its hint.";
+
+Json server_info() { return {{"name", "hutch"}, {"version", HUTCH_VERSION}}; }
+
+Json list_tools() {
+  Json tools = Json::array();
+  for (const api::Operation& operation : api::operations()) {
+    if (operation.audience != Audience::Models) continue;
+    tools.push_back(
+        {{"name", operation.name},
+         {"description", operation.description},
+         {"inputSchema", operation.input_schema(Audience::Models)},
+         {"outputSchema", api::result_schemas()[operation.result]},
+         {"annotations", {{"readOnlyHint", operation.effect == api::Operation::Effect::Reads}}}});
+  }
+  return {{"tools", std::move(tools)}};
+}
+
+Json text_block(const std::string& text) { return {{"type", "text"}, {"text", text}}; }
+
+/// Some clients show the model the structured result, so it is held to a size too.
+void shorten(Json& data) {
+  constexpr std::size_t kBudget = 16'000;
+  for (const char* key : {"stdout", "stderr", "value"}) {
+    if (json::text(data, key).size() <= kBudget) continue;
+    data[key] = render(RunResult{.out = json::text(data, key)}, kBudget);
+    if (data.contains("truncated")) data["truncated"] = true;
+  }
+  data.erase("images");
+}
+
+/// A tool's own failure is a result, so that the model can read it.
+Json tool_result(Result<api::Answer> answer) {
+  if (!answer) {
+    const std::string text =
+        answer.error().message + (answer.error().hint.empty() ? "" : ". " + answer.error().hint);
+    return {{"content", Json::array({text_block(text)})}, {"isError", true}};
+  }
+  Json content =
+      Json::array({text_block(answer->text ? answer->text() : json::dump(answer->data))});
+  for (const api::Image& image : answer->images) {
+    content.push_back(
+        {{"type", "image"}, {"data", json::to_base64(image.bytes)}, {"mimeType", image.type}});
+  }
+  shorten(answer->data);
+  return {{"content", std::move(content)},
+          {"structuredContent", std::move(answer->data)},
+          {"isError", false}};
+}
+
+std::optional<Json> check_revision(const Json& message) {
+  const Json& id = member(message, "id");
+  const Json& revision = revision_of(message);
+  const Json& meta = member(member(message, "params"), "_meta");
+  if (!revision.is_string() ||
+      !member(meta, "io.modelcontextprotocol/clientCapabilities").is_object()) {
+    return fault(id, kInvalidParams,
+                 "_meta needs the protocol version and the client's capabilities");
+  }
+  if (revision == kCurrentRevision) return std::nullopt;
+  return fault(id, kUnsupportedVersion, "Unsupported protocol version",
+               {{"supported", Json::array({kCurrentRevision})}, {"requested", revision}});
+}
+
+}  // namespace
+
+Json fault(const Json& id, Fault code, const std::string& message, Json data) {
+  Json error{{"code", static_cast<int>(code)}, {"message", message}};
+  if (!data.is_null()) error["data"] = std::move(data);
+  return {{"jsonrpc", "2.0"}, {"id", id}, {"error", std::move(error)}};
+}
+
+const Json& revision_of(const Json& message) {
+  return member(member(member(message, "params"), "_meta"),
+                "io.modelcontextprotocol/protocolVersion");
+}
+
+namespace {
+
+std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
+  const Json& id = member(message, "id");
+  const bool has_id = id.is_string() || id.is_number();
+  if (message.contains("result") || message.contains("error")) return std::nullopt;
+  if (member(message, "jsonrpc") != "2.0" || !member(message, "method").is_string() ||
+      has_id != message.contains("id")) {
+    return fault(has_id ? id : Json(), kInvalidRequest, "that is not a JSON-RPC request");
+  }
+  if (!has_id) return std::nullopt;
+
+  const std::string method = json::text(message, "method");
+  const Json& params = member(message, "params");
+  const bool current =
+      method == "server/discover" || (!revision_of(message).is_null() && method != "initialize");
+  if (std::optional<Json> refusal = current ? check_revision(message) : std::nullopt)
+    return refusal;
+
+  const Json capabilities{{"tools", Json::object()}};
+  Json result = Json::object();
+  if (method == "initialize") {
+    const std::string asked = json::text(params, "protocolVersion");
+    result = {
+        {"protocolVersion",
+         sys::contains(kHandshakeRevisions, asked) ? asked : std::string(kHandshakeRevisions[0])},
+        {"capabilities", capabilities},
+        {"serverInfo", server_info()},
+        {"instructions", kInstructions}};
+  } else if (method == "server/discover") {
+    result = {{"supportedVersions", Json::array({kCurrentRevision})},
+              {"capabilities", capabilities},
+              {"instructions", kInstructions}};
+  } else if (method == "tools/list") {
+    result = list_tools();
+  } else if (method == "tools/call") {
+    const api::Operation* operation = api::find_operation(json::text(params, "name"));
+    if (operation == nullptr || operation->audience != Audience::Models) {
+      return fault(id, kInvalidParams,
+                   "there is no tool " + sys::quoted(json::text(params, "name")));
+    }
+    const Json& arguments = member(params, "arguments");
+    result = tool_result(invoke(*operation, arguments.is_null() ? Json::object() : arguments));
+  } else if (method != "ping" || current) {
+    return fault(id, kMethodNotFound, "there is no method " + sys::quoted(method));
+  }
+  if (current) {
+    result["resultType"] = "complete";
+    result["_meta"] = {{"io.modelcontextprotocol/serverInfo", server_info()}};
+    if (method != "tools/call") result.update({{"ttlMs", 3'600'000}, {"cacheScope", "private"}});
+  }
+  return Json{{"jsonrpc", "2.0"}, {"id", id}, {"result", std::move(result)}};
+}
+
+}  // namespace
+
+std::optional<Json> respond(const Json& message, const Invoker& invoke) {
+  // Revision 2025-03-26 alone has batches.
+  constexpr std::size_t kLargestBatch = 32;
+  const auto is_older = [](const Json& part) { return revision_of(part).is_null(); };
+  if (!message.is_array() || message.empty() || message.size() > kLargestBatch ||
+      !std::all_of(message.begin(), message.end(), is_older)) {
+    return respond_to_one(message, invoke);
+  }
+  Json responses = Json::array();
+  for (const Json& part : message) {
+    if (std::optional<Json> response = respond_to_one(part, invoke))
+      responses.push_back(*std::move(response));
+  }
+  if (responses.empty()) return std::nullopt;
+  return responses;
+}
+
+}  // namespace hutch::mcp

@@ -1,0 +1,142 @@
+#include "isolation/cgroup/group.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <ranges>
+#include <thread>
+
+#include "base/sys/child.hpp"
+#include "base/sys/claim.hpp"
+
+namespace hutch::cgroup {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kGroupPrefix = "hutch";
+constexpr const char* kPoolPrefix = "hutch.all.";
+
+/// Processes that have been killed take a moment to leave, so it tries until `deadline`.
+// NOLINTNEXTLINE(misc-no-recursion): hutch's cgroups are three deep
+void remove_cgroup(const sys::Dir& parent, const std::string& name, sys::Instant deadline) {
+  for (auto pause = 50us; unlinkat(parent.fd().get(), name.c_str(), AT_REMOVEDIR) < 0; pause *= 2) {
+    if (errno != EBUSY || sys::Clock::now() > deadline) return;
+    const Result<sys::Dir> dir = parent.open_dir(name);
+    if (!dir) return;
+    bool had_children = false;
+    for (const sys::Dir::Entry& entry : dir->entries().value_or(std::vector<sys::Dir::Entry>())) {
+      if (entry.type == DT_DIR) remove_cgroup(*dir, entry.name, deadline);
+      had_children |= entry.type == DT_DIR;
+    }
+    pause = std::min<std::chrono::microseconds>(pause, 10ms);
+    if (!had_children) std::this_thread::sleep_for(pause);
+  }
+}
+
+/// The first hierarchy is made first and removed last, so it alone shows what was left behind.
+void remove_everywhere(std::span<const Node> parents, const std::string& name,
+                       std::chrono::seconds patience) {
+  const sys::Instant deadline = sys::Clock::now() + patience;
+  for (std::size_t index = parents.size(); index-- > 0;)
+    remove_cgroup(parents[index].dir, name, deadline);
+}
+
+Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const std::string& name) {
+  std::vector<Node> made;
+  for (const Node& parent : parents) {
+    TRY(parent.dir.make_dir_if_missing(name, 0755));
+    made.push_back({TRY(parent.dir.open_dir(name)), parent.controllers});
+  }
+  return made;
+}
+
+void sweep_groups(std::span<const Node> parents) {
+  for (const std::string& name : sys::abandoned(parents[0].dir, kGroupPrefix)) {
+    remove_everywhere(parents, name, 1s);
+  }
+}
+
+}  // namespace
+
+void Group::remove() {
+  work_.clear();
+  if (!name_.empty()) remove_everywhere(parents_, std::exchange(name_, {}), 10s);
+  for (const Node& node : std::exchange(outside_pool_, {}))
+    (void)node.dir.remove_empty_dir(pool_name_);
+}
+
+Result<> Group::create(Place place, const std::optional<Pool>& pool, uid_t uid) {
+  (pool ? outside_pool_ : parents_) = std::move(place.nodes);
+  name_ = TRY(sys::claimed_name(kGroupPrefix));
+  // The last sandbox to leave a pool removes it, maybe just as this one enters.
+  constexpr int kAttempts = 20;
+  for (int attempt = 1; work_.empty(); ++attempt) {
+    const Result<> made = [&]() -> Result<> {
+      if (pool) TRY(enter_pool(*pool, place.unified));
+      work_ = TRY(make_everywhere(parents_, name_));
+      return {};
+    }();
+    if (!pool || attempt == kAttempts) TRY(made);
+  }
+  claim_ = TRY(sys::hold_claim(parents_[0].dir, name_));
+  sweep(parents_);
+  if (!place.unified) return {};
+
+  const sys::Dir top = std::move(work_[0].dir);
+  init_ = TRY(top.make_and_open_dir("init", 0755));
+  if (uid != geteuid()) {
+    TRY(sys::check(fchownat(top.fd().get(), "cgroup.procs", uid, -1, 0), "delegate", top.path()));
+  }
+  return split(top);
+}
+
+Result<> Group::enter_pool(const Pool& pool, bool unified) {
+  pool_name_ = kPoolPrefix + pool.name;
+  parents_ = TRY(make_everywhere(outside_pool_, pool_name_));
+  if (unified) TRY(enable_controllers(parents_[0].dir));
+  return apply(pool.bounds, parents_, unified);
+}
+
+Result<> Group::adopt_scope(pid_t launcher) {
+  const sys::Dir top = TRY(unified_cgroup_of(std::to_string(launcher)));
+  TRY(move_processes_down(top, "init"));
+  return split(top);
+}
+
+Result<> Group::split(const sys::Dir& top) {
+  TRY(enable_controllers(top));
+  work_.clear();
+  work_.push_back({TRY(top.make_and_open_dir("work", 0755)), kAll});
+  // A command's CPU time is counted without the controller, which is costly to add.
+  return work_[0].dir.write_control("cgroup.subtree_control", "+memory +pids");
+}
+
+Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool) {
+  std::vector<std::string> command{TRY(sys::find_tool("systemd-run")),
+                                   "--user",
+                                   "--scope",
+                                   "--quiet",
+                                   "--collect",
+                                   "--property=Delegate=yes",
+                                   "--description=hutch sandbox"};
+  if (!pool) return command;
+  const std::string slice = "hutch_" + pool->name + ".slice";
+  const auto limit = [](const auto& value) { return value ? std::to_string(*value) : "infinity"; };
+  TRY(sys::run_tool({"systemctl", "--user", "--runtime", "set-property", slice,
+                     "MemoryMax=" + limit(pool->bounds.memory),
+                     "TasksMax=" + limit(pool->bounds.pids)}));
+  command.push_back("--slice=" + slice);
+  return command;
+}
+
+void sweep(std::span<const Node> parents, const std::optional<Pool>& pool) {
+  if (parents.empty()) return;
+  sweep_groups(parents);
+  if (!pool) return;
+  if (const auto inside = make_everywhere(parents, kPoolPrefix + pool->name)) sweep_groups(*inside);
+  for (const Node& node : parents) (void)node.dir.remove_empty_dir(kPoolPrefix + pool->name);
+}
+
+}  // namespace hutch::cgroup

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "isolation/cgroup/limits.hpp"
+
+namespace hutch::cgroup {
+
+/// A cap on all the sandboxes that name the same pool.
+struct Pool {
+  std::string name;
+  Bounds bounds;
+};
+
+/// The cgroups of one sandbox, which are removed when this object goes.
+///
+/// Under v1 init stays where its owner is. Under v2 the group has the children `init` and `work`,
+/// because init can start a process in a cgroup only if it may write to their common ancestor.
+class Group {
+ public:
+  Group() = default;
+  Group(Group&&) noexcept = default;
+  Group& operator=(Group&&) = delete;
+  ~Group() { remove(); }
+
+  /// `uid` is init's on the host. It also clears what crashed processes left there.
+  Result<> create(Place place, const std::optional<Pool>& pool, uid_t uid);
+
+  /// Takes over the systemd scope that `launcher` is alone in, and that systemd will remove.
+  Result<> adopt_scope(pid_t launcher);
+
+  /// Waits for its processes, which have been killed, to leave.
+  void remove();
+
+  /// Where the limits are, and each command's cgroup is made.
+  [[nodiscard]] const std::vector<Node>& work() const { return work_; }
+
+  /// Empty unless init has yet to be put there.
+  [[nodiscard]] const sys::Dir& init() const { return init_; }
+
+ private:
+  Result<> enter_pool(const Pool& pool, bool unified);
+  Result<> split(const sys::Dir& top);
+
+  std::vector<Node> outside_pool_;
+  std::string pool_name_;
+  std::vector<Node> parents_;
+  std::string name_;
+  sys::Fd claim_;
+  std::vector<Node> work_;
+  sys::Dir init_;
+};
+
+/// The start of a command line that runs a program in a new scope of the user's systemd.
+Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool);
+
+/// Removes the cgroups of sandboxes whose owners have gone.
+void sweep(std::span<const Node> parents, const std::optional<Pool>& pool = {});
+
+}  // namespace hutch::cgroup

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/sys/dir.hpp"
+
+namespace hutch::cgroup {
+
+inline constexpr const char* kMountPoint = "/sys/fs/cgroup";
+
+enum Controller : std::uint8_t { kMemory = 1, kPids = 2, kCpu = 4, kCpuUsage = 8, kAll = 15 };
+
+/// A cgroup in one hierarchy. Under v2 there is one, with every controller.
+struct Node {
+  sys::Dir dir;
+  std::uint8_t controllers = 0;
+};
+
+/// Where this process may make cgroups.
+struct Place {
+  bool unified = false;
+  std::vector<Node> nodes;  ///< Empty if it takes a scope from the user's systemd.
+
+  [[nodiscard]] bool needs_scope() const { return nodes.empty(); }
+};
+
+/// Tries HUTCH_CGROUP, then the process's own cgroup or one above it, then a systemd scope.
+Result<Place> locate();
+
+/// The v2 cgroup that a process is in.
+Result<sys::Dir> unified_cgroup_of(const std::string& pid);
+
+/// Gives the children of a v2 cgroup the three controllers.
+Result<> enable_controllers(const sys::Dir& dir);
+
+/// Moves every process of a v2 cgroup into a new child, so that it can have controllers.
+Result<> move_processes_down(const sys::Dir& dir, const std::string& child);
+
+/// `error`, as the host's fault and with the fix that fits it.
+sys::Failure explain(Error error, bool unified);
+
+}  // namespace hutch::cgroup

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "isolation/namespaces/files.hpp"
+
+namespace hutch::sandbox {
+
+/// The last bytes of a stream.
+class Tail {
+ public:
+  explicit Tail(std::size_t limit) : limit_(limit) {}
+
+  void append(std::string_view bytes);
+
+  /// How many bytes the stream has had in all.
+  [[nodiscard]] std::uint64_t end() const { return end_; }
+  [[nodiscard]] bool has_lost_bytes() const { return end_ > limit_; }
+
+  /// What is kept of the stream from `offset` on.
+  [[nodiscard]] std::string from(std::uint64_t offset) const;
+
+ private:
+  std::size_t limit_;
+  std::string ring_;
+  std::uint64_t end_ = 0;
+};
+
+/// The head and tail of a stream. Past the limit, it is also saved in the sandbox.
+class Capture {
+ public:
+  static constexpr std::uint64_t kMaxSaved = 64 << 20;
+
+  /// With no `files`, nothing is saved.
+  Capture(std::size_t limit, const Files* files, sys::Owner user, const char* suffix)
+      : head_limit_(limit / 2),
+        limit_(limit),
+        tail_(limit - limit / 2),
+        files_(files),
+        user_(user),
+        suffix_(suffix) {}
+
+  void append(std::string_view bytes);
+
+  [[nodiscard]] bool truncated() const { return head_.size() + tail_.end() > limit_; }
+  [[nodiscard]] std::string text() const { return head_ + tail_.from(0); }
+  [[nodiscard]] const std::string& saved_path() const { return saved_path_; }
+
+ private:
+  Result<> begin_saving();
+  Result<> save(std::string_view bytes);
+
+  std::size_t head_limit_;
+  std::size_t limit_;
+  std::string head_;
+  Tail tail_;
+  const Files* files_;
+  sys::Owner user_;
+  const char* suffix_;
+  sys::Fd saved_;
+  std::string saved_path_;
+  std::uint64_t saved_size_ = 0;
+};
+
+}  // namespace hutch::sandbox

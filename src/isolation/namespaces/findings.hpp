@@ -1,0 +1,42 @@
+#pragma once
+
+#include "audit/event.hpp"
+#include "base/wire/messages.hpp"
+#include "base/wire/plan.hpp"
+#include "isolation/cgroup/leaf.hpp"
+
+/// From what init saw and the kernel counted to what the model and the operator are told. Nothing
+/// here looks at the host, so a report cannot reveal what exists there.
+namespace hutch::sandbox {
+
+/// Which paths init is to report on.
+void set_watched_paths(wire::Plan& plan, const Policy& policy);
+
+class Findings {
+ public:
+  explicit Findings(const Policy& policy) : policy_(policy) {}
+
+  void add(const wire::Report& report);
+  void add(const cgroup::Counts& counts);
+
+  /// A repeat is counted, not listed.
+  void add(Blocked entry, std::chrono::microseconds at = {});
+
+  /// `key` is the limit's name under [limits].
+  void add_limit(std::string_view key, std::uint64_t count = 1);
+
+  std::vector<Blocked> blocked;
+  std::vector<audit::Activity> activity;
+  bool used_proxy = false;
+  bool syscall_denied = false;
+
+ private:
+  void add(const wire::Observation& seen);
+  void add_path(const wire::Observation& seen);
+
+  const Policy& policy_;
+};
+
+Blocked refused_command(const Policy& policy, std::string action, const std::string& name);
+
+}  // namespace hutch::sandbox

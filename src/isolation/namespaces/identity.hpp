@@ -1,0 +1,39 @@
+#pragma once
+
+#include <linux/capability.h>
+
+#include <array>
+#include <vector>
+
+#include "base/sys/dir.hpp"
+
+/// Mapping to a sandbox's user on the host, and acting as that user.
+namespace hutch::sandbox {
+
+/// Maps `inside` to `outside`, and nothing else, in the new user namespace of `process`.
+Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside);
+
+/// A detached mount of `path` on which what its owner has is `user`'s, and what `user` makes is
+/// its owner's. It takes root, and a filesystem that can map IDs.
+Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner);
+
+/// While this lasts, the calling thread has `user`'s rights over files, and none of root's.
+class ActingAs {
+ public:
+  static Result<ActingAs> user(sys::Owner user);
+  ActingAs(ActingAs&& other) noexcept;
+  ActingAs& operator=(ActingAs&&) = delete;
+  ~ActingAs();
+
+ private:
+  using Capabilities = std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3>;
+
+  ActingAs() = default;
+
+  bool changed_ = false;
+  int dumpable_ = 0;
+  std::vector<gid_t> groups_;  ///< Those that were set aside.
+  Capabilities capabilities_{};
+};
+
+}  // namespace hutch::sandbox

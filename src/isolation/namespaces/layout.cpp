@@ -1,0 +1,136 @@
+#include "isolation/namespaces/layout.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/sys/mount.hpp"
+#include "base/sys/text.hpp"
+#include "isolation/rootfs/visit.hpp"
+#include "policy/environment.hpp"
+#include "policy/validate.hpp"
+
+namespace hutch::sandbox {
+namespace {
+
+using NodeKind = wire::Node::Kind;
+
+constexpr std::uint64_t kDevice = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC;
+
+std::string tmpfs_options(std::uint64_t size) {
+  const std::uint64_t inodes = std::max<std::uint64_t>(1024, size / 4096);
+  return "mode=1777,size=" + std::to_string(size) + ",nr_inodes=" + std::to_string(inodes);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(misc-no-recursion): once for each part of a path
+void Layout::add(NodeKind kind, const std::string& target, std::string source,
+                 std::uint64_t attributes, std::uint32_t fd) {
+  const std::string parent = sys::parent_of(target);
+  const bool in_a_mount = std::ranges::any_of(
+      mounts_, [&](const std::string& top) { return sys::is_within(parent, top); });
+  if (!in_a_mount && !directories_.contains(parent)) add(NodeKind::Directory, parent);
+  if (kind == NodeKind::Directory && !directories_.insert(target).second) return;
+  if (kind >= NodeKind::SystemFile) mounts_.push_back(target);
+  nodes_.push_back({kind, target.substr(1), std::move(source), attributes, fd});
+}
+
+void Layout::add(const Share& share, std::vector<int>& fds) {
+  const auto& [mount, detached] = share;
+  add(detached ? NodeKind::Attach : NodeKind::Bind, mount.target, mount.source,
+      mount.writable ? MOUNT_ATTR_NODEV : kReadOnly, fds.size());
+  if (detached) fds.push_back(detached.get());
+}
+
+// While init builds the new root, it is on top of the host's, and ".." leads up to it.
+void Layout::add_again(NodeKind kind, const std::string& target, const std::string& source) {
+  add(kind, target, "/.." + source, kReadOnly);
+}
+
+bool Layout::is_free(std::string_view path) const {
+  return std::ranges::none_of(policy_.filesystem.mounts, [&](const Mount& mount) {
+    const std::string target = sys::normalise(mount.target);
+    return sys::is_within(target, path) || sys::is_within(path, target);
+  });
+}
+
+Result<> Layout::add_programs(const std::string& system_path) {
+  const sys::Dir system = TRY(sys::Dir::open(system_path));
+  for (const std::string_view dir : policy::kSystemDirs) TRY(bring(system, std::string(dir)));
+  if (nodes_.empty()) {
+    return sys::fail(ErrorCode::InvalidPolicy,
+                     "filesystem.root: " + system.path() + " has no /usr or /bin");
+  }
+  return {};
+}
+
+void Layout::add_program_data(const rootfs::Prepared& root) {
+  for (const std::string& dir : root.manifest().shared) {
+    if (is_free(dir)) add(NodeKind::SystemDir, dir, dir.substr(1), kReadOnly);
+  }
+  for (const std::string& file : root.manifest().covered) {
+    if (file.ends_with("/settings.xml")) {
+      // Maven refuses an empty file.
+      const std::string blank = kOwnFiles + ("/blank-" + std::to_string(nodes_.size()));
+      add(NodeKind::File, blank, "<settings/>\n");
+      add_again(NodeKind::SystemFile, file, blank);
+    } else {
+      add(NodeKind::SystemFile, file, "/dev/null", kDevice);
+    }
+  }
+}
+
+/// A symlink stays one, so that it is followed inside the sandbox, not on the host.
+Result<> Layout::bring(const sys::Dir& system, const std::string& path) {
+  const std::string name = path.substr(1);
+  const Result<struct stat> found = system.status(name);
+  if (!found && rootfs::is_unreachable(found.error())) return {};
+  const struct stat status = TRY(found);
+  if (S_ISLNK(status.st_mode)) {
+    add(NodeKind::Symlink, path, TRY(system.read_link(name)));
+  } else if (S_ISDIR(status.st_mode) && (status.st_mode & S_IROTH) != 0) {
+    add(NodeKind::SystemDir, path, name, kReadOnly);
+  }
+  return {};
+}
+
+void Layout::add_trust(const rootfs::Prepared& root, const wire::Authorities& authorities) {
+  const std::string dir = std::string(kOwnFiles) + "/trust";
+  const std::string pem = dir + "/" + sys::name_of(policy::kTrustFile);
+  add(NodeKind::File, pem, authorities.pem);
+  add(NodeKind::File, dir + "/" + sys::name_of(policy::kJavaTrustFile), authorities.java_key_store);
+  add_again(NodeKind::SystemDir, policy::kTrustDir, dir);
+  for (const std::string& bundle : root.manifest().bundles) {
+    if (is_free(bundle)) add_again(NodeKind::SystemFile, bundle, pem);
+  }
+}
+
+void Layout::add_private() {
+  add_devices();
+  add(NodeKind::Proc, "/proc", {}, MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+  // No namespace covers these: the caller's keys, and a boot line that may hold a token.
+  for (const char* secret : {"/proc/keys", "/proc/cmdline"}) {
+    if (access(secret, F_OK) == 0) add(NodeKind::SystemFile, secret, "/dev/null", kDevice);
+  }
+  add(NodeKind::Tmpfs, "/tmp", tmpfs_options(policy_.limits.tmp),
+      MOUNT_ATTR_NODEV | (policy_.filesystem.tmp_exec ? 0 : MOUNT_ATTR_NOEXEC));
+}
+
+void Layout::add_devices() {
+  const auto device = [&](const char* path) { add(NodeKind::SystemFile, path, path, kDevice); };
+  for (const char* path : {"/dev/null", "/dev/zero", "/dev/urandom"}) device(path);
+  if (policy_.profile == Profile::Strict) return;
+  for (const char* path : {"/dev/random", "/dev/full", "/dev/tty"}) device(path);
+  // Terminals come from one pool for the whole host.
+  add(NodeKind::Terminals, "/dev/pts", "ptmxmode=0666,mode=0620,max=64", MOUNT_ATTR_NOEXEC);
+  add(NodeKind::Tmpfs, "/dev/shm", tmpfs_options(policy_.limits.tmp),
+      MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC);
+  add(NodeKind::Symlink, "/dev/ptmx", "pts/ptmx");
+  add(NodeKind::Symlink, "/dev/fd", "/proc/self/fd");
+  add(NodeKind::Symlink, "/dev/stdin", "/proc/self/fd/0");
+  add(NodeKind::Symlink, "/dev/stdout", "/proc/self/fd/1");
+  add(NodeKind::Symlink, "/dev/stderr", "/proc/self/fd/2");
+}
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <set>
+
+#include "base/sys/mount.hpp"
+#include "base/wire/egress.hpp"
+#include "base/wire/plan.hpp"
+#include "isolation/namespaces/share.hpp"
+#include "isolation/rootfs/prepared.hpp"
+
+namespace hutch::sandbox {
+
+inline constexpr const char* kWorkspace = "/workspace";
+inline constexpr const char* kUploads = "/workspace/uploads";
+inline constexpr const char* kHome = "/home/agent";
+inline constexpr const char* kVarTmp = "/var/tmp";
+
+/// Where hutch keeps files that it mounts elsewhere in the sandbox too.
+inline constexpr const char* kOwnFiles = "/run/hutch";
+
+inline constexpr std::uint64_t kReadOnly = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;
+
+/// The nodes of a sandbox's root, in an order in which each one's parent exists.
+class Layout {
+ public:
+  explicit Layout(const Policy& policy) : policy_(policy) {}
+
+  /// `target` is absolute.
+  void add(wire::Node::Kind kind, const std::string& target, std::string source = {},
+           std::uint64_t attributes = 0, std::uint32_t fd = 0);
+
+  /// Its descriptor, if it has one, is added to `fds`.
+  void add(const Share& share, std::vector<int>& fds);
+
+  /// Shows an earlier node at `target` too, read-only.
+  void add_again(wire::Node::Kind kind, const std::string& target, const std::string& source);
+
+  /// Whether no mount of the policy is at, above or beneath `path`. Such a mount takes the place of
+  /// what hutch would put there.
+  [[nodiscard]] bool is_free(std::string_view path) const;
+
+  /// /usr and its kind, read-only, from the directory `system`.
+  Result<> add_programs(const std::string& system);
+
+  /// The data that those programs need outside /usr, and covers for what must stay unread in it.
+  void add_program_data(const rootfs::Prepared& root);
+
+  /// The proxy's certificate authorities, in an /etc that has been added already.
+  void add_trust(const rootfs::Prepared& root, const wire::Authorities& authorities);
+
+  /// /dev, /proc and /tmp.
+  void add_private();
+
+  std::vector<wire::Node> take() && { return std::move(nodes_); }
+
+ private:
+  Result<> bring(const sys::Dir& system, const std::string& path);
+  void add_devices();
+
+  const Policy& policy_;
+  std::vector<wire::Node> nodes_;
+  std::set<std::string> directories_{"/"};
+  std::vector<std::string> mounts_;
+};
+
+}  // namespace hutch::sandbox

@@ -1,0 +1,180 @@
+#include "isolation/namespaces/request.hpp"
+
+#include <fcntl.h>
+
+#include "base/sys/landlock.hpp"
+#include "base/sys/text.hpp"
+#include "isolation/namespaces/findings.hpp"
+#include "isolation/namespaces/layout.hpp"
+#include "policy/environment.hpp"
+#include "policy/shell/programs.hpp"
+#include "policy/units.hpp"
+#include "policy/validate.hpp"
+
+namespace hutch::sandbox {
+namespace {
+
+/// The kernel takes 128 KiB in one argument, and 2 MiB in all.
+constexpr std::size_t kLongestArgument = 120 << 10;
+constexpr std::size_t kLongestLine = 1536 << 10;
+
+constexpr std::array kAlwaysExecutable{"/bin/sh",
+                                       "/bin/bash",
+                                       "/lib64/ld-linux-x86-64.so.2",
+                                       "/lib/ld-linux-aarch64.so.1",
+                                       "/lib/ld-musl-x86_64.so.1",
+                                       "/lib/ld-musl-aarch64.so.1"};
+
+bool is_program(const Files& files, const std::string& path) {
+  const auto status =
+      files.open_own(path, O_PATH).and_then([](const sys::Fd& fd) { return fd.status(); });
+  return status && S_ISREG(status->st_mode) && (status->st_mode & S_IXOTH) != 0;
+}
+
+Result<> check_shape(const Command& command, const Policy& policy, bool is_job) {
+  const auto invalid = [](const std::string& problem) {
+    return sys::fail(ErrorCode::InvalidArgument, problem);
+  };
+  if (!command.line.empty() && !command.argv.empty())
+    return invalid("give a command line or an argv, not both");
+  if (command.line.find('\0') != std::string::npos ||
+      sys::join(command.argv, "").find('\0') != std::string::npos) {
+    return invalid("the command has a NUL in it");
+  }
+  if (command.line.size() > kLongestLine) {
+    return sys::fail(ErrorCode::TooLarge,
+                     "the command line is longer than " + policy::format_size(kLongestLine),
+                     "Write it to a file, and run that.");
+  }
+  if (command.timeout && command.timeout->count() <= 0)
+    return invalid("the timeout must be at least 1ms");
+  if (!is_job && command.timeout && *command.timeout > policy.limits.timeout) {
+    return sys::fail(
+        ErrorCode::PolicyConflict,
+        "the timeout is longer than the policy's " + policy::format_duration(policy.limits.timeout),
+        "Ask for less, or run it as a background job.");
+  }
+  TRY(inside_path(command.cwd));
+  for (const auto& [name, value] : command.environment) TRY(policy::check_variable(name, value));
+  return {};
+}
+
+/// A long line goes in pieces, which the shell puts together again.
+std::vector<std::string> shell_arguments(const std::string& shell, const std::string& line) {
+  if (line.size() <= kLongestArgument) return {shell, "-c", "--", line};
+  std::vector<std::string> arguments{shell, "-c", "eval \"set --; ", shell};
+  for (std::size_t at = 0; at < line.size(); at += kLongestArgument) {
+    arguments.push_back(line.substr(at, kLongestArgument));
+    arguments[2] += "${" + std::to_string(arguments.size() - 4) + "}";
+  }
+  arguments[2] += '"';
+  return arguments;
+}
+
+/// Where `name` is, if that can be told from read-only system directories alone.
+std::optional<std::string> find_system_program(const Files& files, const std::string& name,
+                                               std::string_view search) {
+  const bool bare = name.find('/') == std::string::npos;
+  for (const std::string_view dir :
+       bare ? sys::split(search, ":") : std::vector<std::string_view>{""}) {
+    std::string path = bare ? std::string(dir) + "/" + name : name;
+    if (!policy::in_system_dir(path) || path != sys::normalise(path)) break;
+    if (is_program(files, path)) return path;
+  }
+  return std::nullopt;
+}
+
+Result<std::vector<std::string>> executables_for(const Rules& rules,
+                                                 const std::set<std::string>& commands) {
+  if (sys::Ruleset::version() < 2) {
+    return sys::fail(ErrorCode::HostNotReady, "commands.allow needs Landlock, from Linux 5.19 on",
+                     "Add landlock to the kernel's lsm= parameter, or remove commands.allow.");
+  }
+  std::vector<std::string> paths(kAlwaysExecutable.begin(), kAlwaysExecutable.end());
+  for (const std::set<std::string>* names : {&commands, &rules.expanded.helpers}) {
+    for (const std::string& name : *names) {
+      if (name.find('/') != std::string::npos) {
+        paths.push_back(sys::normalise(name, kWorkspace));
+        continue;
+      }
+      for (const std::string_view dir : sys::split(rules.environment.at("PATH"), ":")) {
+        paths.push_back(std::string(dir) + "/" + name);
+      }
+    }
+  }
+  return paths;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home) {
+  TRY(policy.validate());
+  Rules rules{policy, TRY(policy::expand(policy, home))};
+  rules.environment = policy::base_environment(rules.policy());
+  return std::make_shared<const Rules>(std::move(rules));
+}
+
+Result<std::vector<Blocked>> check_command(const Command& command, const Rules& rules,
+                                           bool is_job) {
+  const Policy& policy = rules.policy();
+  TRY(check_shape(command, policy, is_job));
+  Findings refused(policy);
+  for (const auto& [name, value] : command.environment) {
+    if (!policy::loads_code(name)) continue;
+    refused.add({Layer::Environment, "set", name, 1,
+                 "This variable makes programs load other code, so it cannot be passed in. Run "
+                 "without it."});
+  }
+  if (!policy.commands) return refused.blocked;
+  std::set<std::string> allowed{"sh", "bash"};
+  for (const std::string& entry : *policy.commands) allowed.insert(sys::name_of(entry));
+  for (const std::string& name :
+       command.argv.empty() ? shell::programs_named(command.line) : std::vector{command.argv[0]}) {
+    const bool in_listed_dir =
+        name.find('/') != std::string::npos &&
+        std::ranges::any_of(*policy.commands, [&](const std::string& entry) {
+          return entry.starts_with('/') &&
+                 (!name.starts_with('/') || sys::is_within(sys::normalise(name), entry));
+        });
+    if (allowed.contains(sys::name_of(name)) || in_listed_dir ||
+        refused.blocked.size() >= wire::kMaxObservationsOfAKind)
+      continue;
+    refused.add(refused_command(policy, "run", name.substr(0, wire::kMaxTarget)));
+  }
+  return refused.blocked;
+}
+
+Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files) {
+  const Policy& policy = rules.policy();
+  wire::Start start{.program = "/bin/sh",
+                    .cwd = TRY(inside_path(command.cwd)),
+                    .file_size = policy.limits.file_size,
+                    .terminal = command.terminal.has_value(),
+                    .keep_leftovers = policy.leftovers == Leftovers::Keep};
+  for (const auto& [name, value] : rules.environment) {
+    if (!command.environment.contains(name)) start.environment.push_back(name + "=" + value);
+  }
+  for (const auto& [name, value] : command.environment)
+    start.environment.push_back(name + "=" + value);
+  if (policy.commands) start.executables = TRY(executables_for(rules, *policy.commands));
+
+  const Environment& with_path =
+      command.environment.contains("PATH") ? command.environment : rules.environment;
+  if (command.argv.empty()) {
+    if (policy.profile == Profile::Default && is_program(files, "/bin/bash"))
+      start.program = "/bin/bash";
+    start.argv = shell_arguments(sys::name_of(start.program), command.line);
+  } else if (const auto program =
+                 find_system_program(files, command.argv[0], with_path.at("PATH"))) {
+    start.program = *program;
+    start.argv = command.argv;
+  } else {
+    // Init never execs a file that commands could have written. With "#!/proc/self/exe" it would
+    // give them a process whose program is the host's own hutch-init.
+    start.argv = {"sh", "-c", R"(exec "$@")", "sh"};
+    start.argv.insert(start.argv.end(), command.argv.begin(), command.argv.end());
+  }
+  return start;
+}
+
+}  // namespace hutch::sandbox

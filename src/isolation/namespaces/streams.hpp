@@ -1,0 +1,67 @@
+#pragma once
+
+#include <poll.h>
+
+#include <array>
+
+#include "isolation/namespaces/access.hpp"
+
+namespace hutch::sandbox {
+
+/// The host's ends of a command's input and output: pipes, or a private terminal.
+class Streams {
+ public:
+  using Receiver = std::function<void(Stream, std::string_view)>;
+
+  /// The host's descriptors. It keeps a reader of the input so that writing never raises SIGPIPE.
+  enum End : std::uint8_t { kInput, kInputReader, kOutput, kErrors, kEnds };
+
+  Streams() = default;
+  Streams(std::array<sys::Fd, kEnds> ends, bool terminal)
+      : ends_(std::move(ends)), terminal_(terminal) {}
+
+  /// Gives the command's three descriptors, which stay open until `close_far_ends`.
+  Result<std::array<int, 3>> open(const Command& command, const Access& access);
+  void close_far_ends() { far_ends_.clear(); }
+
+  /// Always four entries.
+  void add_waits(std::vector<pollfd>& waits) const;
+  void pump(std::span<const pollfd> waits, const Receiver& receiver);
+
+  /// Takes the output that is waiting now.
+  void drain(const Receiver& receiver);
+
+  /// An error if output was lost on its way to the caller's descriptor, as on a full disk.
+  [[nodiscard]] const Result<>& delivered() const { return delivered_; }
+
+  void write(std::string_view bytes);
+  void close_input();
+  void resize(TerminalSize size) const;
+  [[nodiscard]] std::string_view unsent() const { return std::string_view(unsent_).substr(sent_); }
+  [[nodiscard]] bool is_closing_input() const { return closing_; }
+  [[nodiscard]] bool is_terminal() const { return terminal_; }
+  [[nodiscard]] const std::array<sys::Fd, kEnds>& ends() const { return ends_; }
+
+ private:
+  Result<int> open_pipe(End end, sys::Owner user);
+  Result<int> open_terminal(TerminalSize size, const Access& access);
+  void send_input();
+  void read_source();
+  std::size_t take_output(Stream stream, const Receiver& receiver);
+
+  std::array<sys::Fd, kEnds> ends_;
+  std::vector<sys::Fd> far_ends_;
+  bool terminal_ = false;
+  int source_ = -1;
+  std::array<int, 2> destinations_{-1, -1};
+  std::array<bool, 2> splices_{};
+  std::array<bool, 2> enlarged_{};
+  std::array<bool, 2> stalled_{};
+  std::string unsent_;
+  std::size_t sent_ = 0;
+  bool in_a_line_ = false;
+  bool closing_ = false;
+  Result<> delivered_;
+};
+
+}  // namespace hutch::sandbox

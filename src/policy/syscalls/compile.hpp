@@ -1,0 +1,26 @@
+#pragma once
+
+#include <linux/filter.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/wire/plan.hpp"
+#include "policy/syscalls/table.hpp"
+
+namespace hutch::syscalls {
+
+struct Options {
+  Arch arch = kNativeArch;
+  bool deny_unknown = false;    ///< A number past the table is denied, not given ENOSYS.
+  std::set<std::string> added;  ///< Only those that `can_be_added` count.
+  wire::Watch watch = wire::Watch::Nothing;
+  wire::Marks marks;
+};
+
+/// The seccomp program. A denied call gives `SECCOMP_RET_USER_NOTIF`: it never runs, and init
+/// learns its name before killing the process.
+Result<std::vector<sock_filter>> compile(const Options& options);
+
+}  // namespace hutch::syscalls

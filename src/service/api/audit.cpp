@@ -1,0 +1,35 @@
+#include "service/api/handlers.hpp"
+#include "service/report/account.hpp"
+
+namespace hutch::api {
+
+Result<Answer> read_audit(const Call& call) {
+  constexpr std::size_t kMaxRecords = 1000;
+  const report::Filter filter{.only_blocked = json::member(call.arguments, "blocked") == true,
+                              .after = json::count(call.arguments, "after")};
+  report::Reader reader = TRY(report::Reader::open(call.session.directory()));
+  Json records = Json::array();
+  while (records.size() < kMaxRecords) {
+    std::optional<Json> record = TRY(reader.next());
+    if (!record) break;
+    if (filter.passes(*record)) records.push_back(*std::move(record));
+  }
+  return Answer{{{"records", std::move(records)}}};
+}
+
+Result<Answer> audit_report(const Call& call) {
+  const Session& session = call.session;
+  report::Reader reader = TRY(report::Reader::open(session.directory()));
+  report::Account account({});
+  TRY(account.read(reader));
+  account.add_unfinished();
+  const bool has_no_log = session.id().empty() && account.moments.empty();
+  const report::Verdict verdict =
+      has_no_log ? report::Verdict() : TRY(report::check_chain(session.directory()));
+  return Answer{{{"ok", verdict.problem.empty()},
+                 {"problem", verdict.problem},
+                 {"headlines", account.headlines()},
+                 {"html", to_html(account, "Session " + session.id(), verdict)}}};
+}
+
+}  // namespace hutch::api

@@ -1,0 +1,131 @@
+#include <cmath>
+
+#include "base/sys/clock.hpp"
+#include "base/sys/text.hpp"
+#include "service/api/handlers.hpp"
+
+namespace hutch::api {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kCancelCheck = 50ms;
+
+std::optional<std::chrono::milliseconds> seconds(const Call& call, const char* name) {
+  const Json& value = json::member(call.arguments, name);
+  if (!value.is_number()) return std::nullopt;
+  return std::chrono::milliseconds(
+      static_cast<std::int64_t>(std::ceil(value.get<double>() * 1000)));
+}
+
+bool is_set(const Call& call, const char* name) {
+  return json::member(call.arguments, name) == true;
+}
+
+bool is_cancelled(const Call& call) { return call.cancelled && call.cancelled(); }
+
+Result<Command> command_of(const Call& call) {
+  const Json& arguments = call.arguments;
+  Command command = call.defaults;
+  command.line = json::text(arguments, "command");
+  for (const Json& word : json::member(arguments, "argv")) command.argv.push_back(word);
+  if (!arguments.contains("command") && command.argv.empty()) {
+    return sys::fail(ErrorCode::InvalidArgument, "give 'command' or 'argv'");
+  }
+  for (const auto& variable : json::member(arguments, "env").items())
+    command.environment[variable.key()] = variable.value();
+  if (arguments.contains("cwd")) command.cwd = json::text(arguments, "cwd");
+  if (arguments.contains("timeout")) command.timeout = seconds(call, "timeout");
+  command.input = TRY(bytes_argument(call, "stdin"));
+  command.list_changes = is_set(call, "changes");
+  if (is_set(call, "terminal")) command.terminal.emplace();
+  return command;
+}
+
+/// Only output that is not UTF-8 needs a second form.
+void add_exact_output(const Call& call, Json& data, const std::string& out,
+                      const std::string& err) {
+  if (!is_set(call, "exact")) return;
+  if (sys::valid_utf8(out) != out) data["stdout_base64"] = json::to_base64(out);
+  if (sys::valid_utf8(err) != err) data["stderr_base64"] = json::to_base64(err);
+}
+
+std::string job_text(const JobState& job) {
+  RunResult shown = job.result.value_or(RunResult());
+  shown.out = job.out;
+  shown.err = job.err;
+  return render(shown) + (job.result ? "[the job has ended]"
+                                     : "[still running; to read on, pass stdout_from=" +
+                                           std::to_string(job.out_end) +
+                                           " and stderr_from=" + std::to_string(job.err_end) + "]");
+}
+
+}  // namespace
+
+Result<std::string> bytes_argument(const Call& call, const std::string& name) {
+  if (!call.arguments.contains(name + "_base64")) return json::text(call.arguments, name);
+  return json::from_base64(json::text(call.arguments, name + "_base64"));
+}
+
+Result<Answer> run_command(const Call& call) {
+  Process process = TRY(call.session.spawn(TRY(command_of(call))));
+  std::optional<RunResult> result;
+  for (sys::Instant check = sys::Clock::now() + kCancelCheck;
+       !(result = TRY(process.poll(kCancelCheck)));) {
+    if (sys::Clock::now() < check) continue;
+    check = sys::Clock::now() + kCancelCheck;
+    if (is_cancelled(call)) process.cancel();
+  }
+  Answer answer{json::view(*result)};
+  add_exact_output(call, answer.data, result->out, result->err);
+  answer.text = [ended = *std::move(result)] { return render(ended); };
+  return answer;
+}
+
+Result<Answer> run_python(const Call& call) {
+  const Cell cell = TRY(call.session.python(json::text(call.arguments, "code"),
+                                            seconds(call, "timeout"), call.cancelled));
+  Answer answer{json::view(cell), [cell] { return render(cell); }};
+  for (const std::string& image : cell.images) answer.images.push_back({"image/png", image});
+  return answer;
+}
+
+Result<Answer> start_job(const Call& call) {
+  Command command = TRY(command_of(call));
+  command.keep_input_open = true;
+  if (!call.arguments.contains("timeout")) command.timeout.reset();
+  return Answer{{{"job", TRY(call.session.start_job(std::move(command)))}}};
+}
+
+Result<Answer> read_job(const Call& call) {
+  const sys::Instant deadline = sys::Clock::now() + seconds(call, "wait").value_or(0ms);
+  JobQuery query{json::count(call.arguments, "stdout_from"),
+                 json::count(call.arguments, "stderr_from"),
+                 {},
+                 is_set(call, "until_end")};
+  while (true) {
+    query.patience = std::chrono::milliseconds(std::min(sys::poll_timeout(deadline), 250));
+    const JobState job = TRY(call.session.read_job(json::count(call.arguments, "job"), query));
+    const bool has_news = job.result || (!query.until_end && !(job.out + job.err).empty());
+    if (!has_news && sys::Clock::now() < deadline && !is_cancelled(call)) continue;
+    Answer answer{json::view(job), [job] { return job_text(job); }};
+    add_exact_output(call, answer.data, job.out, job.err);
+    return answer;
+  }
+}
+
+Result<Answer> write_job(const Call& call) {
+  return done(call.session.write_job(json::count(call.arguments, "job"),
+                                     TRY(bytes_argument(call, "input")), is_set(call, "close")));
+}
+
+Result<Answer> resize_job(const Call& call) {
+  const auto size = [&](const char* name) {
+    return static_cast<std::uint16_t>(
+        std::min<std::uint64_t>(json::count(call.arguments, name), UINT16_MAX));
+  };
+  return done(
+      call.session.resize_job(json::count(call.arguments, "job"), {size("rows"), size("columns")}));
+}
+
+}  // namespace hutch::api

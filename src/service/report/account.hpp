@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "service/report/reader.hpp"
+
+namespace hutch::report {
+
+/// One moment of a session, in words. Its text is raw, and has to be escaped where it is shown.
+struct Moment {
+  std::string time;
+  std::string what;
+  std::string outcome;
+  std::vector<std::string> denials;
+  std::vector<std::string> details;
+
+  /// To the second, as in "2030-01-31 12:00:00".
+  [[nodiscard]] std::string short_time() const;
+};
+
+/// A log as a short account that leads with what matters.
+class Account {
+ public:
+  static constexpr std::size_t kMaxMoments = 10'000;
+
+  explicit Account(Filter filter) : filter_(std::move(filter)) {}
+
+  /// Takes records up to the reader's end. Of the moments, only the last `kMaxMoments` are kept.
+  Result<> read(Reader& reader);
+
+  [[nodiscard]] std::vector<std::string> headlines() const;
+
+  /// Commands that have started and not ended, for when there is no more to read.
+  void add_unfinished();
+
+  std::deque<Moment> moments;
+  std::uint64_t dropped = 0;
+
+ private:
+  struct Attempts {
+    std::uint64_t count = 0;
+    std::vector<std::string> examples;
+    std::string after_reading;  ///< The upload that was read last before the first of them.
+  };
+
+  void add(const Json& record);
+  Moment command_ended(const Json& record, bool counts);
+  void count_attempt(const Json& denial);
+
+  Filter filter_;
+  std::map<std::uint64_t, Json> running_;
+  std::map<std::string, Attempts> attempts_;
+  std::string last_upload_;
+  std::uint64_t commands_since_upload_ = 0;
+  std::uint64_t commands_ = 0;
+  std::uint64_t failures_ = 0;
+};
+
+/// Safe for a terminal.
+std::string to_text(const Moment& moment);
+
+/// One self-contained page, with no script.
+std::string to_html(const Account& account, const std::string& title, const Verdict& verdict);
+
+}  // namespace hutch::report
