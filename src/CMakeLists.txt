@@ -28,7 +28,7 @@ hutch_folder(session USES base/sys base/wire base/tree policy/shell policy audit
 hutch_folder(session/keeper USES isolation/namespaces session)
 
 # The one table of operations, with JSON forms and reports.
-hutch_folder(service/json USES base/sys policy audit)
+hutch_folder(service/json USES base/sys policy audit session)
 hutch_folder(service/report USES base/sys policy/shell policy audit service/json)
 hutch_folder(service/api USES base/sys policy service/json service/report)
 

@@ -9,6 +9,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).parent / "support"))
 
+import own_cgroup
 from harness import Hutch, cgroups, eventually, remove_tree
 
 # A shell may have started this with Ctrl-C ignored, which children would inherit.
@@ -26,6 +27,12 @@ def pytest_runtest_makereport():
     report = (yield).get_result()
     if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI"):
         report.outcome = "failed"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def in_own_cgroup():
+    with own_cgroup.entered():
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,8 @@ struct Limits {
   std::uint64_t output = 1ULL << 20;  ///< Captured from each stream.
   std::optional<std::uint64_t> disk;
   DiskEnforcement disk_enforcement = DiskEnforcement::Hard;
+  std::optional<std::uint64_t> snapshots;  ///< All of a session's snapshots together.
+  std::uint64_t audit = 256ULL << 20;      ///< The audit log.
 
   bool operator==(const Limits&) const = default;
 };

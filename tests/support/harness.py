@@ -9,6 +9,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import own_cgroup
+
 ROOT = Path(__file__).parents[2]
 BIN = Path(os.environ.get("HUTCH_TEST_BIN", ROOT / "build/release/bin"))
 
@@ -81,8 +83,9 @@ def eventually(condition, seconds=10):
 
 def cgroups():
     found = set()
-    for parent, names, _ in os.walk("/sys/fs/cgroup"):
-        found.update(f"{parent}/{name}" for name in names if name.startswith(("hutch-", "hutch.")))
+    for top in list(own_cgroup.present()) or [own_cgroup.TOP]:
+        for parent, names, _ in os.walk(top):
+            found.update(f"{parent}/{n}" for n in names if n.startswith(("hutch-", "hutch.")))
     return found
 
 
