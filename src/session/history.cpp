@@ -1,5 +1,4 @@
-// Whatever copies or replaces all of a session's files, and narrowing its policy, which may have
-// to.
+#include "session/history.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -8,7 +7,6 @@
 
 #include "base/sys/text.hpp"
 #include "base/tree/copy.hpp"
-#include "policy/keys.hpp"
 #include "session/state.hpp"
 #include "storage/archive/tar.hpp"
 
@@ -20,15 +18,8 @@ using Event = audit::SessionEvent::Action;
 constexpr const char* kSnapshots = "snapshots";
 constexpr std::size_t kMaxSnapshots = 64;
 
-Result<> check_holds_workspace(const session::Store& store) {
-  if (store.workspace().empty()) return {};
-  return sys::fail(ErrorCode::InvalidArgument,
-                   "hutch does not copy or replace a workspace of your own",
-                   "Use a kept or throwaway session.");
-}
-
 Result<sys::Fd> lock_files(const session::Store& store, int operation) {
-  TRY(check_holds_workspace(store));
+  TRY(session::check_holds_workspace(store));
   return store.lock(operation);
 }
 
@@ -59,25 +50,21 @@ Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& 
   return sys::check(fsync(to.fd().get()), "write", to.path());
 }
 
-/// Moves the files to a volume of another kind. The sandbox is stopped.
-Result<> change_volume(session::Store& store, const Limits& limits) {
+}  // namespace
+
+Result<> session::check_holds_workspace(const Store& store) {
+  if (store.workspace().empty()) return {};
+  return sys::fail(ErrorCode::InvalidArgument,
+                   "hutch does not copy or replace a workspace of your own",
+                   "Use a kept or throwaway session.");
+}
+
+Result<> session::change_volume(Store& store, const Limits& limits) {
   const session::Scratch scratch = TRY(session::Scratch::make(store.home()));
   const disk::Volume volume = TRY(store.volume());
   TRY(store.make_volume(scratch.dir(), limits, copy_of(volume.root())));
   return swap_in(scratch.dir(), session::kData, store.dir(), session::kData);
 }
-
-/// Whether a running sandbox can take the change. Its mounts and its filter are fixed.
-bool applies_live(const Policy& before, Policy after) {
-  const std::uint64_t tmp = after.limits.tmp;
-  after.limits = before.limits;
-  after.leftovers = before.leftovers;
-  after.commands = before.commands;
-  after.network = before.network;
-  return after == before && tmp == before.limits.tmp;
-}
-
-}  // namespace
 
 Result<> Session::snapshot(const std::string& name) {
   TRY(session::check_name("snapshot name", name));
@@ -151,40 +138,6 @@ Result<Session> Session::import_from(const Host& host, const std::string& id, in
   };
   return Session(std::make_shared<State>(
       TRY(session::Store::create(host, id, policy, {Event::Import}, unpack))));
-}
-
-Result<> Session::tighten(std::string_view toml) {
-  session::Store& store = state_->store();
-  const sys::Fd lock = TRY(store.lock_policy());
-  const Policy before = TRY(policy());
-  const Policy after = TRY(policy::overlay(before, toml));
-  TRY(policy::check_narrower(before, after));
-  std::vector<std::string> differences = policy::differences(before, after);
-  if (differences.empty()) return {};
-  TRY(sandbox::Rules::of(after, store.home().path()));
-
-  const Limits& limits = after.limits;
-  const bool new_kind = limits.disk && (!before.limits.disk ||
-                                        limits.disk_enforcement != before.limits.disk_enforcement);
-  const sys::Fd files =
-      new_kind || limits.disk != before.limits.disk ? TRY(store.lock(LOCK_EX)) : sys::Fd();
-  if (new_kind) TRY(check_holds_workspace(store));
-  if (!new_kind && limits.disk && limits.disk != before.limits.disk)
-    TRY(TRY(store.volume()).resize(*limits.disk));
-  if (new_kind || !applies_live(before, after)) {
-    return state_->while_stopped([&]() -> Result<> {
-      if (new_kind) TRY(change_volume(store, limits));
-      return store.set_policy(after, std::move(differences));
-    });
-  }
-  TRY(store.set_policy(after, std::move(differences)));
-  const Result<> applied = [&]() -> Result<> {
-    if (store.is_kept()) return session::refresh_keeper(store);
-    if (const auto link = TRY(state_->link_if_running())) TRY(link->ask(session::Refresh{}));
-    return {};
-  }();
-  // A sandbox that cannot be held to the new limits does not go on under the old ones.
-  return applied ? applied : stop();
 }
 
 }  // namespace hutch

@@ -1,0 +1,58 @@
+// Narrowing a session's policy.
+
+#include <sys/file.h>
+
+#include "policy/keys.hpp"
+#include "session/history.hpp"
+#include "session/state.hpp"
+
+namespace hutch {
+namespace {
+
+/// Whether a running sandbox can take the change. Its mounts and its filter are fixed.
+bool applies_live(const Policy& before, Policy after) {
+  const std::uint64_t tmp = after.limits.tmp;
+  after.limits = before.limits;
+  after.leftovers = before.leftovers;
+  after.commands = before.commands;
+  after.network = before.network;
+  return after == before && tmp == before.limits.tmp;
+}
+
+}  // namespace
+
+Result<> Session::tighten(std::string_view toml) {
+  session::Store& store = state_->store();
+  const sys::Fd lock = TRY(store.lock_policy());
+  const Policy before = TRY(policy());
+  const Policy after = TRY(policy::overlay(before, toml));
+  TRY(policy::check_narrower(before, after));
+  std::vector<std::string> differences = policy::differences(before, after);
+  if (differences.empty()) return {};
+  TRY(sandbox::Rules::of(after, store.home().path()));
+
+  const Limits& limits = after.limits;
+  const bool new_kind = limits.disk && (!before.limits.disk ||
+                                        limits.disk_enforcement != before.limits.disk_enforcement);
+  const sys::Fd files =
+      new_kind || limits.disk != before.limits.disk ? TRY(store.lock(LOCK_EX)) : sys::Fd();
+  if (new_kind) TRY(session::check_holds_workspace(store));
+  if (!new_kind && limits.disk && limits.disk != before.limits.disk)
+    TRY(TRY(store.volume()).resize(*limits.disk));
+  if (new_kind || !applies_live(before, after)) {
+    return state_->while_stopped([&]() -> Result<> {
+      if (new_kind) TRY(session::change_volume(store, limits));
+      return store.set_policy(after, std::move(differences));
+    });
+  }
+  TRY(store.set_policy(after, std::move(differences)));
+  const Result<> applied = [&]() -> Result<> {
+    if (store.is_kept()) return session::refresh_keeper(store);
+    if (const auto link = TRY(state_->link_if_running())) TRY(link->ask(session::Refresh{}));
+    return {};
+  }();
+  // A sandbox that cannot be held to the new limits does not go on under the old ones.
+  return applied ? applied : stop();
+}
+
+}  // namespace hutch
