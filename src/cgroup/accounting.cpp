@@ -46,6 +46,13 @@ bool has_accounting(const Unit& unit) {
   });
 }
 
+/// The setting may also come from the unit's file, or from the manager's defaults.
+bool reports_accounting(const Unit& unit) {
+  const Result<std::string> said =
+      sys::run_tool({"systemctl", "show", "--property=CPUAccounting", "--", unit.name});
+  return said && sys::trim(*said) == "CPUAccounting=yes";
+}
+
 Result<> turn_accounting_on(const Unit& unit) {
   TRY(sys::run_tool({"systemctl", "--runtime", "set-property", "--", unit.name,
                      "MemoryAccounting=yes", "TasksAccounting=yes", "CPUAccounting=yes"}));
@@ -61,7 +68,8 @@ bool is_run_by_systemd() { return access("/run/systemd/system", F_OK) == 0; }
 Result<bool> require_accounting(std::string_view memberships) {
   if (!is_run_by_systemd() || access(kAccountingFile, F_OK) == 0) return false;
   const Unit unit = unit_at(path_in_hierarchy(memberships, "name=systemd"));
-  if (has_accounting(unit) && sys::is_within(path_in_hierarchy(memberships, "cpu"), unit.cgroup))
+  const bool is_placed = sys::is_within(path_in_hierarchy(memberships, "cpu"), unit.cgroup);
+  if (is_placed && (has_accounting(unit) || (geteuid() != 0 && reports_accounting(unit))))
     return false;
   std::string problem = "under cgroup v1, systemd could move commands out of their limits";
   if (geteuid() == 0) {

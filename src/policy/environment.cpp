@@ -28,9 +28,8 @@ constexpr std::size_t kMaxVariable = (128 << 10) - 2;
 /// The system's directories are read-only, so tools install in the home directory.
 void add_home_installs(Environment& variables, const Policy& policy) {
   variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1";
-  variables["npm_config_prefix"] = "/home/agent/.local";
-  // npm's check for a newer npm would be reported as an attempt on the network.
-  variables["npm_config_update_notifier"] = "false";
+  // The prefix is set in that file, so that a user's own settings win over it.
+  variables["NPM_CONFIG_GLOBALCONFIG"] = "/etc/npmrc";
   variables["NODE_PATH"] += ":/home/agent/.local/lib/node_modules";
   variables["GEM_HOME"] = "/home/agent/.gem";
   // An allowlist admits a name from anywhere on PATH, so under one PATH gains as little as it can.

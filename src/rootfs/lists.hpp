@@ -29,7 +29,10 @@ inline constexpr std::string_view kOnlyAsShipped =
 /// What never comes in from /etc, even as it was shipped.
 inline constexpr std::string_view kNeverCopied =
     // An organisation's own packages put its credentials in these.
-    "pip.conf xdg/pip uv xdg/uv npmrc gitconfig netrc apt/auth.conf* apt/sources.list* yum.repos.d "
+    "pip.conf xdg/pip uv xdg/uv conda npmrc gemrc maven/settings.xml gitconfig netrc "
+    "apt/auth.conf* "
+    "apt/apt.conf* apt/sources.list* yum.conf yum.repos.d dnf docker containers mysql my.cnf* "
+    "odbc.ini pg_service.conf */pg_service.conf "
     // These would replace a command's PATH and prompt.
     "profile profile.d bash.bashrc bashrc environment "
     // Nothing boots, logs in or runs on a timer in a sandbox.
@@ -47,10 +50,16 @@ inline constexpr std::string_view kBundles =
 inline constexpr std::string_view kAlwaysShared =
     "/var/cache/fontconfig /var/cache/postgresql /var/lib/gems /var/lib/ghostscript /var/lib/texmf";
 
+/// Where a program keeps any user's temporary files. In a sandbox these lead to /tmp.
+inline constexpr std::string_view kTemporary = "/var/lib/php/sessions";
+
 /// Tools that are installed with the prefix /usr or /usr/local keep their credentials there.
 inline constexpr std::string_view kCovered =
     "/usr/etc/npmrc /usr/local/etc/npmrc /usr/etc/gitconfig /usr/local/etc/gitconfig "
     "/usr/pip.conf /usr/local/pip.conf /usr/local/etc/pip.conf /usr/local/etc/my.cnf "
     "/usr/local/etc/odbc.ini /usr/share/maven/conf/settings.xml /usr/local/maven/conf/settings.xml";
+
+/// Maven refuses an empty file.
+inline constexpr const char* kBlankMavenSettings = "<settings/>\n";
 
 }  // namespace hutch::rootfs

@@ -31,14 +31,15 @@ struct Stamp {
 struct Manifest {
   /// The copy is not synced to disk, so it is trusted only until the next boot.
   std::string boot;
-  std::vector<Stamp> sources;         ///< When one of these changes, the root is prepared again.
-  std::string package_manager;        ///< Empty if no package database could be read.
-  std::vector<std::string> copied;    ///< The directories that it has its own copy of.
-  std::vector<std::string> shared;    ///< Directories outside /usr that programs need.
-  std::vector<std::string> covered;   ///< Files under /usr that may hold a credential.
-  std::vector<std::string> bundles;   ///< The copied files that list certificate authorities.
-  std::vector<std::string> left_out;  ///< Packages' settings that were edited, and so stay out.
-  WIRE_FIELDS(boot, sources, package_manager, copied, shared, covered, bundles, left_out)
+  std::vector<Stamp> sources;          ///< When one of these changes, the root is prepared again.
+  std::string package_manager;         ///< Empty if no package database could be read.
+  std::vector<std::string> copied;     ///< The directories that it has its own copy of.
+  std::vector<std::string> shared;     ///< Directories outside /usr that programs need.
+  std::vector<std::string> temporary;  ///< Directories that are to lead to /tmp.
+  std::vector<std::string> covered;    ///< What may hold a credential. A directory ends in "/".
+  std::vector<std::string> bundles;    ///< The copied files that list certificate authorities.
+  std::vector<std::string> left_out;   ///< Packages' settings that were edited, and so stay out.
+  WIRE_FIELDS(boot, sources, package_manager, copied, shared, temporary, covered, bundles, left_out)
 };
 
 }  // namespace hutch::rootfs

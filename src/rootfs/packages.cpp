@@ -37,22 +37,25 @@ Result<std::string> read_if_present(const sys::Dir& dir, const std::string& name
 
 Result<Packages> Packages::read(const sys::Dir& system, Writer& writer, Manifest& manifest) {
   Packages packages;
-  const auto exists = [&](const char* database) {
-    return manifest.sources.emplace_back(Stamp::of(system, database)).size > 0;
+  // A database's directory is often a symlink to a larger disk.
+  const auto find = [&](const char* database) -> std::optional<std::string> {
+    manifest.sources.push_back(Stamp::of(system, database));
+    const Result<std::string> path = resolve(system, database);
+    if (!path) return std::nullopt;
+    if (*path != database) manifest.sources.push_back(Stamp::of(system, *path));
+    const Result<struct stat> status = system.status(path->substr(1));
+    if (!status || status->st_size == 0 || !is_public(*status)) return std::nullopt;
+    return "." + sys::parent_of(*path);
   };
-  if (exists("/var/lib/dpkg/status")) {
-    // The database is often a symlink to a larger disk.
-    const Result<sys::Dir> database = sys::Dir::open(system.path_of("var/lib/dpkg"));
-    if (database || !is_unreachable(database.error())) {
-      if (!database) return sys::Failure(database.error());
-      TRY(packages.read_dpkg(*database, writer));
-      manifest.copied.emplace_back(kDpkg);
-      manifest.package_manager = "dpkg";
-    }
+  if (const std::optional<std::string> directory = find("/var/lib/dpkg/status")) {
+    TRY(packages.read_dpkg(TRY(system.open_dir(*directory)), writer));
+    manifest.copied.emplace_back(kDpkg);
+    manifest.package_manager = "dpkg";
   }
   for (const char* database : kRpmDatabases) {
-    if (!exists(database)) continue;
-    if (TRY(packages.read_rpm(sys::parent_of(system.path_of(database + 1)))))
+    const std::optional<std::string> directory = find(database);
+    if (!directory) continue;
+    if (TRY(packages.read_rpm(sys::normalise(*directory, system.path()))))
       manifest.package_manager = "rpm";
     break;
   }

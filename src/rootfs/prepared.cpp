@@ -43,9 +43,10 @@ std::vector<MountPoint> mount_points_of(const Filesystem& filesystem) {
 }
 
 std::string key_of(const std::string& system, const std::vector<MountPoint>& mount_points) {
-  std::string all = sys::join(std::array{std::string_view(system), kAlwaysCopied, kOnlyAsShipped,
-                                         kNeverCopied, kBundles, kAlwaysShared, kCovered},
-                              "\n");
+  std::string all =
+      sys::join(std::array{std::string_view(system), kAlwaysCopied, kOnlyAsShipped, kNeverCopied,
+                           kBundles, kAlwaysShared, kTemporary, kCovered},
+                "\n");
   for (const auto& [path, is_directory] : mount_points)
     all.append(1, '\0').append(path).append(is_directory ? "/" : "");
   return kFormat + ("." + std::to_string(std::hash<std::string>()(all)));

@@ -26,6 +26,8 @@ constexpr std::pair<const char*, const char*> kOwnAccounts[] = {
 constexpr std::pair<const char*, const char*> kOwnFiles[] = {
     {"/etc/hostname", "hutch\n"},
     {"/etc/hosts", "127.0.0.1 localhost hutch\n::1 localhost\n"},
+    // npm's check for a newer npm would be reported as an attempt on the network.
+    {"/etc/npmrc", "prefix=${HOME}/.local\nupdate-notifier=false\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
     {"/etc/resolv.conf", "nameserver 127.0.0.1\n"}};
 
@@ -82,6 +84,8 @@ class Copier {
     for (const auto& [path, content] : kOwnFiles) {
       if (is_free(path)) TRY(writer_.add_file(path, content));
     }
+    if (system_.status("etc/maven/settings.xml") && is_free("/etc/maven"))
+      TRY(writer_.add_file("/etc/maven/settings.xml", kBlankMavenSettings));
     if (is_free("/etc/mtab")) TRY(writer_.add_link("/etc/mtab", "/proc/self/mounts"));
     return is_free(policy::kTrustDir) ? writer_.add_directory(policy::kTrustDir) : Result<>();
   }

@@ -1,5 +1,8 @@
 #include "rootfs/visit.hpp"
 
+#include <fcntl.h>
+#include <linux/openat2.h>
+
 #include "sys/text.hpp"
 
 namespace hutch::rootfs {
@@ -40,6 +43,15 @@ Result<> visit(const sys::Dir& system, const std::string& top,
   Result<sys::Dir> parent = system.open_dir("." + sys::parent_of(top));
   if (!parent && is_unreachable(parent.error())) return {};
   return visit_entry(TRY(std::move(parent)), sys::name_of(top), top, visitor, 0);
+}
+
+Result<std::string> resolve(const sys::Dir& system, const std::string& path) {
+  const sys::Fd found =
+      TRY(sys::Fd::adopt(sys::open_resolved(system.fd().get(), path, O_PATH, 0,
+                                            RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS),
+                         "open", path));
+  const std::string on_host = TRY(sys::read_link(found.proc_path()));
+  return sys::normalise(on_host.substr(std::min(system.path().size(), on_host.size())));
 }
 
 }  // namespace hutch::rootfs

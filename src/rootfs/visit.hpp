@@ -17,4 +17,7 @@ bool is_public(const struct stat& status);
 Result<> visit(const sys::Dir& system, const std::string& top,
                const std::function<Result<bool>(const tree::Entry&)>& visitor);
 
+/// Where an absolute path leads, with its symlinks followed as if `system` were the root.
+Result<std::string> resolve(const sys::Dir& system, const std::string& path);
+
 }  // namespace hutch::rootfs

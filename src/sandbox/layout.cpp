@@ -1,11 +1,13 @@
 #include "sandbox/layout.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "policy/environment.hpp"
 #include "policy/validate.hpp"
+#include "rootfs/lists.hpp"
 #include "rootfs/visit.hpp"
 #include "sys/mount.hpp"
 #include "sys/text.hpp"
@@ -65,18 +67,35 @@ Result<> Layout::add_programs(const std::string& system_path) {
   return {};
 }
 
+bool Layout::has_places_in(const rootfs::Prepared& root, const std::string& dir) const {
+  return std::ranges::all_of(policy_.filesystem.mounts, [&](const Mount& mount) {
+    const std::string target = sys::normalise(mount.target);
+    if (sys::is_within(dir, target)) return false;
+    return !sys::is_within(target, dir) || sys::Dir::open(root.system())
+                                               .and_then([&](const sys::Dir& system) {
+                                                 return system.open_file(target.substr(1), O_PATH);
+                                               })
+                                               .has_value();
+  });
+}
+
 void Layout::add_program_data(const rootfs::Prepared& root) {
   for (const std::string& dir : root.manifest().shared) {
-    if (is_free(dir)) add(NodeKind::SystemDir, dir, dir.substr(1), kReadOnly);
+    if (has_places_in(root, dir)) add(NodeKind::SystemDir, dir, dir.substr(1), kReadOnly);
   }
-  for (const std::string& file : root.manifest().covered) {
-    if (file.ends_with("/settings.xml")) {
-      // Maven refuses an empty file.
-      const std::string blank = kOwnFiles + ("/blank-" + std::to_string(nodes_.size()));
-      add(NodeKind::File, blank, "<settings/>\n");
-      add_again(NodeKind::SystemFile, file, blank);
+  for (const std::string& dir : root.manifest().temporary) {
+    if (is_free(dir)) add(NodeKind::Symlink, dir, "/tmp");
+  }
+  for (const std::string& path : root.manifest().covered) {
+    const std::string blank = kOwnFiles + ("/blank-" + std::to_string(nodes_.size()));
+    if (path.ends_with('/')) {
+      add(NodeKind::Directory, blank);
+      add_again(NodeKind::SystemDir, sys::normalise(path), blank);
+    } else if (path.ends_with("/settings.xml")) {
+      add(NodeKind::File, blank, rootfs::kBlankMavenSettings);
+      add_again(NodeKind::SystemFile, path, blank);
     } else {
-      add(NodeKind::SystemFile, file, "/dev/null", kDevice);
+      add(NodeKind::SystemFile, path, "/dev/null", kDevice);
     }
   }
 }

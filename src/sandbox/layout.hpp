@@ -55,6 +55,8 @@ class Layout {
 
  private:
   Result<> bring(const sys::Dir& system, const std::string& path);
+  /// Whether the policy's mounts leave room for the system's `dir`, and can each go on it.
+  [[nodiscard]] bool has_places_in(const rootfs::Prepared& root, const std::string& dir) const;
   void add_devices();
 
   const Policy& policy_;

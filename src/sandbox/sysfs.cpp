@@ -34,8 +34,9 @@ Result<std::string> add_unified(Layout& layout, const sys::Dir& work) {
   const std::string first(parts[0]);
   const std::string paths = paths_directory();
   const std::string links = paths + sys::join(parts, "/");
-  TRY(work.make_dir(first, 0755));
   TRY(add_cgroup(layout, work, wire::kOwnCgroup));
+  if (!layout.is_free(paths)) return "";
+  TRY(work.make_dir(first, 0755));
   layout.add(SysNode::Directory, links);
   layout.add_again(SysNode::SystemDir, wire::kOwnCgroup + ("/" + first), paths + first);
   return links;

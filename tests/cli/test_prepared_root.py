@@ -17,8 +17,6 @@ UNREACHABLE = {
     "/etc/environment": "It holds the host's variables.",
     "/etc/ssl/private*": "It holds the host's keys.",
     "/etc/systemd/*": "Nothing boots in a sandbox.",
-    "/etc/npmrc": "It may hold a registry's token.",
-    "/etc/maven/settings.xml": "It may hold a repository's password.",
     "/var/spool/*": "Queues hold other users' work.",
     "/var/log/*": "Logs tell of the host.",
     "/run/*": "It holds the state and the sockets of the host's services.",
@@ -67,13 +65,16 @@ PACKAGE = {
     "etc/tide/tide.conf": "unit = feet\n",
     "etc/tide/edited.conf": "password =\n",
     "etc/tide/link.conf": Path("tide.conf"),
-    "etc/pip.conf": f"index-url = https://{SECRET}@index.test\n",
+    # What an organisation's own package might hold.
+    **dict.fromkeys(["etc/pip.conf", "etc/npmrc", "etc/maven/settings.xml"], f"{SECRET}-shipped"),
+    **dict.fromkeys(["etc/apt/apt.conf.d/01proxy", "etc/mysql/conf.d/a.cnf"], f"{SECRET}-shipped"),
     "usr/share/tide/template.ini": "extension=moon\n",
     "usr/share/tide/tables": Path("../../../var/lib/tide-data/tables/made"),
     "usr/share/tide/state": Path("/var/lib/tide-service/state"),
     "usr/bin/tide": Path("/opt/tide/tide"),
     "usr/bin/ebb": Path("/opt/ebb/ebb"),
     "opt/tide/tide": "a program\n",
+    "opt/tide/conf/tide.conf": "password =\n",
     "opt/ebb/ebb": "a program\n",
 }
 
@@ -156,13 +157,16 @@ USUAL_PLACES = """etc/xdg/pip/pip.conf usr/pip.conf usr/local/etc/pip.conf etc/n
 @pytest.mark.root
 def test_no_secret_comes_in(cli, system, install):
     install()
-    write_files(system, dict.fromkeys(USUAL_PLACES.split(), SECRET))
+    edited = set(USUAL_PLACES.split()) - {"etc/npmrc", "etc/maven/settings.xml"}
+    write_files(system, dict.fromkeys(edited, SECRET))
     write_files(system, {
         "etc/ssl/certs/server.pem": f"-----BEGIN EC PRIVATE KEY-----\n{SECRET}\n",
         "etc/fonts/private.conf": SECRET,
         "usr/local/bin/own": Path("/opt/own/settings"),
         "usr/local/share/own": Path("/var/lib/own/settings"),
         "usr/local/share/npmrc": Path("/etc/npmrc"),
+        "usr/local/maven": Path("maven-3"),
+        "usr/local/maven-3/conf/settings.xml": SECRET,
         "usr/share/control": SECRET,
     })  # fmt: skip
     for private in "etc/fonts/private.conf", "var/lib/tide-data/private":
@@ -174,6 +178,49 @@ def test_no_secret_comes_in(cli, system, install):
     assert found["stdout"] == "/usr/share/control\n" + "unit = feet\n" * 2
     copied = subprocess.run(["grep", "-r", SECRET, cli.home / "roots"], check=False)
     assert copied.returncode == 1
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    "path", ["opt/tide/conf/tide.conf", "opt/tide/conf/licence", "var/lib/tide-data/tables/state"]
+)
+def test_a_secret_that_is_added_later_stays_out(cli, system, install, path):
+    install()
+    write_files(system, {"var/lib/tide-data/tables/made": "high\n"})
+    assert cli.ok("run", *on(cli, system), "cat /usr/bin/tide /usr/share/tide/tables")
+    write_files(system, {path: SECRET})
+    os.utime(system / path, (0, 0))
+    if path.startswith("var"):
+        os.chown(system / path, 123, 123)
+    assert cli.run(*on(cli, system), f"cat /{path}")["stdout"] == ""
+
+
+@pytest.mark.root
+def test_what_is_private_is_hidden_and_the_rest_is_shared(cli, system):
+    private = ["var/lib/ghostscript/file", "var/lib/ghostscript/dir/file", "usr/local/etc/npmrc"]
+    write_files(system, {"var/lib/ghostscript/map": "seen\n", **dict.fromkeys(private, SECRET)})
+    for path in "var/lib/ghostscript/file", "var/lib/ghostscript/dir", "usr/local/etc":
+        (system / path).chmod(0o750)
+    line = "cat /var/lib/ghostscript/map /var/lib/ghostscript/file; ls /var/lib/ghostscript/dir"
+    assert cli.ok("run", *on(cli, system), line) == "seen\n"
+
+
+def test_a_trees_symlinks_do_not_lead_to_the_hosts_files(cli, system, workspace):
+    write_files(workspace, {"status": SECRET})
+    write_files(system, {"var/lib/dpkg": workspace})
+    assert cli.run(*on(cli, system), "cat /var/lib/dpkg/status")["stdout"] == ""
+
+
+def test_npm_keeps_a_prefix_that_the_user_chose(cli):
+    line = "npm prefix -g; npm config set prefix /workspace/own; npm prefix -g"
+    assert cli.ok("run", line) == "/home/agent/.local\n/workspace/own\n"
+
+
+@pytest.mark.everywhere
+def test_a_policy_can_mount_at_run(cli, workspace):
+    write_files(workspace, {"file": "mine\n"})
+    policy = cli.policy(f'filesystem.mounts = [{{ source = "{workspace}", target = "/run" }}]')
+    assert cli.ok("run", "-p", policy, "cat /run/file") == "mine\n"
 
 
 @pytest.mark.root

@@ -123,7 +123,9 @@ def test_thorough_a_disk_limit_is_refused_with_a_fix_that_works(engine):
     script = """hutch run --json --disk 8M true >refusal || grep -o 'limits.disk_enforcement = [^.]*' refusal |
             tr -d '\\\\' >policy.toml
         hutch run --json -p policy.toml --disk 8M 'head -c 20M /dev/zero >large; sleep 60' || true"""
-    result = json.loads(engine.ok(engine.command_line("sh", "-ec", script)))
+    # With that capability, Docker's root can use the project quotas of the guest's disk.
+    prefix = WITHOUT_SYS_ADMIN if engine.name == "docker" else []
+    result = json.loads(engine.ok(engine.command_line(*prefix, "sh", "-ec", script)))
     assert blocked(result) == [("limit", "disk", "8MiB")]
 
 

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -82,7 +83,7 @@ def eventually(condition, seconds=10):
 def cgroups():
     found = set()
     for parent, names, _ in os.walk("/sys/fs/cgroup"):
-        found.update(f"{parent}/{name}" for name in names if name.startswith(("hutch-", "hutch.")))
+        found.update(f"{parent}/{name}" for name in names if re.match(r"hutch(-\d|\.)", name))
     return found
 
 

@@ -10,3 +10,5 @@ $database = new PDO('sqlite::memory:');
 echo mb_strtoupper($city), ' ', $database->query('SELECT 6 * 9')->fetchColumn(), "\n";
 echo php_ini_loaded_file(), ' ', ini_get('memory_limit'), ' ', date_default_timezone_get(), "\n";
 PHP
+# shellcheck disable=SC2016 # it is PHP
+php -r '$started = session_start(); var_dump($started, $started && session_destroy());'
