@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -85,7 +86,7 @@ def cgroups():
     found = set()
     for top in list(own_cgroup.present()) or [own_cgroup.TOP]:
         for parent, names, _ in os.walk(top):
-            found.update(f"{parent}/{n}" for n in names if n.startswith(("hutch-", "hutch.")))
+            found.update(f"{parent}/{n}" for n in names if re.match(r"hutch(-\d|\.)", n))
     return found
 
 
