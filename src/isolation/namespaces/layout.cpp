@@ -7,13 +7,10 @@
 
 #include "base/sys/mount.hpp"
 #include "base/sys/text.hpp"
+#include "isolation/rootfs/lists.hpp"
 #include "isolation/rootfs/visit.hpp"
 #include "policy/environment.hpp"
 #include "policy/validate.hpp"
-#include "isolation/rootfs/lists.hpp"
-#include "isolation/rootfs/visit.hpp"
-#include "base/sys/mount.hpp"
-#include "base/sys/text.hpp"
 
 namespace hutch::sandbox {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "policy/validate.hpp"
+#include "base/sys/text.hpp"
 #include "isolation/rootfs/lists.hpp"
 #include "isolation/rootfs/visit.hpp"
-#include "base/sys/text.hpp"
+#include "policy/validate.hpp"
 
 namespace hutch::rootfs {
 namespace {
