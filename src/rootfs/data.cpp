@@ -25,6 +25,23 @@ std::optional<std::string> directory_of_program(const std::string& path) {
   return std::nullopt;
 }
 
+/// A package's scripts make symlinks that no database lists, as for ispell's dictionaries. All of
+/// /usr is too large to search, so this looks in the directories that have the same name.
+Result<bool> has_generated_link(const sys::Dir& system, const std::string& directory) {
+  bool found = false;
+  for (const char* area : {"/usr/lib/", "/usr/share/"}) {
+    TRY(visit(
+        system, area + sys::name_of(directory), [&](const tree::Entry& entry) -> Result<bool> {
+          if (S_ISLNK(entry.status.st_mode)) {
+            const std::string text = entry.parent.read_link(entry.name).value_or("");
+            found |= sys::is_within(sys::normalise(text, sys::parent_of(entry.path)), directory);
+          }
+          return !found;
+        }));
+  }
+  return found;
+}
+
 /// The highest directory above `path` that is closed to some users.
 std::optional<std::string> private_ancestor(const sys::Dir& system, const std::string& path) {
   for (std::size_t end = path.find('/', 1); end != std::string::npos;
@@ -112,14 +129,18 @@ Result<> find_shared_directories(const sys::Dir& system, const Packages& package
     if (const Result<std::string> text = system.read_link(path.substr(1)))
       targets.push_back(sys::normalise(*text, sys::parent_of(path)));
   }
-  // A chain may go on through links that a package's script made, as ispell's dictionaries do.
-  for (const std::string& target : std::set(targets.begin(), targets.end())) {
-    if (Result<std::string> end = resolve(system, target)) targets.push_back(*std::move(end));
-  }
   for (const std::string_view path : sys::split(kAlwaysShared, " ")) targets.emplace_back(path);
   std::set<std::string> directories;
   for (const std::string& target : targets) {
     if (const auto directory = directory_of_program(target)) directories.insert(*directory);
+  }
+  for (const std::string area : {"/var/lib/", "/var/cache/"}) {
+    const auto entries = system.open_dir("." + area).and_then(&sys::Dir::entries);
+    for (const sys::Dir::Entry& entry : entries.value_or(std::vector<sys::Dir::Entry>())) {
+      const std::string directory = area + entry.name;
+      if (!directories.contains(directory) && TRY(has_generated_link(system, directory)))
+        directories.insert(directory);
+    }
   }
   for (const std::string& directory : directories)
     TRY(Survey(system, packages, directory).add_to(manifest));

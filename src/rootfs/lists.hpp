@@ -45,10 +45,9 @@ inline constexpr std::string_view kBundles =
     "/etc/ca-certificates/extracted/tls-ca-bundle.pem";
 
 /// Data that no package's symlink shows the way to, or that matters too much to depend on one:
-/// the font cache, PostgreSQL's dictionaries, the gems that root installed, and the data of
-/// Ghostscript and TeX.
+/// the font cache, the gems that root installed, and the data of Ghostscript and TeX.
 inline constexpr std::string_view kAlwaysShared =
-    "/var/cache/fontconfig /var/cache/postgresql /var/lib/gems /var/lib/ghostscript /var/lib/texmf";
+    "/var/cache/fontconfig /var/lib/gems /var/lib/ghostscript /var/lib/texmf";
 
 /// Where a program keeps any user's temporary files. In a sandbox these lead to /tmp.
 inline constexpr std::string_view kTemporary = "/var/lib/php/sessions";
