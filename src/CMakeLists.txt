@@ -18,14 +18,17 @@ hutch_folder(storage/disk USES base/sys base/tree)
 # One running sandbox, and its proxy.
 hutch_folder(isolation/cgroup USES base/sys)
 hutch_folder(isolation/rootfs USES base/sys base/wire base/tree policy LIBRARIES md)
-hutch_folder(isolation/namespaces USES base/sys base/wire base/tree policy/syscalls policy/shell
-             policy audit isolation/cgroup isolation/rootfs)
+hutch_folder(isolation USES base/sys base/wire base/tree policy/syscalls policy/shell policy audit
+             isolation/rootfs)
+hutch_folder(isolation/namespaces USES base/sys base/wire base/tree policy/syscalls policy
+             isolation/cgroup isolation/rootfs isolation)
+hutch_folder(isolation/backends USES isolation isolation/namespaces)
 hutch_folder(egress USES base/sys base/wire base/http policy LIBRARIES seccomp)
 
 # Sessions: the public library.
 hutch_folder(session USES base/sys base/wire base/tree policy/shell policy audit storage/archive
-             storage/disk isolation/rootfs isolation/namespaces LIBRARIES Threads::Threads)
-hutch_folder(session/keeper USES isolation/namespaces session)
+             storage/disk isolation/rootfs isolation isolation/backends LIBRARIES Threads::Threads)
+hutch_folder(session/keeper USES isolation session)
 
 # The one table of operations, with JSON forms and reports.
 hutch_folder(service/json USES base/sys policy audit session)
@@ -35,13 +38,13 @@ hutch_folder(service/api USES base/sys policy service/json service/report)
 # Checking and setting up a host.
 hutch_folder(host/probe USES base/sys)
 hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/disk
-             isolation/cgroup isolation/rootfs isolation/namespaces session service/report)
+             isolation/cgroup isolation/rootfs isolation isolation/namespaces session service/report)
 
 # Ways to turn a request into an operation.
 hutch_folder(front/mcp USES base/sys service/api)
-hutch_folder(front/cli USES base/sys policy audit isolation/namespaces service/json service/report
+hutch_folder(front/cli USES base/sys policy audit isolation isolation/namespaces service/json service/report
              host front/mcp)
-hutch_folder(front/rest USES base/sys base/http policy audit isolation/namespaces session
+hutch_folder(front/rest USES base/sys base/http policy audit session
              service/json service/api front/mcp front/cli)
 
 hutch_program(hutch-init init STATIC)

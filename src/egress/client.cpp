@@ -35,12 +35,13 @@ struct Upstream {
   http::Reader reader;
 };
 
-Result<> copy_body(http::Reader& from, http::Stream& to, bool chunked, std::string pending,
-                   std::uint64_t& total) {
+Result<> copy_body(sys::Pacer& pacer, http::Reader& from, http::Stream& to, bool chunked,
+                   std::string pending, std::uint64_t& total) {
   // The head goes with the body if that is here already, and otherwise does not wait for it.
   if (from.unparsed().empty() || chunked) TRY(to.write(std::exchange(pending, {})));
   std::array<char, 64 << 10> block;
   while (const std::size_t count = TRY(from.body(block))) {
+    pacer.pace();
     total += count;
     if (total > kMaxTransfer) return sys::fail_errno("pass on more than 16GiB", {}, EFBIG);
     const std::string_view bytes(block.data(), count);
@@ -65,6 +66,7 @@ class Client {
   void serve() {
     for (bool goes_on = true; goes_on && (!reader_.unparsed().empty() ||
                                           stream_.has_input(sys::Clock::now() + kIdle));) {
+      proxy_.pacer.pace();
       stream_.set_deadline(sys::Clock::now() + kHeadTime);
       Result<std::optional<http::Head>> head = reader_.request();
       stream_.set_deadline(sys::kNever);
@@ -125,7 +127,8 @@ class Client {
       const Gate::Pass pass =
           proxy_.gate.admit(wish, permit, {stream_.socket(), dialed.socket.get()});
       const sys::Relayed relayed =
-          sys::relay(stream_.socket(), dialed.socket.get(), kIdle, [](const sys::Relayed& so_far) {
+          sys::relay(stream_.socket(), dialed.socket.get(), kIdle, [&](const sys::Relayed& so_far) {
+            proxy_.pacer.pace();
             return so_far.forwards + so_far.backwards < kMaxTransfer;
           });
       passed_.sent = relayed.forwards;
@@ -229,7 +232,7 @@ class Client {
     }
     if (sys::lower(request.field("expect")) == "100-continue")
       TRY(stream_.write(http::Head{.status = 100}.text()));
-    return copy_body(reader_, upstream_->stream, chunked, head.text(), passed_.sent);
+    return copy_body(proxy_.pacer, reader_, upstream_->stream, chunked, head.text(), passed_.sent);
   }
 
   Result<bool> relay_response(const http::Head& request) {
@@ -244,7 +247,8 @@ class Client {
     const bool chunked = response.has_body && !response.length && !request.is_old;
     prepare_for_next_hop(response, chunked);
     if (!goes_on) response.fields.emplace_back("Connection", "close");
-    TRY(copy_body(upstream_->reader, stream_, chunked, response.text(), passed_.received));
+    TRY(copy_body(proxy_.pacer, upstream_->reader, stream_, chunked, response.text(),
+                  passed_.received));
     if (!response.keep_alive || !upstream_->reader.unparsed().empty()) upstream_->destination = {};
     return goes_on;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/sys/pacer.hpp"
 #include "egress/dial.hpp"
 #include "egress/gate.hpp"
 #include "egress/owner.hpp"
@@ -14,6 +15,7 @@ struct Proxy {
   Dialer dialer;
   Authority authority;
   Trust trust;
+  sys::Pacer pacer;
 };
 
 /// Serves one connection from the sandbox, to its end.

@@ -23,6 +23,7 @@ Result<> prepare(Proxy& proxy) {
 
 Result<wire::Authorities> set_rules(Proxy& proxy, const wire::SetRules& order) {
   proxy.gate.set_rules(TRY(Policy::parse(order.toml)).network);
+  proxy.pacer.set_share(order.millicores);
   const std::string pem = proxy.authority.pem() + proxy.trust.pem();
   return wire::Authorities{pem, java_key_store(pem)};
 }
@@ -35,6 +36,7 @@ void serve(Proxy& proxy, const sys::Socket& orders, sys::Connections& clients) {
     std::array waits{pollfd{orders.get(), POLLIN, 0}, pollfd{listener.get(), POLLIN, 0}};
     if (poll(waits.data(), waits.size(), -1) < 0) continue;
     if (waits[0].revents == 0) {
+      proxy.pacer.pace();
       sys::Fd client(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!client ||
           clients.try_to_serve(client, [&](const sys::Fd& socket) { serve_client(proxy, socket); }))

@@ -12,7 +12,9 @@
 #include "base/tree/walk.hpp"
 #include "base/wire/plan.hpp"
 #include "hutch/session.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
+#include "isolation/namespaces/diagnose.hpp"
+#include "isolation/namespaces/machine.hpp"
 #include "isolation/rootfs/prepared.hpp"
 #include "session/home.hpp"
 #include "storage/disk/volume.hpp"
@@ -23,18 +25,19 @@ namespace {
 using Finding = Result<std::string>;
 
 Finding examine_kernel(const Host& /*host*/) {
-  TRY(sandbox::check_kernel());
+  TRY(isolation::check_kernel());
   return "has every feature that hutch needs";
 }
 
 /// By the real helper, as AppArmor decides by program.
 Finding examine_namespaces(const Host& host) {
-  TRY(sandbox::check_kernel());
+  TRY(isolation::check_kernel());
   auto [ours, theirs] = TRY(sys::Socket::pair());
   const sys::Child init = TRY(sys::Child::spawn(
-      {{TRY(sandbox::helper_program(host, "hutch-init"))}, {}, {-1, -1, -1, theirs.get()}}));
+      {{TRY(isolation::helper_program(host, "hutch-init"))}, {}, {-1, -1, -1, theirs.get()}}));
   theirs = {};
-  TRY(wire::receive_reply<wire::Unshared>(ours, "hutch-init").map_error(sandbox::diagnose));
+  TRY(wire::receive_reply<wire::Unshared>(ours, "hutch-init")
+          .map_error(isolation::namespaces::diagnose));
   return "all six can be made";
 }
 
@@ -57,7 +60,8 @@ Result<> try_seccomp_listener() {
 Finding examine_seccomp(const Host& /*host*/) {
   const Result<> tried = try_seccomp_listener();
   if (tried) return "filters are available";
-  if (tried.error().system_error != EBUSY) return sys::Failure(sandbox::diagnose(tried.error()));
+  if (tried.error().system_error != EBUSY)
+    return sys::Failure(isolation::namespaces::diagnose(tried.error()));
   return "filters are available, but another seccomp listener exists (as under WSL2), so commands "
          "are always traced";
 }
@@ -70,7 +74,7 @@ Finding examine_cgroups(const Host& host) {
   cgroup::Group group;
   const Limits limits;
   const Result<> made =
-      group.create(std::move(place), sandbox::pool_of(host), geteuid()).and_then([&] {
+      group.create(std::move(place), isolation::namespaces::pool_of(host), geteuid()).and_then([&] {
         return cgroup::apply({limits.memory, limits.pids, limits.cpus}, group.work(), unified);
       });
   if (!made) return cgroup::explain(made.error(), unified);

@@ -8,7 +8,8 @@
 #include "host/apparmor.hpp"
 #include "isolation/cgroup/accounting.hpp"
 #include "isolation/cgroup/place.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
+#include "isolation/namespaces/diagnose.hpp"
 #include "policy/units.hpp"
 #include "storage/disk/loop.hpp"
 #include "storage/disk/prepared.hpp"
@@ -49,12 +50,12 @@ Result<> allow_namespaces(std::vector<Step>& steps, const Host& host) {
     const std::string whole = sys::read_file(file).value_or("") + settings;
     steps.push_back(write_and_run("Allow namespaces.", file, whole, {"sysctl", "-p", file}));
   }
-  if (!sandbox::apparmor_restricts_namespaces()) return {};
-  if (sandbox::in_container() && access("/sys/kernel/security/apparmor", F_OK) < 0) {
+  if (!isolation::namespaces::apparmor_restricts_namespaces()) return {};
+  if (isolation::namespaces::in_container() && access("/sys/kernel/security/apparmor", F_OK) < 0) {
     return sys::fail(ErrorCode::HostNotReady, "this container cannot load an AppArmor profile",
-                     sandbox::kAppArmorFixForContainers);
+                     isolation::namespaces::kAppArmorFixForContainers);
   }
-  for (Step& step : TRY(plan_apparmor(TRY(sandbox::helper_program(host, "hutch-init")))))
+  for (Step& step : TRY(plan_apparmor(TRY(isolation::helper_program(host, "hutch-init")))))
     steps.push_back(std::move(step));
   return {};
 }

@@ -12,7 +12,7 @@
 #include "base/sys/random.hpp"
 #include "base/sys/text.hpp"
 #include "hutch/session.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
 #include "session/home.hpp"
 
 namespace hutch::host {
@@ -157,7 +157,7 @@ constexpr auto kRows = std::to_array<Row>({
 Result<std::vector<Check>> verify(const Host& host, const Policy& policy) {
   // A host that cannot sandbox at all is an error, not thirteen failures.
   TRY(TRY(Session::temporary(host, policy)).start());
-  const std::string probe = TRY(sandbox::helper_program(host, "hutch-probe"));
+  const std::string probe = TRY(isolation::helper_program(host, "hutch-probe"));
   std::vector<Check> checks;
   for (const Row& row : kRows) {
     if (row.id == std::string_view("tmp-exec") && policy.filesystem.tmp_exec) {

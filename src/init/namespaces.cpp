@@ -1,20 +1,50 @@
 #include "init/namespaces.hpp"
 
+#include <linux/capability.h>
 #include <linux/sched.h>
 #include <sched.h>
+#include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstring>
 
+#include "base/sys/ids.hpp"
+#include "base/sys/random.hpp"
+
 namespace hutch::init {
+
+namespace {
+
+/// The kernel charges a user namespace's inotify instances, queued signals and the like to the
+/// effective user that made it. So root makes each one as a user that nobody else is. It can do so
+/// only if it has the capabilities that it would otherwise get by owning the namespace.
+Result<> choose_owner_of_namespace() {
+  constexpr std::uint32_t kNeeded = 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_NICE |
+                                    1U << CAP_SYS_PTRACE | 1U << CAP_KILL | 1U << CAP_SETUID;
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> held{};
+  TRY(sys::check(syscall(SYS_capget, &header, held.data()), "read capabilities"));
+  if (geteuid() != 0 || (held[0].effective & kNeeded) != kNeeded) return {};
+  const auto [first, end] = sys::kUnassignedIds;
+  const long changed = setresuid(-1, first + TRY(sys::random_number()) % (end - first), -1);
+  // In a container, those IDs may not be mapped.
+  if (changed < 0 && errno == EINVAL) return {};
+  TRY(sys::check(changed, "choose the owner of the user namespace"));
+  setfsuid(0);
+  return sys::check(syscall(SYS_capset, &header, held.data()), "keep root's capabilities");
+}
+
+}  // namespace
 
 Result<sys::Fd> watch_parent() {
   return sys::Fd::adopt(syscall(SYS_pidfd_open, getppid(), 0), "watch the sandbox's owner");
 }
 
 Result<> unshare_namespaces() {
+  TRY(choose_owner_of_namespace());
   TRY(sys::check(unshare(CLONE_NEWUSER), "create a user namespace"));
   TRY(sys::check(unshare(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWIPC),
                  "create the namespaces"));

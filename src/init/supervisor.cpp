@@ -45,6 +45,7 @@ Result<> Supervisor::run() {
   enum Source { kOwner, kControl, kChildren, kDenials, kDns, kNscd, kChannels };
   std::vector<pollfd> sources;
   while (true) {
+    pacer_.pace();
     sources.clear();
     for (const int fd : {owner_.get(), control_.get(), children.get(), denials_.get(),
                          listeners_.dns.get(), listeners_.nscd.get()}) {
@@ -88,6 +89,10 @@ Result<> Supervisor::run() {
 bool Supervisor::take_request() {
   auto received = wire::receive<wire::Request>(control_, "the host");
   if (!received) return received.error().system_error == EMFILE;
+  if (const auto* share = std::get_if<wire::SetShare>(&received->message)) {
+    pacer_.set_share(share->millicores);
+    return true;
+  }
   if (received->fds.empty()) return false;
   if (const auto* request = std::get_if<wire::Start>(&received->message)) {
     start(*request, received->fds);

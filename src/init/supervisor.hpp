@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/sys/pacer.hpp"
 #include "init/cgroup_links.hpp"
 #include "init/lookups.hpp"
 #include "init/network.hpp"
@@ -36,6 +37,7 @@ class Supervisor {
   Observer observer_{plan_, commands_};
   Tracer tracer_{observer_, commands_, trusted_};
   Lookups lookups_{observer_};
+  sys::Pacer pacer_;
   bool someone_ended_ = false;
 };
 

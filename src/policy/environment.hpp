@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "hutch/policy.hpp"
@@ -26,5 +27,10 @@ int usable_cpus(const Policy& policy);
 
 /// What every command gets. Nothing in it comes from the caller's environment.
 Environment base_environment(const Policy& policy);
+
+/// How much CPU init and the proxy may each use on commands' behalf, in thousandths of a core.
+inline std::uint32_t helper_millicores(const Limits& limits) {
+  return static_cast<std::uint32_t>(std::clamp(limits.cpus * 500, 1.0, 1e6));
+}
 
 }  // namespace hutch::policy

@@ -9,13 +9,16 @@ namespace {
 using session::Run;
 
 Result<std::unique_ptr<Run>> start_run(Session::State& state, Command command, Run::Kind kind) {
-  return Run::start(
-      state.shared_store(), [&] { return state.link(); }, std::move(command), kind);
+  return Run::start(state.shared_store(), state.connector(), std::move(command), kind);
 }
 
 template <class Request>
-Result<typename Request::Reply> ask_about_job(Session::State& state, const Request& request) {
-  if (const auto link = TRY(state.link_if_running())) return link->ask(request);
+Result<typename Request::Reply> ask_about_job(Session::State& state, const Request& request,
+                                              std::chrono::milliseconds wait = {}) {
+  if (const auto link = TRY(state.link_if_running())) {
+    auto reply = link->ask(request, {}, wait);
+    if (reply || !isolation::is_stop(reply.error())) return reply;
+  }
   return sys::fail(ErrorCode::NotFound, "there is no job " + std::to_string(request.job),
                    "The session's sandbox is not running, and jobs last only as long as it does.");
 }
@@ -31,8 +34,8 @@ Result<Process> Session::spawn(Command command) {
 Result<Cell> Session::python(std::string_view code,
                              std::optional<std::chrono::milliseconds> timeout,
                              const std::function<bool()>& interrupted) {
-  return state_->interpreter().run(
-      state_->store(), [&] { return state_->link(); }, code, timeout, interrupted);
+  return state_->interpreter().run(state_->store(), state_->connector(), code, timeout,
+                                   interrupted);
 }
 
 Result<std::uint64_t> Session::start_job(Command command) {
@@ -46,11 +49,13 @@ Result<std::uint64_t> Session::start_job(Command command) {
 
 Result<std::vector<JobState>> Session::jobs() {
   const auto link = TRY(state_->link_if_running());
-  return link ? link->ask(session::ListJobs{}) : std::vector<JobState>();
+  if (!link) return std::vector<JobState>();
+  Result<std::vector<JobState>> listed = link->ask(session::ListJobs{});
+  return listed || !isolation::is_stop(listed.error()) ? listed : std::vector<JobState>();
 }
 
 Result<JobState> Session::read_job(std::uint64_t job, const JobQuery& query) {
-  return ask_about_job(*state_, session::ReadJob{job, query});
+  return ask_about_job(*state_, session::ReadJob{job, query}, session::Jobs::patience_of(query));
 }
 
 Result<> Session::write_job(std::uint64_t job, std::string_view input, bool close) {
@@ -69,7 +74,8 @@ Result<> Session::resize_job(std::uint64_t job, TerminalSize size) {
 }
 
 Result<int> Session::connect(std::uint16_t port) {
-  return TRY(TRY(state_->link())->access()->connect(port)).release();
+  const auto open = [&](const auto& link) { return link->guest()->connect(port); };
+  return TRY(session::despite_stops(state_->connector(), open)).release();
 }
 
 }  // namespace hutch

@@ -5,7 +5,7 @@
 #include <climits>
 
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/layout.hpp"
+#include "isolation/paths.hpp"
 #include "policy/units.hpp"
 #include "session/state.hpp"
 
@@ -13,6 +13,13 @@ namespace hutch {
 namespace {
 
 using Transfer = audit::FileTransfer::Action;
+using isolation::Files;
+
+template <class Use>
+auto use_files(Session::State& state, Use use) {
+  return session::despite_stops(state.connector(),
+                                [&](const auto& link) { return use(link->guest()->files()); });
+}
 
 Result<> record_transfer(session::Store& store, Transfer action, std::string path,
                          std::uint64_t bytes) {
@@ -21,7 +28,7 @@ Result<> record_transfer(session::Store& store, Transfer action, std::string pat
 }
 
 /// No kernel limit binds what the host writes to one file, or to a volume under the watchdog.
-Result<sandbox::SizeCheck> size_check_of(session::Store& store) {
+Result<isolation::SizeCheck> size_check_of(session::Store& store) {
   const Limits limits = TRY(store.rules())->policy().limits;
   std::uint64_t room = UINT64_MAX;
   if (limits.disk && limits.disk_enforcement == DiskEnforcement::Watchdog) {
@@ -57,10 +64,12 @@ Result<> Session::upload(const std::string& name, const Source& source, bool exe
         "with a workspace of your own, the first upload comes before any command",
         "Stop the session first, or put the file in the workspace's uploads directory.");
   }
-  const std::uint64_t bytes =
-      TRY(sandbox::write_whole(TRY(store.uploads(volume)), name, source, TRY(size_check_of(store)),
-                               store.user(), executable ? 0755 : 0644));
-  return record_transfer(store, Transfer::Upload, sandbox::kUploads + ("/" + name), bytes);
+  const Result<std::uint64_t> bytes =
+      isolation::write_whole(TRY(store.uploads(volume)), name, source, TRY(size_check_of(store)),
+                             store.user(), executable ? 0755 : 0644);
+  // A delete does not wait for a slow upload.
+  TRY(store.check_exists());
+  return record_transfer(store, Transfer::Upload, isolation::kUploads + ("/" + name), TRY(bytes));
 }
 
 Result<> Session::remove_upload(const std::string& name) {
@@ -73,40 +82,37 @@ Result<> Session::remove_upload(const std::string& name) {
     return sys::fail_errno("remove the upload", name, ENOENT);
   }
   TRY(tree::remove(*uploads, name));
-  return record_transfer(store, Transfer::Remove, sandbox::kUploads + ("/" + name), 0);
+  return record_transfer(store, Transfer::Remove, isolation::kUploads + ("/" + name), 0);
 }
 
 Result<> Session::read_file(const std::string& path, const Sink& sink) {
-  const std::string inside = TRY(sandbox::inside_path(path));
-  const auto link = TRY(state_->link());
-  return record_transfer(state_->store(), Transfer::Read, inside,
-                         TRY(link->access()->files().read(inside, sink)));
+  const std::string inside = TRY(isolation::inside_path(path));
+  return record_transfer(
+      state_->store(), Transfer::Read, inside,
+      TRY(use_files(*state_, [&](const Files& files) { return files.read(inside, sink); })));
 }
 
 Result<> Session::write_file(const std::string& path, const Source& source) {
-  const std::string inside = TRY(sandbox::inside_path(path));
-  const auto link = TRY(state_->link());
-  const std::uint64_t bytes =
-      TRY(link->access()->files().write(inside, source, TRY(size_check_of(state_->store()))));
+  const std::string inside = TRY(isolation::inside_path(path));
+  const isolation::SizeCheck fits = TRY(size_check_of(state_->store()));
+  const std::uint64_t bytes = TRY(
+      use_files(*state_, [&](const Files& files) { return files.write(inside, source, fits); }));
   return record_transfer(state_->store(), Transfer::Write, inside, bytes);
 }
 
 Result<std::vector<FileInfo>> Session::list_files(const std::string& path) {
-  const std::string inside = TRY(sandbox::inside_path(path));
-  const auto link = TRY(state_->link());
-  return link->access()->files().list(inside);
+  const std::string inside = TRY(isolation::inside_path(path));
+  return use_files(*state_, [&](const Files& files) { return files.list(inside); });
 }
 
 Result<FileInfo> Session::stat_file(const std::string& path) {
-  const std::string inside = TRY(sandbox::inside_path(path));
-  const auto link = TRY(state_->link());
-  return link->access()->files().stat(inside);
+  const std::string inside = TRY(isolation::inside_path(path));
+  return use_files(*state_, [&](const Files& files) { return files.stat(inside); });
 }
 
 Result<> Session::remove_file(const std::string& path) {
-  const std::string inside = TRY(sandbox::inside_path(path));
-  const auto link = TRY(state_->link());
-  TRY(link->access()->files().remove(inside));
+  const std::string inside = TRY(isolation::inside_path(path));
+  TRY(use_files(*state_, [&](const Files& files) { return files.remove(inside); }));
   return record_transfer(state_->store(), Transfer::Remove, inside, 0);
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/sys/claim.hpp"
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
 #include "storage/disk/volume.hpp"
 
 namespace hutch::session {
@@ -21,7 +21,14 @@ Result<> remove_scratch(const std::string& home, const sys::Dir& run, const std:
     if (const Result<std::string> lent = dir->read_link(kLent)) rmdir(lent->c_str());
     TRY(disk::Volume::destroy(home, *dir, kData));
   }
-  return tree::remove(run, name);
+  // A call that was under way in a deleted session may add a file while it is being removed.
+  constexpr int kAttempts = 10;
+  for (int attempt = 1;; ++attempt) {
+    Result<> removed = tree::remove(run, name);
+    if (removed || attempt == kAttempts ||
+        !sys::contains(std::array{ENOTEMPTY, ENOENT}, removed.error().system_error))
+      return removed;
+  }
 }
 
 }  // namespace
@@ -53,7 +60,7 @@ Result<Home> Home::open(const Host& host) {
 Result<sys::Dir> Home::open_part(const std::string& name) const {
   Result<sys::Dir> part = dir_.open_dir(name);
   // This can be the first use of openat2, before any sandbox starts.
-  if (!part && part.error().system_error == ENOSYS) TRY(sandbox::check_kernel());
+  if (!part && part.error().system_error == ENOSYS) TRY(isolation::check_kernel());
   if (!part && part.error().system_error == ENOENT) {
     TRY(dir_.make_dir_if_missing(name));
     part = dir_.open_dir(name);
@@ -92,7 +99,7 @@ Result<> Scratch::claim() {
 }
 
 Scratch::~Scratch() {
-  if (getpid() == maker_) (void)remove();
+  if (!origin_.is_inherited()) (void)remove();
 }
 
 Result<> Scratch::remove() {

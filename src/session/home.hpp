@@ -1,8 +1,7 @@
 #pragma once
 
-#include <unistd.h>
-
 #include "base/sys/dir.hpp"
+#include "base/sys/origin.hpp"
 #include "hutch/host.hpp"
 
 namespace hutch::session {
@@ -65,7 +64,7 @@ class Scratch {
   sys::Dir run_;
   std::string name_;
   sys::Dir dir_;
-  pid_t maker_ = getpid();
+  sys::Origin origin_;
 };
 
 /// Checks a session's ID or a snapshot's name. `kind` says which, for the message.

@@ -66,30 +66,38 @@ void CellReader::take(char kind, std::string content) {
   broken_ |= cell.images.size() + cell.tables.size() > kMaxItems;
 }
 
-Result<Cell> Interpreter::run(Store& store, const Run::Connector& connect, std::string_view code,
+Result<Cell> Interpreter::run(Store& store, const Connector& connect, std::string_view code,
                               std::optional<std::chrono::milliseconds> timeout,
                               const std::function<bool()>& interrupted) {
   if (code.size() > kMaxCode) return sys::fail(ErrorCode::TooLarge, "the code is longer than 8MiB");
   const auto rules = TRY(store.rules());
   const Command like{.argv = {"python3"}, .timeout = timeout};
-  if (std::vector<Blocked> refused = TRY(sandbox::check_command(like, *rules)); !refused.empty()) {
+  if (std::vector<Blocked> refused = TRY(isolation::check_command(like, *rules));
+      !refused.empty()) {
     return Cell{.error = "python3 is not allowed here.", .blocked = std::move(refused)};
   }
   const std::scoped_lock lock(mutex_);
-  std::shared_ptr<Link> link = TRY(connect());
-  if (process_ && link_->was_inherited()) process_.reset();
+  std::shared_ptr<Link> link = TRY(connect(nullptr));
+  if (process_ && process_->is_inherited()) process_.reset();
   // One that was stopped with its sandbox, or started under a wider policy, is not used again.
   const bool restarted = process_ && (link != link_ || !process_->is_bound_by(*rules));
-  if (!process_ || restarted) TRY(start(store, std::move(link), rules));
+  if (!process_ || restarted)
+    TRY(despite_stops(
+        connect, [&](const auto& next) { return start(store, next, rules); }, std::move(link)));
 
   const std::uint64_t record =
       TRY(store.record(audit::CommandStarted{.argv = {"python3", "-c", std::string(code)}}));
+  CommandTable::Entry entry = link_->commands().add(record);
   const sys::Instant started = sys::Clock::now();
-  process_->execution().streams().write(frame(code));
+  process_->execution().input().write(frame(code));
   CellReader reader;
   const Result<bool> ended =
       await(reader, started + timeout.value_or(rules->policy().limits.timeout), interrupted);
-  if (!ended) process_.reset();
+  entry.reset();
+  if (!ended) {
+    process_.reset();
+    record_failure(store, record);
+  }
   conclude(store, reader.cell, record, started, TRY(ended));
   if (restarted)
     reader.cell.text.insert(0, "[The interpreter was restarted, so earlier state is gone.]\n");
@@ -98,13 +106,13 @@ Result<Cell> Interpreter::run(Store& store, const Run::Connector& connect, std::
 }
 
 Result<> Interpreter::start(Store& store, std::shared_ptr<Link> link,
-                            const std::shared_ptr<const sandbox::Rules>& rules) {
+                            const std::shared_ptr<const isolation::Rules>& rules) {
   process_.reset();
   link_ = std::move(link);
   complaints_.clear();
-  process_.emplace(store, link_->access(), rules, denials_through(*link_));
+  process_.emplace(store, link_->guest(), rules, denials_through(*link_));
   const Result<> started =
-      process_->execution().start(interpreter_command(rules->policy().limits), std::nullopt);
+      process_->start(interpreter_command(rules->policy().limits), std::nullopt);
   if (!started) process_.reset();
   return started;
 }
@@ -112,12 +120,12 @@ Result<> Interpreter::start(Store& store, std::shared_ptr<Link> link,
 /// Says whether the interpreter has ended.
 Result<bool> Interpreter::await(CellReader& reader, sys::Instant deadline,
                                 const std::function<bool()>& interrupted) {
-  const sandbox::Streams::Receiver receive = [&](Stream stream, std::string_view bytes) {
+  const isolation::Receiver receive = [&](Stream stream, std::string_view bytes) {
     if (stream == Stream::Stdout) return reader.feed(bytes);
     complaints_.append(bytes).erase(
         0, complaints_.size() - std::min<std::size_t>(complaints_.size(), 2000));
   };
-  sandbox::Execution& execution = process_->execution();
+  isolation::Execution& execution = process_->execution();
   bool stopping = false;
   sys::Instant next_check = sys::Clock::now() + 50ms;
   while (!reader.is_done() || reader.is_broken()) {
@@ -145,7 +153,7 @@ void Interpreter::conclude(Store& store, Cell& cell, std::uint64_t record, sys::
                            bool ended) {
   if (!cell.value.empty())
     cell.text += (cell.text.empty() || cell.text.ends_with('\n') ? "" : "\n") + cell.value;
-  sandbox::Findings& findings = process_->execution().findings();
+  isolation::Findings& findings = process_->execution().findings();
   if (cell.timed_out) findings.add_limit("timeout");
   process_->look_around(started);
   if (ended) {

@@ -30,13 +30,13 @@ class CellReader {
 /// time.
 class Interpreter {
  public:
-  Result<Cell> run(Store& store, const Run::Connector& connect, std::string_view code,
+  Result<Cell> run(Store& store, const Connector& connect, std::string_view code,
                    std::optional<std::chrono::milliseconds> timeout,
                    const std::function<bool()>& interrupted);
 
  private:
   Result<> start(Store& store, std::shared_ptr<Link> link,
-                 const std::shared_ptr<const sandbox::Rules>& rules);
+                 const std::shared_ptr<const isolation::Rules>& rules);
   Result<bool> await(CellReader& reader, sys::Instant deadline,
                      const std::function<bool()>& interrupted);
   void conclude(Store& store, Cell& cell, std::uint64_t record, sys::Instant started, bool ended);
@@ -44,7 +44,7 @@ class Interpreter {
   std::mutex mutex_;
   std::shared_ptr<Link> link_;
   std::string complaints_;  ///< The end of what it wrote before it could reply properly.
-  std::optional<Watched> process_;
+  std::optional<AuditedExecution> process_;
 };
 
 }  // namespace hutch::session

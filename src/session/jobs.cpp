@@ -3,17 +3,22 @@
 #include <algorithm>
 #include <csignal>
 
+#include "policy/units.hpp"
+
 namespace hutch::session {
 namespace {
 
-/// A message holds 16 MiB, and a reply has two streams.
+/// A message holds 16 MiB, and a reply has two input.
 constexpr std::uint64_t kMaxKeptOutput = 4 << 20;
+constexpr std::size_t kSmallHandover = 4096;
 
 }  // namespace
 
 Jobs::~Jobs() {
   for (auto& [id, job] : jobs_) {
     if (job.running) job.running->execution().cancel();
+  }
+  for (auto& [id, job] : jobs_) {
     while (job.running) step(job, sys::kNever);
   }
   for (const Reader& reader : readers_) try_to_answer(reader);
@@ -29,9 +34,13 @@ Result<std::uint64_t> Jobs::adopt(const Adopt& request, std::span<sys::Fd> fds) 
   if (ended >= kMaxEnded) jobs_.erase(std::ranges::find_if(jobs_, has_ended));
 
   const auto rules = TRY(store_.rules());
-  auto running = std::make_unique<Watched>(store_, access_, rules, denials_);
-  TRY(running->execution().resume(request.execution, fds));
-  const sandbox::Tail empty(std::min(rules->policy().limits.output, kMaxKeptOutput));
+  budget_ = std::max<std::uint64_t>(kMaxUnsent, rules->policy().limits.memory / 4);
+  // All but a few bytes of a large handover are its input.
+  if (request.execution.size() > kSmallHandover)
+    TRY(check_room_for_input(request.execution.size()));
+  auto running = std::make_unique<AuditedExecution>(store_, guest_, rules, denials_);
+  TRY(running->adopt(request.execution, fds));
+  const Tail empty(std::min(rules->policy().limits.output, kMaxKeptOutput));
   jobs_.emplace(++last_id_, Job{request.label, request.record, empty, empty, std::move(running)});
   return last_id_;
 }
@@ -50,18 +59,46 @@ std::vector<JobState> Jobs::list() const {
   return states;
 }
 
+Result<> Jobs::check_room_for_input(std::size_t size) const {
+  std::uint64_t total = size;
+  for (const auto& [id, job] : jobs_) {
+    if (job.running) total += job.running->execution().input().unsent().size();
+  }
+  if (size == 0 || total <= budget_) return {};
+  return sys::fail(ErrorCode::SessionBusy,
+                   "the session's jobs would have more than " + policy::format_size(budget_) +
+                       " of input that they have not read",
+                   "Wait for them to read it, or put the input in a file.");
+}
+
+void Jobs::trim_output() {
+  while (true) {
+    std::uint64_t total = 0;
+    Tail* largest = nullptr;
+    for (auto& [id, job] : jobs_) {
+      for (Tail* tail : {&job.out, &job.err}) {
+        total += tail->kept();
+        if (largest == nullptr || tail->kept() > largest->kept()) largest = tail;
+      }
+    }
+    if (total <= budget_) return;
+    largest->halve();
+  }
+}
+
 Result<wire::Done> Jobs::write(const WriteJob& request) {
   const Job* job = TRY(find(request.job));
-  if (!job->running || job->running->execution().streams().is_closing_input()) {
+  if (!job->running || job->running->execution().input().is_closing_input()) {
     return sys::fail(ErrorCode::InvalidArgument,
                      "the input of job " + std::to_string(request.job) + " is closed");
   }
-  sandbox::Streams& streams = job->running->execution().streams();
-  if (streams.unsent().size() + request.input.size() > kMaxUnsent) {
+  isolation::Input& input = job->running->execution().input();
+  if (input.unsent().size() + request.input.size() > kMaxUnsent) {
     return sys::fail(ErrorCode::SessionBusy, "the job has 16MiB of input that it has not read");
   }
-  streams.write(request.input);
-  if (request.close) streams.close_input();
+  TRY(check_room_for_input(request.input.size()));
+  input.write(request.input);
+  if (request.close) input.close_input();
   return {};
 }
 
@@ -82,27 +119,25 @@ Result<wire::Done> Jobs::signal(const SignalJob& request) {
 Result<wire::Done> Jobs::resize(const ResizeJob& request) {
   const Job* job = TRY(find(request.job));
   if (!job->running) return {};
-  const sandbox::Streams& streams = job->running->execution().streams();
-  if (!streams.is_terminal()) {
+  const isolation::Input& input = job->running->execution().input();
+  if (!input.is_terminal()) {
     return sys::fail(ErrorCode::InvalidArgument,
                      "job " + std::to_string(request.job) + " has no terminal");
   }
-  streams.resize(request.size);
+  input.resize(request.size);
   return {};
 }
 
-std::vector<std::string> Jobs::cgroups() const {
+std::vector<std::string> Jobs::names() const {
   std::vector<std::string> names;
   for (const auto& [id, job] : jobs_) {
-    if (job.running) names.push_back(job.running->execution().cgroup());
+    if (job.running) names.push_back(job.running->execution().name());
   }
   return names;
 }
 
 void Jobs::read(const ReadJob& request, sys::Socket asker) {
-  const auto patience =
-      std::min<std::chrono::milliseconds>(request.query.patience, std::chrono::days(365));
-  Reader reader{request, std::move(asker), sys::Clock::now() + patience};
+  Reader reader{request, std::move(asker), sys::Clock::now() + patience_of(request.query)};
   if (!try_to_answer(reader)) readers_.push_back(std::move(reader));
 }
 
@@ -144,8 +179,8 @@ void Jobs::advance(std::span<const pollfd> waits) {
   for (auto& [id, job] : jobs_) {
     if (!job.running) continue;
     const bool ready =
-        std::ranges::any_of(waits.first(sandbox::Execution::kWaits), &pollfd::revents);
-    waits = waits.subspan(sandbox::Execution::kWaits);
+        std::ranges::any_of(waits.first(isolation::Execution::kWaits), &pollfd::revents);
+    waits = waits.subspan(isolation::Execution::kWaits);
     if (ready || job.running->deadline() <= sys::Clock::now()) step(job, {});
   }
   std::size_t index = 0;
@@ -155,7 +190,10 @@ void Jobs::advance(std::span<const pollfd> waits) {
 
 void Jobs::step(Job& job, sys::Instant until) {
   const Result<bool> ended = job.running->step(until, [&](Stream stream, std::string_view bytes) {
-    (stream == Stream::Stdout ? job.out : job.err).append(bytes);
+    Tail& tail = stream == Stream::Stdout ? job.out : job.err;
+    const std::size_t before = tail.kept();
+    tail.append(bytes);
+    if (tail.kept() > before) trim_output();
   });
   if (ended && (!*ended || job.running->execution().lingers())) return;
   if (ended) {
@@ -163,6 +201,7 @@ void Jobs::step(Job& job, sys::Instant until) {
   } else {
     job.err.append("hutch: " + ended.error().message + "\n");
     job.result = RunResult{.exit_code = 125};
+    record_failure(store_, job.record);
   }
   job.result->truncated = job.out.has_lost_bytes() || job.err.has_lost_bytes();
   job.running.reset();

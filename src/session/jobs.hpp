@@ -3,9 +3,9 @@
 #include <list>
 #include <map>
 
-#include "isolation/namespaces/capture.hpp"
+#include "session/audited.hpp"
+#include "session/capture.hpp"
 #include "session/protocol.hpp"
-#include "session/watched.hpp"
 
 namespace hutch::session {
 
@@ -16,8 +16,13 @@ class Jobs {
   static constexpr std::size_t kMaxEnded = 64;
   static constexpr std::size_t kMaxUnsent = 16 << 20;
 
-  Jobs(Store& store, std::shared_ptr<sandbox::Access> access, Watched::Denials denials)
-      : store_(store), access_(std::move(access)), denials_(std::move(denials)) {}
+  /// How long a read of a job may wait.
+  static std::chrono::milliseconds patience_of(const JobQuery& query) {
+    return std::clamp<std::chrono::milliseconds>(query.patience, {}, std::chrono::days(365));
+  }
+
+  Jobs(Store& store, std::shared_ptr<isolation::Guest> guest, AuditedExecution::Denials denials)
+      : store_(store), guest_(std::move(guest)), denials_(std::move(denials)) {}
   Jobs(const Jobs&) = delete;
   Jobs& operator=(const Jobs&) = delete;
   ~Jobs();
@@ -28,8 +33,8 @@ class Jobs {
   Result<wire::Done> signal(const SignalJob& request);
   Result<wire::Done> resize(const ResizeJob& request);
 
-  /// The names of the running jobs' cgroups.
-  [[nodiscard]] std::vector<std::string> cgroups() const;
+  /// The names of the running jobs' executions.
+  [[nodiscard]] std::vector<std::string> names() const;
 
   /// Replies now or from a later `advance`.
   void read(const ReadJob& request, sys::Socket asker);
@@ -44,8 +49,8 @@ class Jobs {
   struct Job {
     std::string label;
     std::uint64_t record;
-    sandbox::Tail out, err;
-    std::unique_ptr<Watched> running;
+    Tail out, err;
+    std::unique_ptr<AuditedExecution> running;
     std::optional<RunResult> result;
   };
 
@@ -56,13 +61,16 @@ class Jobs {
   };
 
   Result<Job*> find(std::uint64_t id);
-  static void step(Job& job, sys::Instant until);
+  void step(Job& job, sys::Instant until);
+  [[nodiscard]] Result<> check_room_for_input(std::size_t size) const;
+  void trim_output();
   bool try_to_answer(const Reader& reader);
 
   Store& store_;
-  std::shared_ptr<sandbox::Access> access_;
-  Watched::Denials denials_;
+  std::shared_ptr<isolation::Guest> guest_;
+  AuditedExecution::Denials denials_;
   std::map<std::uint64_t, Job> jobs_;
+  std::uint64_t budget_ = 0;  ///< For all kept output, and again for all unread input.
   std::uint64_t last_id_ = 0;
   std::list<Reader> readers_;
 };

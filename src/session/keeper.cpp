@@ -3,47 +3,53 @@
 #include <fcntl.h>
 
 #include "base/sys/lock.hpp"
+#include "isolation/backends/backends.hpp"
 #include "session/blueprint.hpp"
 
 namespace hutch::session {
 
-Result<std::unique_ptr<Keeper>> Keeper::start(std::shared_ptr<Store> store,
-                                              std::unique_ptr<sandbox::Sandbox> begun) {
-  std::unique_ptr<Keeper> keeper(new Keeper(std::move(store)));
+Result<sys::Local<Keeper>> Keeper::start(std::shared_ptr<Store> store,
+                                         sys::Local<isolation::Machine> begun) {
+  sys::Local<Keeper> keeper(new Keeper(std::move(store)));
   Store& own = *keeper->store_;
-  keeper->sandbox_ = begun ? std::move(begun) : TRY(sandbox::Sandbox::begin(own.host()));
-  sandbox::Blueprint blueprint =
-      TRY(draw_blueprint(own, keeper->volume_.emplace(TRY(own.volume()))));
+  keeper->machine_ = begun ? std::move(begun) : TRY(isolation::begin_machine(own.host()));
+  disk::Volume volume = TRY(own.volume());
+  isolation::Blueprint blueprint = TRY(draw_blueprint(own, volume));
+  // Only a volume with a hard cap has anything that must stay open.
+  if (volume.is_hard()) keeper->volume_.emplace(std::move(volume));
   add_root(blueprint, keeper->root_.emplace(TRY(rootfs::Prepared::open(
                           TRY(own.home().roots()), blueprint.policy.filesystem))));
   if (!blueprint.policy.network.empty()) {
     blueprint.trusted_authorities = TRY(keeper->proxy_.emplace(own).start(blueprint.policy));
   }
-  TRY(keeper->sandbox_->finish(blueprint));
-  if (keeper->proxy_) TRY(keeper->proxy_->listen(keeper->sandbox_->take_proxy_listener()));
-  keeper->jobs_.emplace(own, keeper->access(), [self = keeper.get()](sys::Instant since) {
+  keeper->guest_ = TRY(keeper->machine_->start(blueprint));
+  if (keeper->proxy_) TRY(keeper->proxy_->listen(keeper->machine_->take_proxy_listener()));
+  keeper->jobs_.emplace(own, keeper->guest_, [self = keeper.get()](sys::Instant since) {
     return self->denials_since(since);
   });
+  keeper->state_ = State::Running;
   return keeper;
 }
 
 Keeper::~Keeper() {
-  if (sandbox_ && !store_->outlives_command()) store_->outlast(sandbox_->kill());
+  jobs_.reset();
+  if (machine_) machine_->stop();
 }
 
 std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Socket& listener) {
-  enum Source { kInit, kListener, kProxy, kMembers };
+  enum Source { kDeath, kListener, kProxy, kMembers };
   members_.push_back({std::move(first_member), true});
   std::vector<pollfd> waits;
-  while (is_wanted()) {
-    waits = {{access()->init().get(), POLLIN, 0},
+  while (state_ == State::Running) {
+    waits = {{guest_->death(), POLLIN, 0},
              {listener.get(), POLLIN, 0},
              {proxy_ ? proxy_->descriptor() : -1, POLLIN, 0}};
     for (const Member& member : members_) waits.push_back({member.socket.get(), POLLIN, 0});
     const std::size_t first_job = waits.size();
     const sys::Instant deadline = jobs_->add_waits(waits);
-    if (poll(waits.data(), waits.size(), sys::poll_timeout(deadline)) < 0 && errno != EINTR) break;
-    if (waits[kInit].revents != 0) break;
+    const bool failed =
+        poll(waits.data(), waits.size(), sys::poll_timeout(deadline)) < 0 && errno != EINTR;
+    if (failed || waits[kDeath].revents != 0) state_ = State::Stopping;
 
     if (waits[kProxy].revents != 0) proxy_->answer();
     jobs_->advance(std::span(waits).subspan(first_job));
@@ -51,10 +57,9 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
     for (Member& member : members_) {
       if (waits[index++].revents != 0) take_request(member);
     }
-    if (members_.remove_if([](const Member& member) { return !member.socket; }) > 0 &&
-        is_wanted()) {
-      cgroup::sweep_leaves(access()->cgroups(), jobs_->cgroups());
-    }
+    const bool some_left =
+        members_.remove_if([](const Member& member) { return !member.socket; }) > 0;
+    if (some_left && state_ == State::Running) machine_->sweep(jobs_->names());
     if (waits[kListener].revents != 0) {
       if (Result<sys::Socket> client = listener.accept()) members_.push_back({*std::move(client)});
     }
@@ -63,28 +68,44 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
   return std::move(waiting_);
 }
 
-bool Keeper::is_wanted() const {
-  return !stopping_ && (stays_up_ || std::ranges::any_of(members_, &Member::joined));
+void Keeper::stop_if_unwanted() {
+  if (!stays_up_ && std::ranges::none_of(members_, &Member::joined)) state_ = State::Stopping;
+}
+
+// Init kills a command when its client's end of the channel closes.
+void Keeper::drop_dead(Member& member) {
+  for (const std::uint64_t record : member.commands.records()) record_cancelled(*store_, record);
+  member = {};
+  stop_if_unwanted();
+}
+
+Result<> Keeper::welcome(Member& member, const sys::Socket& asker, std::span<const sys::Fd> fds) {
+  if (!fds.empty()) member.commands = TRY(CommandTable::open(fds[0]));
+  const isolation::Handover shared = TRY(guest_->share());
+  member.joined = true;
+  (void)wire::reply<Welcome>(asker, Welcome{.guest = shared.state}, shared.numbers());
+  return {};
 }
 
 void Keeper::take_request(Member& member) {
   auto received = wire::receive<KeeperRequest>(member.socket, "a client");
-  if (!received || received->fds.empty()) {
-    member = {};
-    return;
-  }
+  if (!received || received->fds.empty()) return drop_dead(member);
   sys::Socket asker(std::move(received->fds[0]));
+  const std::span<sys::Fd> fds = std::span(received->fds).subspan(1);
   std::visit(
       [&]<class Request>(const Request& request) {
-        if constexpr (std::is_same_v<Request, Join>) {
-          member.joined = true;
-          (void)wire::reply<Join::Reply>(asker, access()->description(), access()->descriptors());
-        } else if constexpr (std::is_same_v<Request, Leave> || std::is_same_v<Request, Stop>) {
+        if constexpr (std::is_same_v<Request, Leave> || std::is_same_v<Request, Stop>) {
           member = {};
-          stopping_ |= std::is_same_v<Request, Stop>;
-          if (!is_wanted()) waiting_.push_back(std::move(asker));
+          if (std::is_same_v<Request, Stop>) state_ = State::Stopping;
+          stop_if_unwanted();
+          if (state_ == State::Stopping) waiting_.push_back(std::move(asker));
+        } else if (state_ != State::Running) {
+          // The asker hears that the keeper has gone.
+        } else if constexpr (std::is_same_v<Request, Join>) {
+          if (const Result<> joined = welcome(member, asker, fds); !joined)
+            (void)wire::reply<Welcome>(asker, sys::Failure(joined.error()));
         } else if constexpr (std::is_same_v<Request, Adopt>) {
-          (void)wire::reply(asker, jobs_->adopt(request, std::span(received->fds).subspan(1)));
+          (void)wire::reply(asker, jobs_->adopt(request, fds));
         } else if constexpr (std::is_same_v<Request, ReadJob>) {
           jobs_->read(request, std::move(asker));
         } else {
@@ -102,8 +123,9 @@ Result<wire::Done> Keeper::handle(const StayUp& /*request*/) {
 
 Result<wire::Done> Keeper::handle(const Refresh& /*request*/) {
   const auto rules = TRY(store_->rules());
-  if (proxy_ && proxy_->descriptor() >= 0) TRY(proxy_->set_rules(rules->policy()));
-  TRY(sandbox_->set_limits(rules->policy().limits));
+  if (proxy_ && proxy_->descriptor() >= 0)
+    TRY(proxy_->set_rules(rules->policy(), kKeeperPatience / 2));
+  TRY(machine_->set_limits(rules->policy().limits));
   return {};
 }
 
@@ -125,7 +147,7 @@ Result<> keep_session(const Host& host, const std::string& id, sys::Socket first
     if (!ownership) return {};
     (void)store->dir().remove_file(kKeeperSocket);
     sys::Socket listener = TRY(sys::Socket::listen(store->dir(), kKeeperSocket));
-    Result<std::unique_ptr<Keeper>> keeper = Keeper::start(store, nullptr);
+    Result<sys::Local<Keeper>> keeper = Keeper::start(store, nullptr);
     if (keeper) waiting = (*keeper)->serve(std::move(first_member), listener);
     (void)store->dir().remove_file(kKeeperSocket);
     listener = {};

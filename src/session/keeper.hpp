@@ -1,7 +1,7 @@
 #pragma once
 
-#include "isolation/namespaces/sandbox.hpp"
-#include "isolation/rootfs/prepared.hpp"
+#include "isolation/machine.hpp"
+#include "session/command_table.hpp"
 #include "session/jobs.hpp"
 #include "session/proxy.hpp"
 
@@ -13,30 +13,35 @@ namespace hutch::session {
 /// Commands and files do not pass through it: its members talk to init themselves.
 class Keeper {
  public:
-  static Result<std::unique_ptr<Keeper>> start(std::shared_ptr<Store> store,
-                                               std::unique_ptr<sandbox::Sandbox> begun);
+  /// `begun` may be null.
+  static Result<sys::Local<Keeper>> start(std::shared_ptr<Store> store,
+                                          sys::Local<isolation::Machine> begun);
 
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
   ~Keeper();
 
-  [[nodiscard]] const std::shared_ptr<sandbox::Access>& access() const {
-    return sandbox_->access();
-  }
+  [[nodiscard]] const std::shared_ptr<isolation::Guest>& guest() const { return guest_; }
 
   /// Serves until no member is left, it is told to stop, or the sandbox dies. Gives those who are
   /// waiting to hear that the sandbox has gone.
   std::vector<sys::Socket> serve(sys::Socket first_member, const sys::Socket& listener);
 
  private:
+  /// It only moves forward. Nothing that arrives later can keep a stopping sandbox up.
+  enum class State : std::uint8_t { Starting, Running, Stopping };
+
   struct Member {
     sys::Socket socket;
     bool joined = false;
+    CommandTable commands;
   };
 
   explicit Keeper(std::shared_ptr<Store> store) : store_(std::move(store)) {}
   void take_request(Member& member);
-  [[nodiscard]] bool is_wanted() const;
+  Result<> welcome(Member& member, const sys::Socket& asker, std::span<const sys::Fd> fds);
+  void drop_dead(Member& member);
+  void stop_if_unwanted();
   [[nodiscard]] std::vector<Blocked> denials_since(sys::Instant since) const;
 
   Result<wire::Done> handle(const StayUp& request);
@@ -47,17 +52,19 @@ class Keeper {
   Result<wire::Done> handle(const SignalJob& request) { return jobs_->signal(request); }
   Result<wire::Done> handle(const ResizeJob& request) { return jobs_->resize(request); }
 
-  // They go in the opposite order: the jobs, then the sandbox, and only then what it used.
+  // They go in the opposite order. The machine is stopped first but destroyed last, so that the
+  // kernel can take it apart while a temporary session's files are removed.
+  sys::Local<isolation::Machine> machine_;
   std::shared_ptr<Store> store_;
   std::optional<disk::Volume> volume_;
   std::optional<rootfs::Prepared> root_;
   std::optional<Proxy> proxy_;
-  std::unique_ptr<sandbox::Sandbox> sandbox_;
+  std::shared_ptr<isolation::Guest> guest_;
   std::optional<Jobs> jobs_;
   std::list<Member> members_;
-  std::vector<sys::Socket> waiting_;
+  std::vector<sys::Socket> waiting_;  ///< They close when the sandbox has gone.
   bool stays_up_ = false;
-  bool stopping_ = false;
+  State state_ = State::Starting;
 };
 
 /// The whole life of hutch-keeper. `first_member` is the client that started it.

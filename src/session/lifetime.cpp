@@ -7,7 +7,7 @@
 
 #include "audit/format.hpp"
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/backends/backends.hpp"
 #include "policy/keys.hpp"
 #include "session/state.hpp"
 
@@ -20,27 +20,49 @@ Result<SessionInfo> info_of(const Store& store) {
   TRY(store.check_exists());
   const Result<struct stat> log = store.dir().status(audit::kLogFile);
   return SessionInfo{store.id(), store.created(), log ? log->st_mtime : store.created(),
-                     session::find_keeper(store).has_value()};
+                     TRY(session::find_keeper(store.dir())).has_value()};
 }
 
-/// It need not be whole: a damaged session can be deleted too. `is_due` is asked once no transfer
-/// is under way. Says whether the session has gone.
-Result<bool> remove_session(const session::Home& home, const std::string& id,
-                            const std::function<bool()>& is_due = {}) {
-  const sys::Dir sessions = TRY(home.sessions());
-  const sys::Dir dir = TRY(sessions.open_dir(id));
-  const sys::Fd files = TRY(dir.open_file(session::kFilesLock, O_RDWR | O_CREAT));
-  TRY(sys::check(sys::retry([&] { return flock(files.get(), LOCK_EX); }), "lock", dir.path()));
-  if (is_due && !is_due()) return false;
-  const sys::Fd held = TRY(session::hold_stopped(dir));
-  if (TRY(sessions.status(id)).st_ino != TRY(dir.fd().status()).st_ino) return true;
-  TRY(TRY(session::Scratch::seize(home, sessions, id)).remove());
+/// It has just been deleted, or is some other file that was put among the sessions.
+bool is_not_a_session(const Error& error) {
+  return error.code == ErrorCode::SessionNotFound || error.code == ErrorCode::InvalidArgument ||
+         error.system_error == ENOTDIR || error.system_error == ELOOP;
+}
+
+/// Whether the lock came free within `patience`.
+bool try_to_lock(const sys::Fd& file, std::chrono::milliseconds patience) {
+  const sys::Instant deadline = sys::Clock::now() + patience;
+  while (flock(file.get(), LOCK_EX | LOCK_NB) < 0) {
+    if (sys::Clock::now() >= deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
   return true;
 }
 
-void sweep_cgroups(const Host& host) {
-  const Result<cgroup::Place> place = cgroup::locate();
-  if (place) cgroup::sweep(place->nodes, sandbox::pool_of(host));
+/// It need not be whole: a damaged session can be deleted too. A transfer that is under way gets a
+/// moment to end, and otherwise fails. With `is_due`, the session stays if there is a transfer or
+/// if that says no. Says whether this call removed the session.
+Result<bool> remove_session(const session::Home& home, const std::string& id,
+                            const std::function<bool()>& is_due = {}) {
+  const sys::Dir sessions = TRY(home.sessions());
+  const Result<sys::Dir> dir = sessions.open_dir(id);
+  if (!dir)
+    return dir.error().system_error == ENOENT ? Result<bool>(false) : sys::Failure(dir.error());
+  const ino_t inode = TRY(dir->fd().status()).st_ino;
+  const auto is_there = [&] {
+    return sessions.status(id).value_or((struct stat){}).st_ino == inode;
+  };
+  Result<bool> removed = [&]() -> Result<bool> {
+    const sys::Fd files = TRY(dir->open_file(session::kFilesLock, O_RDWR | O_CREAT));
+    const bool quiet = try_to_lock(files, std::chrono::seconds(is_due ? 0 : 1));
+    if (is_due && !(quiet && is_due())) return false;
+    const session::HeldStopped held = TRY(session::HeldStopped::take(*dir));
+    if (!is_there()) return false;
+    TRY(TRY(session::Scratch::seize(home, sessions, id)).remove());
+    return true;
+  }();
+  // Another process may have removed it first.
+  return removed || removed.error().system_error != ENOENT || is_there() ? removed : false;
 }
 
 }  // namespace
@@ -49,7 +71,7 @@ Result<Session> Session::temporary(const Host& host, const Policy& policy,
                                    const std::filesystem::path& workspace) {
   // Its name is part of a pool's, so it has to exist first.
   if (host.total_memory || host.total_pids) TRY(session::Home::open(host));
-  auto begun = TRY(sandbox::Sandbox::begin(host));
+  auto begun = TRY(isolation::begin_machine(host));
   return Session(
       std::make_shared<State>(TRY(Store::temporary(host, policy, workspace)), std::move(begun)));
 }
@@ -93,8 +115,11 @@ Result<std::vector<SessionInfo>> Session::list(const Host& host) {
     const auto info =
         Store::open(host, entry.name).and_then([](const auto& store) { return info_of(*store); });
     // One that is damaged is listed too, so that it can be found and deleted.
-    if (info || info.error().code == ErrorCode::SessionDamaged)
+    if (info || info.error().code == ErrorCode::SessionDamaged) {
       infos.push_back(info.value_or(SessionInfo{entry.name}));
+    } else if (!is_not_a_session(info.error())) {
+      return sys::Failure(info.error());
+    }
   }
   std::ranges::sort(infos, {}, &SessionInfo::id);
   return infos;
@@ -111,7 +136,7 @@ Result<> Session::remove(const Host& host, const std::string& id) {
 Result<std::vector<std::string>> Session::collect(const Host& host,
                                                   std::optional<std::chrono::milliseconds> idle) {
   const session::Home home = TRY(session::Home::open(host));
-  sweep_cgroups(host);
+  isolation::sweep_host();
   home.sweep(TRY(home.run()));
   std::vector<std::string> removed;
   if (!idle) return removed;
@@ -150,9 +175,10 @@ Result<DiskUse> Session::disk_use() const {
 Result<Policy> Session::policy() const { return TRY(state_->store().rules())->stated; }
 
 Result<> Session::start() {
-  const auto link = TRY(state_->link());
-  if (state_->store().is_kept()) TRY(link->ask(session::StayUp{}));
-  return {};
+  return session::despite_stops(state_->connector(), [&](const auto& link) -> Result<> {
+    if (state_->store().is_kept()) TRY(link->ask(session::StayUp{}));
+    return {};
+  });
 }
 
 Result<> Session::stop() {

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "session/keeper.hpp"
+#include "session/ownership.hpp"
 
 namespace hutch::session {
 
@@ -11,22 +12,28 @@ class Link {
  public:
   /// Starts a temporary session's sandbox, which this then owns.
   static Result<std::shared_ptr<Link>> own(std::shared_ptr<Store> store,
-                                           std::unique_ptr<sandbox::Sandbox> begun);
+                                           sys::Local<isolation::Machine> begun);
 
   /// Joins a kept session's sandbox, starting its keeper if there is none.
-  static Result<std::shared_ptr<Link>> join(const Store& store);
+  static Result<std::shared_ptr<Link>> join(Store& store);
 
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
   ~Link() { close(); }
 
-  [[nodiscard]] const std::shared_ptr<sandbox::Access>& access() const { return access_; }
-  [[nodiscard]] bool was_inherited() const { return maker_ != getpid(); }
+  [[nodiscard]] const std::shared_ptr<isolation::Guest>& guest() const { return guest_; }
+  [[nodiscard]] const CommandTable& commands() const { return commands_; }
+  [[nodiscard]] bool is_inherited() const { return origin_.is_inherited(); }
 
+  /// Gives `isolation::stopped()` if the keeper has gone. `wait` is how long the request itself
+  /// tells the keeper to wait.
   template <class Request>
-  Result<typename Request::Reply> ask(const Request& request, std::vector<int> fds = {}) {
+  Result<typename Request::Reply> ask(const Request& request, std::vector<int> fds = {},
+                                      std::chrono::milliseconds wait = {}) {
     TRY(wake_keeper());
-    return TRY(session::ask(keeper_, request, std::move(fds))).message;
+    auto reply = session::ask(keeper_, request, std::move(fds), wait + 3 * kKeeperPatience);
+    if (!reply && keeper_has_gone(reply.error())) return isolation::stopped();
+    return TRY(std::move(reply)).message;
   }
 
   /// Gives up its share. A sandbox that it owns has gone when this returns.
@@ -35,25 +42,37 @@ class Link {
  private:
   Link() = default;
 
+  /// Gives nothing if it is worth trying again.
+  static Result<std::optional<std::shared_ptr<Link>>> try_to_join(Store& store);
+
   /// A temporary session's keeper gets a thread only when it has something to do.
   Result<> wake_keeper();
 
-  pid_t maker_ = getpid();
-  std::shared_ptr<sandbox::Access> access_;
+  sys::Origin origin_;
+  std::shared_ptr<isolation::Guest> guest_;
+  CommandTable commands_;
   std::mutex mutex_;
   sys::Socket keeper_;
-  std::unique_ptr<Keeper> owned_;
-  std::unique_ptr<std::thread> thread_;
+  sys::Local<Keeper> owned_;
+  sys::Local<std::thread> thread_;
   bool closed_ = false;
 };
 
-/// A connection to a kept session's keeper, if it has one now.
-std::optional<sys::Socket> find_keeper(const Store& store);
+/// Gives a link to the running sandbox, other than one that turned out to have stopped.
+using Connector =
+    std::function<Result<std::shared_ptr<Link>>(const std::shared_ptr<Link>& stopped)>;
 
-/// Stops a kept session's sandbox. None can start until the descriptor is closed.
-Result<sys::Fd> hold_stopped(const sys::Dir& session);
-
-/// Has a kept session's sandbox, if it is running, take up a narrowed policy.
-Result<> refresh_keeper(const Store& store);
+/// Does `work`, and does it again on a new sandbox if it meets a stop. `link` may be null at first.
+template <class Work>
+auto despite_stops(const Connector& connect, Work work, std::shared_ptr<Link> link = {})
+    -> decltype(work(link)) {
+  constexpr int kAttempts = 8;
+  if (!link) link = TRY(connect(nullptr));
+  for (int attempt = 1;; ++attempt) {
+    auto result = work(link);
+    if (result || !isolation::is_stop(result.error()) || attempt == kAttempts) return result;
+    link = TRY(connect(link));
+  }
+}
 
 }  // namespace hutch::session

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/wire/codec.hpp"
 #include "hutch/session.hpp"
-#include "isolation/namespaces/execution.hpp"
 
 namespace hutch {
 
@@ -28,9 +28,24 @@ namespace hutch::session {
 inline constexpr const char* kKeeperSocket = "socket";
 inline constexpr const char* kOwnerLock = "owner.lock";
 
-/// The sandbox stays up while the connection does. The reply comes with the access's descriptors.
+/// Raise it when a message to the keeper or to init changes. A keeper can outlive an upgrade, and a
+/// client restarts one that has another version. So `Join`, `Leave` and `Stop` must keep their
+/// encodings and their places in `KeeperRequest` for good.
+inline constexpr std::uint32_t kKeeperVersion = 0x6b000002;
+
+/// How long a running keeper may take to answer, or to stop.
+inline constexpr std::chrono::seconds kKeeperPatience{10};
+
+/// It comes with the descriptors of `guest`.
+struct Welcome {
+  std::uint32_t version = kKeeperVersion;
+  std::string guest;
+  WIRE_FIELDS(version, guest)
+};
+
+/// The sandbox stays up while the connection does. It comes with the member's `CommandTable`.
 struct Join {
-  using Reply = sandbox::Access::Description;
+  using Reply = Welcome;
 };
 
 /// These two get no reply. Their socket closes, after the sandbox has gone if it is going.
@@ -61,7 +76,7 @@ struct ListDenials {
 /// Makes a running command a job.
 struct Adopt {
   using Reply = std::uint64_t;
-  sandbox::Handover execution;
+  std::string execution;
   std::string label;
   std::uint64_t record = 0;  ///< Of its start, in the audit log.
   WIRE_FIELDS(execution, label, record)
@@ -104,11 +119,11 @@ using KeeperRequest = std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenia
                                    ReadJob, WriteJob, SignalJob, ResizeJob>;
 
 template <class Request>
-Result<wire::Received<typename Request::Reply>> ask(const sys::Socket& keeper,
-                                                    const Request& request,
-                                                    std::vector<int> fds = {}) {
+Result<wire::Received<typename Request::Reply>> ask(
+    const sys::Socket& keeper, const Request& request, std::vector<int> fds = {},
+    std::chrono::milliseconds patience = wire::kReplyPatience) {
   const sys::Socket answer = TRY(wire::request(keeper, KeeperRequest(request), std::move(fds)));
-  return wire::receive_reply<typename Request::Reply>(answer, "the session's sandbox");
+  return wire::receive_reply<typename Request::Reply>(answer, "the session's keeper", patience);
 }
 
 }  // namespace hutch::session

@@ -4,7 +4,8 @@
 
 #include "base/sys/text.hpp"
 #include "base/wire/messages.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
+#include "policy/environment.hpp"
 #include "policy/network.hpp"
 
 namespace hutch::session {
@@ -34,25 +35,28 @@ Result<wire::Authorities> Proxy::start(const Policy& policy) {
   auto [orders, their_orders] = TRY(sys::Socket::pair());
   auto [questions, their_questions] = TRY(sys::Socket::pair());
   process_ = TRY(sys::Child::spawn(
-      {{TRY(sandbox::helper_program(store_.host(), "hutch-proxy"))},
+      {{TRY(isolation::helper_program(store_.host(), "hutch-proxy"))},
        sys::own_variables({"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "no_proxy",
                            "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE",
                            "CURL_CA_BUNDLE"}),
        {-1, -1, -1, their_orders.get(), their_questions.get()}}));
   orders_ = std::move(orders);
+  orders_.limit_sending();
   questions_ = std::move(questions);
   their_orders = {};
-  return set_rules(policy);
+  return set_rules(policy, wire::kReplyPatience);
 }
 
-Result<wire::Authorities> Proxy::set_rules(const Policy& policy) {
+Result<wire::Authorities> Proxy::set_rules(const Policy& policy,
+                                           std::chrono::milliseconds patience) {
   std::erase_if(credentials_, [&](const Credential& credential) {
     return std::ranges::find(policy.network, credential, &NetworkRule::credential) ==
            policy.network.end();
   });
-  const wire::ProxyOrder order = wire::SetRules{policy::write_rules(policy.network)};
-  return TRY(wire::receive_reply<wire::Authorities>(TRY(wire::request(orders_, order)),
-                                                    "the proxy"))
+  const wire::ProxyOrder order =
+      wire::SetRules{policy::write_rules(policy.network), policy::helper_millicores(policy.limits)};
+  return TRY(wire::receive_reply<wire::Authorities>(TRY(wire::request(orders_, order)), "the proxy",
+                                                    patience))
       .message;
 }
 

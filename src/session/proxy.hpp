@@ -19,7 +19,7 @@ class Proxy {
   /// Gives the authorities that the sandbox should trust.
   Result<wire::Authorities> start(const Policy& policy);
   Result<> listen(const sys::Fd& socket) const;
-  Result<wire::Authorities> set_rules(const Policy& policy);
+  Result<wire::Authorities> set_rules(const Policy& policy, std::chrono::milliseconds patience);
 
   /// Readable when `answer` is needed. Negative once the proxy has gone, which closes the network.
   [[nodiscard]] int descriptor() const { return questions_.get(); }

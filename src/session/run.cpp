@@ -1,15 +1,13 @@
 #include "session/run.hpp"
 
-#include <fcntl.h>
-
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/layout.hpp"
+#include "isolation/paths.hpp"
 #include "policy/shell/programs.hpp"
 
 namespace hutch {
 namespace session {
 
-Watched::Denials denials_through(Link& link) {
+AuditedExecution::Denials denials_through(Link& link) {
   return [&link](sys::Instant since) {
     return link.ask(ListDenials{since.time_since_epoch()}).value_or(std::vector<Blocked>());
   };
@@ -19,45 +17,57 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
                                         Command command, Kind kind) {
   const auto rules = TRY(store->rules());
   std::vector<Blocked> refused =
-      TRY(sandbox::check_command(command, *rules, kind == Kind::Background));
+      TRY(isolation::check_command(command, *rules, kind == Kind::Background));
   std::unique_ptr<Run> run(new Run(std::move(store), std::move(command)));
   const Command& own = run->command_;
-  if (refused.empty()) run->link_ = TRY(connect());
+  const std::shared_ptr<Link> first = refused.empty() ? TRY(connect(nullptr)) : nullptr;
 
   audit::CommandStarted started{own.line, own.argv, own.cwd, {}, kind == Kind::Background};
   for (const auto& [name, value] : own.environment) started.variables.push_back(name);
   run->record_ = TRY(run->store_->record(started, own.environment));
-  if (refused.empty()) {
-    TRY(run->launch(rules, kind));
-  } else {
+  if (!refused.empty()) {
     run->refusal_ = {.outcome = Outcome::Refused, .exit_code = 126, .blocked = std::move(refused)};
     if (own.list_changes) run->refusal_->changes.emplace();
     TRY(run->store_->record(ended_event(run->record_, *run->refusal_)));
+    return run;
   }
-  return run;
+  const Result<> launched = despite_stops(
+      connect, [&](const std::shared_ptr<Link>& link) { return run->launch(link, rules, kind); },
+      first);
+  if (launched) return run;
+  run->entry_.reset();
+  run->running_.reset();
+  (isolation::is_stop(launched.error()) ? record_cancelled : record_failure)(*run->store_,
+                                                                             run->record_);
+  return sys::Failure(launched.error());
 }
 
-Result<> Run::launch(const std::shared_ptr<const sandbox::Rules>& rules, Kind kind) {
+Result<> Run::launch(const std::shared_ptr<Link>& link,
+                     const std::shared_ptr<const isolation::Rules>& rules, Kind kind) {
+  entry_ = link->commands().add(record_);
+  running_.reset();
+  link_ = link;
   const Limits& limits = rules->policy().limits;
-  const sandbox::Access& access = *link_->access();
-  for (const char* suffix : {".stdout", ".stderr"}) {
-    captures_.emplace_back(limits.output, store_->outlives_command() ? &access.files() : nullptr,
-                           access.description().user, suffix);
-  }
-  if (command_.list_changes) before_ = TRY(list_workspace());
+  const isolation::Files& files = link_->guest()->files();
+  captures_.clear();
+  for (const char* suffix : {".stdout", ".stderr"})
+    captures_.emplace_back(limits.output, store_->outlives_command() ? &files : nullptr, suffix);
+  if (command_.list_changes) before_ = TRY(files.list_tree(isolation::kWorkspace));
   const bool open_ended = kind == Kind::Background || command_.terminal;
-  watched_.emplace(*store_, link_->access(), rules, denials_through(*link_));
-  const Result<> started = watched_->execution().start(
-      command_, open_ended ? command_.timeout : command_.timeout.value_or(limits.timeout));
-  ended_ = !started;
-  return started;
+  running_.emplace(*store_, link_->guest(), rules, denials_through(*link_));
+  return running_->start(command_,
+                         open_ended ? command_.timeout : command_.timeout.value_or(limits.timeout));
 }
 
 Run::~Run() {
-  if (ended_ || !watched_ || link_->was_inherited()) return;
+  if (running_ && running_->is_inherited()) {
+    (void)entry_.release();  // NOLINT(bugprone-unused-return-value): it is the parent's
+    return;
+  }
+  if (ended_ || !running_) return;
   command_.on_output = {};
   before_.reset();
-  watched_->execution().cancel();
+  running_->execution().cancel();
   while (!ended_) (void)poll(sys::kNever);
 }
 
@@ -65,12 +75,16 @@ Result<std::optional<RunResult>> Run::poll(sys::Instant until) {
   if (ended_) return sys::fail(ErrorCode::InvalidArgument, "the command's result has been taken");
   ended_ = true;
   if (refusal_) return std::move(refusal_);
-  if (!TRY(watched_->step(
-          until, [this](Stream stream, std::string_view bytes) { receive(stream, bytes); }))) {
+  const Result<bool> has_ended = running_->step(
+      until, [this](Stream stream, std::string_view bytes) { receive(stream, bytes); });
+  if (has_ended && !*has_ended) {
     ended_ = false;
     return std::nullopt;
   }
-  return TRY(finish());
+  entry_.reset();
+  if (has_ended) return TRY(finish());
+  record_failure(*store_, record_);
+  return sys::Failure(has_ended.error());
 }
 
 void Run::receive(Stream stream, std::string_view bytes) {
@@ -79,8 +93,8 @@ void Run::receive(Stream stream, std::string_view bytes) {
 }
 
 Result<RunResult> Run::finish() {
-  sandbox::Execution::Ending ending = watched_->finish(record_, command_.environment);
-  TRY(watched_->execution().streams().delivered());
+  isolation::Execution::Ending ending = running_->finish(record_, command_.environment);
+  TRY(ending.delivered);
   RunResult& result = ending.result;
   result.out = captures_[0].text();
   result.err = captures_[1].text();
@@ -88,8 +102,8 @@ Result<RunResult> Run::finish() {
   result.err_file = captures_[1].saved_path();
   result.truncated = captures_[0].truncated() || captures_[1].truncated();
   if (before_) {
-    // It has run, so a failure to look must not hide its result.
-    if (const Result<tree::Listing> after = list_workspace())
+    // It has run, so a failure to look must not hide its result. There is then no list at all.
+    if (const auto after = link_->guest()->files().list_tree(isolation::kWorkspace))
       result.changes = after->changes_since(*before_);
   }
   if (ending.lingers) {
@@ -99,7 +113,8 @@ Result<RunResult> Run::finish() {
     record_ = record.value_or(0);
     const Result<std::uint64_t> job = record.and_then([&](std::uint64_t) { return make_job(); });
     if (job) result.job = *job;
-    if (!job) watched_->execution().cancel();
+    if (!job) running_->execution().cancel();
+    if (!job && record) record_cancelled(*store_, record_);
   }
   return std::move(result);
 }
@@ -110,17 +125,13 @@ Result<std::uint64_t> Run::make_job() {
     return sys::fail(ErrorCode::PermissionDenied, "the policy refuses " + sys::quoted(first.target),
                      first.hint);
   }
-  std::vector<int> fds;
-  const Adopt request{watched_->execution().hand_over(fds), label(), record_};
-  const std::uint64_t job = TRY(link_->ask(request, std::move(fds)));
-  watched_->execution().release();
+  const isolation::Handover handover = TRY(running_->execution().hand_over());
+  entry_.reset();
+  const std::uint64_t job =
+      TRY(link_->ask(Adopt{handover.state, label(), record_}, handover.numbers()));
+  running_->execution().release();
   ended_ = true;
   return job;
-}
-
-Result<tree::Listing> Run::list_workspace() const {
-  sys::Fd workspace = TRY(link_->access()->files().open_own(sandbox::kWorkspace, O_PATH));
-  return tree::Listing::of(sys::Dir(std::move(workspace), sandbox::kWorkspace));
 }
 
 std::string Run::label() const {
@@ -147,29 +158,29 @@ Result<std::optional<RunResult>> Process::poll(std::chrono::milliseconds patienc
 
 std::vector<pollfd> Process::descriptors() const {
   std::vector<pollfd> waits;
-  if (auto* watched = run_->watched()) watched->execution().add_waits(waits);
+  if (auto* execution = run_->execution()) execution->add_waits(waits);
   std::erase_if(waits, [](const pollfd& wait) { return wait.fd < 0; });
   return waits;
 }
 
 void Process::write(std::string_view bytes) {
-  if (auto* watched = run_->watched()) watched->execution().streams().write(bytes);
+  if (auto* execution = run_->execution()) execution->input().write(bytes);
 }
 
 void Process::close_input() {
-  if (auto* watched = run_->watched()) watched->execution().streams().close_input();
+  if (auto* execution = run_->execution()) execution->input().close_input();
 }
 
 void Process::resize(TerminalSize size) {
-  if (auto* watched = run_->watched()) watched->execution().streams().resize(size);
+  if (auto* execution = run_->execution()) execution->input().resize(size);
 }
 
 void Process::signal(int number) {
-  if (auto* watched = run_->watched()) watched->execution().signal(number);
+  if (auto* execution = run_->execution()) execution->signal(number);
 }
 
 void Process::cancel() {
-  if (auto* watched = run_->watched()) watched->execution().cancel();
+  if (auto* execution = run_->execution()) execution->cancel();
 }
 
 }  // namespace hutch

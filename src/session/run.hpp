@@ -1,6 +1,6 @@
 #pragma once
 
-#include "isolation/namespaces/capture.hpp"
+#include "session/capture.hpp"
 #include "session/link.hpp"
 
 namespace hutch::session {
@@ -9,7 +9,6 @@ namespace hutch::session {
 class Run {
  public:
   enum class Kind : std::uint8_t { Foreground, Background };
-  using Connector = std::function<Result<std::shared_ptr<Link>>()>;
 
   /// A command that the policy refuses has its result at once, and needs no sandbox.
   static Result<std::unique_ptr<Run>> start(std::shared_ptr<Store> store, const Connector& connect,
@@ -22,15 +21,17 @@ class Run {
   Result<std::uint64_t> make_job();
 
   /// Null if it was refused.
-  [[nodiscard]] Watched* watched() { return watched_ ? &*watched_ : nullptr; }
+  [[nodiscard]] isolation::Execution* execution() {
+    return running_ ? &running_->execution() : nullptr;
+  }
 
  private:
   Run(std::shared_ptr<Store> store, Command command)
       : store_(std::move(store)), command_(std::move(command)) {}
-  Result<> launch(const std::shared_ptr<const sandbox::Rules>& rules, Kind kind);
+  Result<> launch(const std::shared_ptr<Link>& link,
+                  const std::shared_ptr<const isolation::Rules>& rules, Kind kind);
   void receive(Stream stream, std::string_view bytes);
   Result<RunResult> finish();
-  [[nodiscard]] Result<tree::Listing> list_workspace() const;
   [[nodiscard]] std::string label() const;
 
   std::shared_ptr<Store> store_;
@@ -38,13 +39,14 @@ class Run {
   std::uint64_t record_ = 0;
   std::optional<RunResult> refusal_;
   std::shared_ptr<Link> link_;
-  std::vector<sandbox::Capture> captures_;
+  std::vector<Capture> captures_;
   std::optional<tree::Listing> before_;
-  std::optional<Watched> watched_;
+  std::optional<AuditedExecution> running_;
+  CommandTable::Entry entry_;
   bool ended_ = false;
 };
 
 /// Asks the keeper what the proxy has refused.
-Watched::Denials denials_through(Link& link);
+AuditedExecution::Denials denials_through(Link& link);
 
 }  // namespace hutch::session

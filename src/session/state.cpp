@@ -1,43 +1,53 @@
 #include "session/state.hpp"
 
-#include <sys/file.h>
-
 namespace hutch {
 
 using session::Link;
 
-Session::State::~State() {
-  if (getpid() != maker_)
-    (void)begun_.release();  // NOLINT(bugprone-unused-return-value): the parent's
+std::shared_ptr<Link> Session::State::usable_link(const std::shared_ptr<Link>& stopped) const {
+  // A forked child joins a kept session for itself, and borrows a temporary one.
+  const bool usable = link_ && link_ != stopped && link_->guest()->is_alive() &&
+                      !(store_->is_kept() && link_->is_inherited());
+  return usable ? link_ : nullptr;
 }
 
-Result<std::shared_ptr<Link>> Session::State::link() {
-  const std::scoped_lock lock(mutex_);
-  // A forked child joins a kept session for itself, and borrows a temporary one.
-  if (link_ && link_->access()->is_alive() && !(store_->is_kept() && link_->was_inherited()))
+Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& stopped) {
+  std::unique_lock lock(mutex_);
+  if (std::shared_ptr<Link> usable = usable_link(stopped)) return usable;
+  if (!store_->is_kept()) {
+    if (link_) std::exchange(link_, nullptr)->close();
+    if (begun_.get_deleter().is_inherited()) begun_ = {};
+    link_ = TRY(Link::own(store_, std::move(begun_)));
     return link_;
-  if (link_) std::exchange(link_, nullptr)->close();
-  if (getpid() != maker_)
-    (void)begun_.release();  // NOLINT(bugprone-unused-return-value): the parent's
-  link_ = TRY(store_->is_kept() ? Link::join(*store_) : Link::own(store_, std::move(begun_)));
-  return link_;
+  }
+  // Another thread must be able to stop the session while this one waits for its keeper.
+  std::shared_ptr<Link> old = std::exchange(link_, nullptr);
+  lock.unlock();
+  old.reset();
+  std::shared_ptr<Link> joined = TRY(Link::join(*store_));
+  lock.lock();
+  old = std::exchange(link_, usable_link(stopped) ? link_ : joined);
+  std::shared_ptr<Link> chosen = link_;
+  lock.unlock();
+  return chosen;
 }
 
 Result<std::shared_ptr<Link>> Session::State::link_if_running() {
   TRY(store_->check_exists());
-  if (store_->is_kept()) return session::find_keeper(*store_) ? link() : nullptr;
+  if (store_->is_kept()) return TRY(session::find_keeper(store_->dir())) ? link() : nullptr;
   const std::scoped_lock lock(mutex_);
-  return link_ && link_->access()->is_alive() ? link_ : nullptr;
+  return usable_link(nullptr);
 }
 
 Result<> Session::State::while_stopped(const std::function<Result<>()>& work) {
   TRY(store_->check_exists());
+  std::optional<Result<session::HeldStopped>> held;
+  if (store_->is_kept()) held.emplace(session::HeldStopped::take(store_->dir()));
+  TRY(store_->check_exists());
+  if (held && !*held) return sys::Failure(held->error());
   const std::scoped_lock lock(mutex_);
-  const sys::Fd held = store_->is_kept() ? TRY(session::hold_stopped(store_->dir())) : sys::Fd();
   if (link_) std::exchange(link_, nullptr)->close();
-  Result<> done = work();
-  flock(held.get(), LOCK_UN);
-  return done;
+  return work();
 }
 
 }  // namespace hutch

@@ -7,19 +7,19 @@ namespace hutch {
 /// What the copies of a `Session` share.
 class Session::State {
  public:
-  explicit State(std::shared_ptr<session::Store> store,
-                 std::unique_ptr<sandbox::Sandbox> begun = {})
+  explicit State(std::shared_ptr<session::Store> store, sys::Local<isolation::Machine> begun = {})
       : store_(std::move(store)), begun_(std::move(begun)) {}
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State();
 
   [[nodiscard]] session::Store& store() const { return *store_; }
   [[nodiscard]] const std::shared_ptr<session::Store>& shared_store() const { return store_; }
   session::Interpreter& interpreter() { return interpreter_; }
 
-  /// Starts the sandbox if it is not running.
-  Result<std::shared_ptr<session::Link>> link();
+  /// Starts the sandbox if it is not running. `stopped` is a link that turned out to be dead.
+  Result<std::shared_ptr<session::Link>> link(const std::shared_ptr<session::Link>& stopped = {});
+
+  session::Connector connector() {
+    return [this](const std::shared_ptr<session::Link>& stopped) { return link(stopped); };
+  }
 
   /// Null if the sandbox is not running.
   Result<std::shared_ptr<session::Link>> link_if_running();
@@ -28,11 +28,14 @@ class Session::State {
   Result<> while_stopped(const std::function<Result<>()>& work);
 
  private:
+  /// The present link, if it is alive and this process may use it. The caller holds `mutex_`.
+  std::shared_ptr<session::Link> usable_link(const std::shared_ptr<session::Link>& stopped) const;
+
+  // The link goes last. A temporary session's keeper then has the last hold on the store.
+  std::shared_ptr<session::Link> link_;
   std::shared_ptr<session::Store> store_;
   std::mutex mutex_;
-  pid_t maker_ = getpid();
-  std::unique_ptr<sandbox::Sandbox> begun_;
-  std::shared_ptr<session::Link> link_;
+  sys::Local<isolation::Machine> begun_;
   session::Interpreter interpreter_;
 };
 

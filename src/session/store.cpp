@@ -8,8 +8,8 @@
 #include "base/sys/ids.hpp"
 #include "base/sys/text.hpp"
 #include "base/tree/copy.hpp"
-#include "isolation/namespaces/layout.hpp"
-#include "isolation/namespaces/share.hpp"
+#include "isolation/paths.hpp"
+#include "isolation/share.hpp"
 #include "policy/document.hpp"
 #include "policy/validate.hpp"
 
@@ -69,7 +69,7 @@ bool has_roots_files(const sys::Dir& session) {
 
 Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& policy, bool kept) {
   std::shared_ptr<Store> store(new Store(host, TRY(Home::open(host))));
-  store->rules_ = TRY(sandbox::Rules::of(policy, store->home_.path()));
+  store->rules_ = TRY(isolation::Rules::of(policy, store->home_.path()));
   TRY(policy::resolve_mounts(store->rules_->policy(), store->home_.path()));
   const KeptUsers list_kept = [&] { return kept_users(store->home_); };
   ChosenUser chosen = TRY(choose_user(store->home_, kept ? list_kept : nullptr));
@@ -181,7 +181,7 @@ Result<sys::Fd> Store::lock_file(const char* name, int operation) const {
   return file;
 }
 
-Result<std::shared_ptr<const sandbox::Rules>> Store::rules() {
+Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
   const std::scoped_lock lock(mutex_);
   if (!is_kept() || (policy_file_ && TRY(policy_file_.status()).st_nlink > 0)) return rules_;
   TRY(check_exists());
@@ -190,13 +190,13 @@ Result<std::shared_ptr<const sandbox::Rules>> Store::rules() {
   const Result<Policy> policy =
       Policy::parse(TRY(sys::read_all(file->get(), kPolicyFile, policy::kMaxDocument)));
   if (!policy) return damaged(id_, std::string(kPolicyFile) + ": " + policy.error().message);
-  rules_ = TRY(sandbox::Rules::of(*policy, home_.path()));
+  rules_ = TRY(isolation::Rules::of(*policy, home_.path()));
   policy_file_ = *std::move(file);
   return rules_;
 }
 
 Result<> Store::set_policy(const Policy& policy, std::vector<std::string> differences) {
-  auto rules = TRY(sandbox::Rules::of(policy, home_.path()));
+  auto rules = TRY(isolation::Rules::of(policy, home_.path()));
   TRY(record(policy_event(policy, std::move(differences))));
   if (is_kept()) TRY(dir_.replace_file(kPolicyFile, policy.to_toml()));
   const std::scoped_lock lock(mutex_);
@@ -260,8 +260,8 @@ Result<sys::Dir> Store::uploads(const disk::Volume& volume) const {
 
 Result<sys::Owner> Store::user_for_sharing() {
   std::vector<Mount> mounts = TRY(policy::resolve_mounts(TRY(rules())->policy(), home_.path()));
-  if (!workspace_.empty()) mounts.insert(mounts.begin(), {workspace_, sandbox::kWorkspace, true});
-  return sandbox::user_for_sharing(mounts, user_);
+  if (!workspace_.empty()) mounts.insert(mounts.begin(), {workspace_, isolation::kWorkspace, true});
+  return isolation::user_for_sharing(mounts, user_);
 }
 
 Result<> Store::become(sys::Owner user, const disk::Volume& volume) {

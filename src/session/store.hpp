@@ -3,8 +3,7 @@
 #include <mutex>
 
 #include "audit/log.hpp"
-#include "base/sys/child.hpp"
-#include "isolation/namespaces/request.hpp"
+#include "isolation/rules.hpp"
 #include "session/home.hpp"
 #include "session/users.hpp"
 #include "storage/disk/volume.hpp"
@@ -44,7 +43,7 @@ class Store {
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
 
   /// As they are now, though another process may have tightened them.
-  Result<std::shared_ptr<const sandbox::Rules>> rules();
+  Result<std::shared_ptr<const isolation::Rules>> rules();
   Result<> set_policy(const Policy& policy, std::vector<std::string> differences);
 
   /// Gives the record's number. The values of the policy's variables, and of `more`, are hidden.
@@ -53,9 +52,6 @@ class Store {
   /// For a temporary session that goes with its first command, so that nobody could read its log.
   void use_once() { once_ = true; }
   [[nodiscard]] bool outlives_command() const { return !once_; }
-
-  /// Has the last process of a single use reaped after its files have been removed, not before.
-  void outlast(sys::Child init) { dying_ = std::move(init); }
 
   /// `SessionNotFound` once it has been deleted.
   [[nodiscard]] Result<> check_exists() const;
@@ -98,7 +94,6 @@ class Store {
   [[nodiscard]] Result<sys::Fd> lock_file(const char* name, int operation) const;
 
   sys::Fd user_reservation_;
-  sys::Child dying_;
   Host host_;
   Home home_;
   std::string id_;
@@ -111,7 +106,7 @@ class Store {
   bool once_ = false;
 
   std::mutex mutex_;
-  std::shared_ptr<const sandbox::Rules> rules_;
+  std::shared_ptr<const isolation::Rules> rules_;
   sys::Fd policy_file_;  ///< The one that `rules_` came from. It loses its link when replaced.
   std::optional<audit::Log> log_;
 };

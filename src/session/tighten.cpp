@@ -29,7 +29,7 @@ Result<> Session::tighten(std::string_view toml) {
   TRY(policy::check_narrower(before, after));
   std::vector<std::string> differences = policy::differences(before, after);
   if (differences.empty()) return {};
-  TRY(sandbox::Rules::of(after, store.home().path()));
+  TRY(isolation::Rules::of(after, store.home().path()));
 
   const Limits& limits = after.limits;
   const bool new_kind = limits.disk && (!before.limits.disk ||

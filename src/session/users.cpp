@@ -9,16 +9,13 @@
 namespace hutch::session {
 namespace {
 
-/// Above what distributions and systemd give to people, services and containers.
-constexpr sys::IdSet::Range kUnassigned{0x70000000, 0x7ffe0000};
-
 /// A lock on byte N of this file reserves uid N. The file itself stays empty.
 constexpr const char* kReservations = "users.lock";
 
 bool has_unassigned_range(const sys::UserNamespace& space) {
-  const std::uint64_t whole = kUnassigned.end - kUnassigned.first;
-  return space.uids.within(kUnassigned).size() == whole &&
-         space.gids.within(kUnassigned).size() == whole;
+  const std::uint64_t whole = sys::kUnassignedIds.end - sys::kUnassignedIds.first;
+  return space.uids.within(sys::kUnassignedIds).size() == whole &&
+         space.gids.within(sys::kUnassignedIds).size() == whole;
 }
 
 Result<sys::Owner> the_caller(const sys::UserNamespace& space) {
@@ -82,7 +79,8 @@ Result<ChosenUser> choose_user(const Home& home, const KeptUsers& kept_users) {
     TRY(check_groups_can_go());
     // Among so many, a random choice is as good as a reservation.
     const uid_t id =
-        kUnassigned.first + TRY(sys::random_number()) % (kUnassigned.end - kUnassigned.first);
+        sys::kUnassignedIds.first +
+        TRY(sys::random_number()) % (sys::kUnassignedIds.end - sys::kUnassignedIds.first);
     return ChosenUser{{id, id}};
   }
   const sys::SpareIds spare = TRY(sys::SpareIds::of(space));

@@ -38,7 +38,8 @@ void read_messages(std::string_view bytes) {
   (void)wire::decode<wire::ProxyQuestion>(bytes);
   (void)wire::decode<session::KeeperRequest>(bytes);
   const Policy policy;
-  if (const auto report = wire::decode<wire::Report>(bytes)) sandbox::Findings(policy).add(*report);
+  if (const auto report = wire::decode<wire::Report>(bytes))
+    isolation::Findings(policy).add(*report);
   session::CellReader reader;
   reader.feed(bytes);
   (void)json::dump(json::view(reader.cell));

@@ -34,6 +34,9 @@ class IdSet {
   std::vector<Range> ranges_;
 };
 
+/// Above what distributions and systemd give to people, services and containers.
+inline constexpr IdSet::Range kUnassignedIds{0x70000000, 0x7ffe0000};
+
 /// The user namespace that this process is in.
 struct UserNamespace {
   static Result<UserNamespace> current();

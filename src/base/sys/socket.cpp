@@ -81,12 +81,18 @@ Result<Socket> Socket::listen(const Dir& dir, const std::string& name) {
 }
 
 Result<Socket> Socket::connect(const Dir& dir, const std::string& name) {
-  Fd fd = TRY(Fd::adopt(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "make a socket"));
+  Socket ours(TRY(Fd::adopt(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "make a socket")));
+  ours.limit_sending();
   const sockaddr_un address = address_of(dir, name);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
-  TRY(check(retry([&] { return ::connect(fd.get(), generic, sizeof address); }), "connect to",
+  TRY(check(retry([&] { return ::connect(ours.get(), generic, sizeof address); }), "connect to",
             dir.path_of(name)));
-  return Socket(std::move(fd));
+  return ours;
+}
+
+void Socket::limit_sending() const {
+  const timeval patience{.tv_sec = 10};
+  setsockopt(get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
 }
 
 Result<Socket> Socket::accept() const {

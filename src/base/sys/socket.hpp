@@ -32,6 +32,9 @@ class Socket {
   static Result<Socket> connect(const Dir& dir, const std::string& name);
   [[nodiscard]] Result<Socket> accept() const;
 
+  /// Makes a send, or a connection, give up with EAGAIN if the other end takes nothing for long.
+  void limit_sending() const;
+
   Result<> send(std::string_view bytes, std::span<const int> fds = {}) const;
 
   /// Waits for a packet. Nothing means that the other end has gone.

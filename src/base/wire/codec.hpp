@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/sys/child.hpp"
 #include "base/sys/socket.hpp"
 
 /// Lists the members of a message, in the order that they travel.
@@ -146,8 +147,9 @@ Result<Message> decode(std::string_view bytes) {
   Reader reader{bytes};
   Walker<Reader>{reader}(message);
   if (reader.failed || !reader.rest.empty()) {
-    return sys::fail(ErrorCode::SandboxFailed, "a hutch process sent a malformed message",
-                     "Check that hutch and its helpers come from the same release.");
+    return sys::Failure(Error{ErrorCode::SandboxFailed, "a hutch process sent a malformed message",
+                              "Check that hutch and its helpers come from the same release.",
+                              EPROTO});
   }
   return message;
 }
@@ -180,8 +182,18 @@ Result<> reply(const sys::Socket& socket, const Result<Message>& result,
   return socket.send(encode(Reply<Message>(*result)), fds);
 }
 
+/// How long a process may take to answer. Starting a sandbox on a busy host can take seconds.
+inline constexpr std::chrono::seconds kReplyPatience{60};
+
+/// If `peer` says nothing in time, the error has ETIMEDOUT.
 template <class Message>
-Result<Received<Message>> receive_reply(const sys::Socket& socket, std::string_view peer) {
+Result<Received<Message>> receive_reply(const sys::Socket& socket, std::string_view peer,
+                                        std::chrono::milliseconds patience = kReplyPatience) {
+  if (!sys::wait_readable(socket.get(), sys::Clock::now() + patience)) {
+    return sys::Failure(Error{ErrorCode::SessionBusy, std::string(peer) + " does not answer",
+                              "If it stays so, stop the session. The next command starts it again.",
+                              ETIMEDOUT});
+  }
   auto received = TRY(receive<Reply<Message>>(socket, peer));
   if (auto* error = std::get_if<Error>(&received.message)) return sys::Failure(std::move(*error));
   return Received<Message>{std::get<Message>(std::move(received.message)), std::move(received.fds)};

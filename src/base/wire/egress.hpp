@@ -12,7 +12,8 @@ inline constexpr int kProxyQuestionsFd = 4;
 /// Replaces the rules, for open connections too. The reply is `Authorities`.
 struct SetRules {
   std::string toml;
-  WIRE_FIELDS(toml)
+  std::uint32_t millicores = 0;  ///< The most CPU that the proxy may use.
+  WIRE_FIELDS(toml, millicores)
 };
 
 struct Authorities {

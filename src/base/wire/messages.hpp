@@ -33,7 +33,13 @@ struct OpenSocket {
   WIRE_FIELDS(ipv6)
 };
 
-using Request = std::variant<Start, OpenSocket>;
+/// The most CPU that init may use, in thousandths of a core. It gets no reply.
+struct SetShare {
+  std::uint32_t millicores = 0;
+  WIRE_FIELDS(millicores)
+};
+
+using Request = std::variant<Start, OpenSocket, SetShare>;
 
 struct Order {
   enum class Kind : std::uint8_t { Signal, Cancel, Report };

@@ -7,7 +7,7 @@
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
-inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kVersion = 3;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
 inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.

@@ -1,7 +1,7 @@
 #include "base/sys/text.hpp"
 #include "front/cli/options.hpp"
 #include "front/cli/session.hpp"
-#include "isolation/namespaces/layout.hpp"
+#include "isolation/paths.hpp"
 
 namespace hutch::cli {
 namespace {
@@ -35,7 +35,7 @@ Result<int> get_file(const FileOptions& options, Session& session, const Context
 
 Result<int> put_file(const FileOptions& options, Session& session, const Context& context) {
   const sys::Fd source = TRY(open_input(options.host_path));
-  const std::string plain = sys::normalise(options.path, sandbox::kWorkspace);
+  const std::string plain = sys::normalise(options.path, isolation::kWorkspace);
   if ((sys::is_within(plain, "/tmp") || sys::is_within(plain, "/dev/shm")) &&
       !TRY(session.info()).running) {
     return sys::fail(ErrorCode::InvalidArgument,

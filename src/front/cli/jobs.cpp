@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "base/sys/text.hpp"
+#include "base/sys/transfer.hpp"
 #include "front/cli/foreground.hpp"
 #include "front/cli/options.hpp"
 #include "front/cli/session.hpp"
-#include "isolation/namespaces/transfer.hpp"
 
 namespace hutch::cli {
 namespace {
@@ -75,8 +75,8 @@ Result<int> kill_job(const JobOptions& options, Session& session, const Context&
 
 Result<int> feed_job(const JobOptions& options, Session& session, const Context& context) {
   const std::uint64_t job = TRY(options.id());
-  TRY(sandbox::pour(source_of(STDIN_FILENO),
-                    [&](std::string_view bytes) { return session.write_job(job, bytes); }));
+  TRY(sys::pour(source_of(STDIN_FILENO),
+                [&](std::string_view bytes) { return session.write_job(job, bytes); }));
   return done(context, session.write_job(job, {}, options.close));
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/sys/text.hpp"
 #include "front/cli/verb.hpp"
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
 
 namespace hutch::cli {
 namespace {
@@ -26,7 +26,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
 /// The server is a program of its own, so that `hutch run` never loads its libraries.
 Result<> become_server(char** argv) {
   const std::string server =
-      TRY(sandbox::helper_program(TRY(Host::from_environment()), "hutch-serve"));
+      TRY(isolation::helper_program(TRY(Host::from_environment()), "hutch-serve"));
   return sys::check(execv(server.c_str(), argv), "start", server);
 }
 

@@ -27,7 +27,7 @@ Result<int> check_policy(const std::string& file, const Context& context) {
   TRY(sys::real_path(policy.filesystem.root + "/").map_error([](const Error& error) {
     return Error{ErrorCode::InvalidPolicy, "filesystem.root: " + error.message};
   }));
-  TRY(sandbox::Layout(policy).add_programs(policy.filesystem.root));
+  TRY(isolation::namespaces::Layout(policy).add_programs(policy.filesystem.root));
   return context.report({{"ok", true}}, "ok\n");
 }
 

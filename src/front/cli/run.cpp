@@ -2,7 +2,7 @@
 
 #include "front/cli/foreground.hpp"
 #include "front/cli/options.hpp"
-#include "isolation/namespaces/request.hpp"
+#include "isolation/rules.hpp"
 
 namespace hutch::cli {
 namespace {
@@ -23,8 +23,8 @@ Result<> check_background(const RunOptions& options) {
 }
 
 Result<bool> is_refused_as_job(const Command& command, const Session& session, const Host& host) {
-  const auto rules = TRY(sandbox::Rules::of(TRY(session.policy()), host.home));
-  return !TRY(sandbox::check_command(command, *rules, true)).empty();
+  const auto rules = TRY(isolation::Rules::of(TRY(session.policy()), host.home));
+  return !TRY(isolation::check_command(command, *rules, true)).empty();
 }
 
 Result<int> run_in_background(Session& session, const Context& context, Command command) {

@@ -2,14 +2,14 @@
 
 #include <thread>
 
+#include "base/sys/transfer.hpp"
 #include "front/rest/routes.hpp"
-#include "isolation/namespaces/transfer.hpp"
 
 namespace hutch::rest {
 namespace {
 
 using Need = Registry::Need;
-using sandbox::pour;
+using sys::pour;
 
 Result<> acknowledge(const Request& request, const Result<>& stored) {
   TRY(stored);

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <ranges>
+#include <set>
 #include <thread>
 
 #include "base/sys/child.hpp"
@@ -19,15 +19,15 @@ constexpr const char* kGroupPrefix = "hutch";
 constexpr const char* kPoolPrefix = "hutch.all.";
 
 /// Processes that have been killed take a moment to leave, so it tries until `deadline`.
-// NOLINTNEXTLINE(misc-no-recursion): hutch's cgroups are three deep
-void remove_cgroup(const sys::Dir& parent, const std::string& name, sys::Instant deadline) {
-  for (auto pause = 50us; unlinkat(parent.fd().get(), name.c_str(), AT_REMOVEDIR) < 0; pause *= 2) {
+// NOLINTNEXTLINE(misc-no-recursion): hutch's cgroups are only a few deep
+void remove_cgroup(const std::string& path, sys::Instant deadline) {
+  for (auto pause = 50us; rmdir(path.c_str()) < 0; pause *= 2) {
     if (errno != EBUSY || sys::Clock::now() > deadline) return;
-    const Result<sys::Dir> dir = parent.open_dir(name);
-    if (!dir) return;
+    const auto entries = sys::Dir::open(path).and_then(&sys::Dir::entries);
+    if (!entries) return;
     bool had_children = false;
-    for (const sys::Dir::Entry& entry : dir->entries().value_or(std::vector<sys::Dir::Entry>())) {
-      if (entry.type == DT_DIR) remove_cgroup(*dir, entry.name, deadline);
+    for (const sys::Dir::Entry& entry : *entries) {
+      if (entry.type == DT_DIR) remove_cgroup(path + "/" + entry.name, deadline);
       had_children |= entry.type == DT_DIR;
     }
     pause = std::min<std::chrono::microseconds>(pause, 10ms);
@@ -36,11 +36,11 @@ void remove_cgroup(const sys::Dir& parent, const std::string& name, sys::Instant
 }
 
 /// The first hierarchy is made first and removed last, so it alone shows what was left behind.
-void remove_everywhere(std::span<const Node> parents, const std::string& name,
+void remove_everywhere(std::span<const Address> parents, const std::string& name,
                        std::chrono::seconds patience) {
   const sys::Instant deadline = sys::Clock::now() + patience;
   for (std::size_t index = parents.size(); index-- > 0;)
-    remove_cgroup(parents[index].dir, name, deadline);
+    remove_cgroup(parents[index].path + "/" + name, deadline);
 }
 
 Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const std::string& name) {
@@ -54,7 +54,7 @@ Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const s
 
 void sweep_groups(std::span<const Node> parents) {
   for (const std::string& name : sys::abandoned(parents[0].dir, kGroupPrefix)) {
-    remove_everywhere(parents, name, 1s);
+    remove_everywhere(addresses_of(parents), name, 1s);
   }
 }
 
@@ -63,25 +63,32 @@ void sweep_groups(std::span<const Node> parents) {
 void Group::remove() {
   work_.clear();
   if (!name_.empty()) remove_everywhere(parents_, std::exchange(name_, {}), 10s);
-  for (const Node& node : std::exchange(outside_pool_, {}))
-    (void)node.dir.remove_empty_dir(pool_name_);
+  for (const Address& outside : std::exchange(outside_pool_, {}))
+    rmdir((outside.path + "/" + pool_name_).c_str());
+}
+
+void Group::settle() {
+  work_.clear();
+  init_ = {};
 }
 
 Result<> Group::create(Place place, const std::optional<Pool>& pool, uid_t uid) {
-  (pool ? outside_pool_ : parents_) = std::move(place.nodes);
+  if (pool) outside_pool_ = addresses_of(place.nodes);
+  std::vector<Node> parents = pool ? std::vector<Node>() : std::move(place.nodes);
   name_ = TRY(sys::claimed_name(kGroupPrefix));
   // The last sandbox to leave a pool removes it, maybe just as this one enters.
   constexpr int kAttempts = 20;
   for (int attempt = 1; work_.empty(); ++attempt) {
     const Result<> made = [&]() -> Result<> {
-      if (pool) TRY(enter_pool(*pool, place.unified));
-      work_ = TRY(make_everywhere(parents_, name_));
+      if (pool) parents = TRY(enter_pool(place.nodes, *pool, place.unified));
+      parents_ = addresses_of(parents);
+      work_ = TRY(make_everywhere(parents, name_));
       return {};
     }();
     if (!pool || attempt == kAttempts) TRY(made);
   }
-  claim_ = TRY(sys::hold_claim(parents_[0].dir, name_));
-  sweep(parents_);
+  claim_ = TRY(sys::hold_claim(parents[0].dir, name_));
+  sweep_groups(parents);
   if (!place.unified) return {};
 
   const sys::Dir top = std::move(work_[0].dir);
@@ -92,11 +99,13 @@ Result<> Group::create(Place place, const std::optional<Pool>& pool, uid_t uid) 
   return split(top);
 }
 
-Result<> Group::enter_pool(const Pool& pool, bool unified) {
+Result<std::vector<Node>> Group::enter_pool(std::span<const Node> outside, const Pool& pool,
+                                            bool unified) {
   pool_name_ = kPoolPrefix + pool.name;
-  parents_ = TRY(make_everywhere(outside_pool_, pool_name_));
-  if (unified) TRY(enable_controllers(parents_[0].dir));
-  return apply(pool.bounds, parents_, unified);
+  std::vector<Node> inside = TRY(make_everywhere(outside, pool_name_));
+  if (unified) TRY(enable_controllers(inside[0].dir));
+  TRY(apply(pool.bounds, inside, unified));
+  return inside;
 }
 
 Result<> Group::adopt_scope(pid_t launcher) {
@@ -131,12 +140,19 @@ Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool) 
   return command;
 }
 
-void sweep(std::span<const Node> parents, const std::optional<Pool>& pool) {
+void sweep_with_pools(std::span<const Node> parents) {
   if (parents.empty()) return;
   sweep_groups(parents);
-  if (!pool) return;
-  if (const auto inside = make_everywhere(parents, kPoolPrefix + pool->name)) sweep_groups(*inside);
-  for (const Node& node : parents) (void)node.dir.remove_empty_dir(kPoolPrefix + pool->name);
+  std::set<std::string> pools;
+  for (const Node& node : parents) {
+    for (sys::Dir::Entry& entry : node.dir.entries().value_or(std::vector<sys::Dir::Entry>())) {
+      if (entry.name.starts_with(kPoolPrefix)) pools.insert(std::move(entry.name));
+    }
+  }
+  for (const std::string& pool : pools) {
+    if (const auto inside = make_everywhere(parents, pool)) sweep_groups(*inside);
+    for (const Node& node : parents) (void)node.dir.remove_empty_dir(pool);
+  }
 }
 
 }  // namespace hutch::cgroup

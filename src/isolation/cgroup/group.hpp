@@ -30,6 +30,9 @@ class Group {
   /// Waits for its processes, which have been killed, to leave.
   void remove();
 
+  /// Closes all but one of its descriptors. `work` and `init` are empty from then on.
+  void settle();
+
   /// Where the limits are, and each command's cgroup is made.
   [[nodiscard]] const std::vector<Node>& work() const { return work_; }
 
@@ -37,12 +40,13 @@ class Group {
   [[nodiscard]] const sys::Dir& init() const { return init_; }
 
  private:
-  Result<> enter_pool(const Pool& pool, bool unified);
+  Result<std::vector<Node>> enter_pool(std::span<const Node> outside, const Pool& pool,
+                                       bool unified);
   Result<> split(const sys::Dir& top);
 
-  std::vector<Node> outside_pool_;
+  std::vector<Address> outside_pool_;
   std::string pool_name_;
-  std::vector<Node> parents_;
+  std::vector<Address> parents_;
   std::string name_;
   sys::Fd claim_;
   std::vector<Node> work_;
@@ -52,7 +56,8 @@ class Group {
 /// The start of a command line that runs a program in a new scope of the user's systemd.
 Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool);
 
-/// Removes the cgroups of sandboxes whose owners have gone.
-void sweep(std::span<const Node> parents, const std::optional<Pool>& pool = {});
+/// Removes the cgroups of sandboxes whose owners have gone, in `parents` and in the pools there.
+/// Pools that are then empty go too.
+void sweep_with_pools(std::span<const Node> parents);
 
 }  // namespace hutch::cgroup

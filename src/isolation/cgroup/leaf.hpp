@@ -16,23 +16,33 @@ struct Counts {
   std::uint64_t refused_forks = 0;
 };
 
+/// The cgroups that hold a sandbox's limits.
+struct Work {
+  std::vector<Address> addresses;
+  bool unified = false;
+  uid_t uid = 0;  ///< Init's, on the host.
+};
+
 /// The cgroup of one command, beneath its sandbox's. It is removed when this object goes.
 class Leaf {
  public:
+  /// For one that exists. `work` has to outlive it.
+  Leaf(const Work& work, std::string name) : work_(&work), name_(std::move(name)) {}
   Leaf(Leaf&& other) noexcept;
   Leaf& operator=(Leaf&&) = delete;
   ~Leaf();
 
-  /// `work` has to outlive it. `uid` is init's on the host.
-  static Result<Leaf> create(std::span<const Node> work, bool unified, uid_t uid);
-
-  /// One that another process made, and has let go of.
-  static Result<Leaf> open(std::span<const Node> work, bool unified, const std::string& name);
+  static Result<Leaf> create(const Work& work);
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// What init needs, in the order of `wire::Start::Slot` from `kMembers` on.
-  [[nodiscard]] std::vector<int> descriptors() const;
+  [[nodiscard]] Result<std::vector<sys::Fd>> open_for_init() const;
+
+  /// Opens the files that `take_counts` reads, which saves time when it is called.
+  Result<> open_counters();
+  void close_counters() { counters_.reset(); }
+  [[nodiscard]] bool has_counters() const { return counters_.has_value(); }
 
   /// What has happened since the last call. The peak is since it was made.
   Counts take_counts();
@@ -40,34 +50,28 @@ class Leaf {
   /// The most processes and threads that it has had at once, or 0 if the kernel does not say.
   [[nodiscard]] std::uint32_t peak_processes() const;
 
-  [[nodiscard]] bool is_parked() const { return !members_; }
-
-  /// Closes its files until they are next needed, so that many commands take few descriptors.
-  void park();
-
-  /// Has it rely on another handle to the same `work`.
-  void rebase(std::span<const Node> work) { work_ = work; }
+  /// Has it rely on a copy of the same `work`.
+  void rebase(const Work& work) { work_ = &work; }
 
   /// Leaves the cgroup in place.
   void release() { name_.clear(); }
 
  private:
-  Leaf(std::span<const Node> work, bool unified, std::string name)
-      : work_(work), unified_(unified), name_(std::move(name)) {}
-  Result<> open_files();
+  struct Counters {
+    sys::Fd cpu, peak, memory_events;
+    std::vector<sys::Fd> pids_events;
+  };
 
-  std::span<const Node> work_;
-  bool unified_;
+  [[nodiscard]] std::string path_in(const Address& address) const;
+
+  const Work* work_;
   std::string name_;
-  std::optional<uid_t> opener_;  ///< Who must open `tasks`, if the caller will not do.
-  sys::Fd members_, pids_max_;
-  std::vector<sys::Fd> entries_;
-  sys::Fd cpu_, peak_, memory_events_;
-  std::vector<sys::Fd> pids_events_;
+  bool opens_as_user_ = false;
+  std::optional<Counters> counters_;
   Counts taken_;
 };
 
 /// Removes the empty leaves of processes that have gone, but for those that were handed over.
-void sweep_leaves(std::span<const Node> work, std::span<const std::string> handed_over);
+void sweep_leaves(const Work& work, std::span<const std::string> handed_over);
 
 }  // namespace hutch::cgroup

@@ -124,6 +124,19 @@ Result<Place> locate_v2() {
 
 }  // namespace
 
+std::vector<Address> addresses_of(std::span<const Node> nodes) {
+  std::vector<Address> addresses;
+  for (const Node& node : nodes) addresses.push_back({node.dir.path(), node.controllers});
+  return addresses;
+}
+
+Result<std::vector<Node>> open_all(std::span<const Address> addresses) {
+  std::vector<Node> nodes;
+  for (const auto& [path, controllers] : addresses)
+    nodes.push_back({TRY(sys::Dir::open(path)), controllers});
+  return nodes;
+}
+
 Result<Place> locate() {
   struct statfs mounted {};
   const bool unified = statfs(kMountPoint, &mounted) == 0 && mounted.f_type == CGROUP2_SUPER_MAGIC;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,15 @@ struct Node {
   sys::Dir dir;
   std::uint8_t controllers = 0;
 };
+
+/// A cgroup by its path, so that an idle sandbox holds no descriptor for it.
+struct Address {
+  std::string path;
+  std::uint8_t controllers = 0;
+};
+
+std::vector<Address> addresses_of(std::span<const Node> nodes);
+Result<std::vector<Node>> open_all(std::span<const Address> addresses);
 
 /// Where this process may make cgroups.
 struct Place {

@@ -7,7 +7,7 @@
 #include "base/sys/random.hpp"
 #include "policy/environment.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 
 void send_to_other_cores(pid_t helper) {
   cpu_set_t cores;
@@ -34,4 +34,4 @@ Result<> assign_cores(pid_t init, const Policy& policy) {
   return sys::check(sched_setaffinity(init, sizeof cores, &cores), "choose the sandbox's cores");
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -4,7 +4,7 @@
 
 #include "hutch/policy.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 
 /// Keeps a helper off the calling thread's core, so that the two work side by side. A scheduler
 /// tends to leave a parent and child that take turns on one core.
@@ -13,4 +13,4 @@ void send_to_other_cores(pid_t helper);
 /// Gives init the cores that commands are to have.
 Result<> assign_cores(pid_t init, const Policy& policy);
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

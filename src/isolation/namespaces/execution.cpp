@@ -7,9 +7,10 @@
 
 #include "base/sys/child.hpp"
 #include "base/sys/text.hpp"
+#include "isolation/namespaces/request.hpp"
 #include "policy/units.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 using namespace std::chrono_literals;
@@ -21,14 +22,27 @@ constexpr auto kGrace = 10s;
 /// A cgroup's peak cannot be reset, so it is used again only if that peak is negligible.
 constexpr std::uint64_t kReusablePeak = 4 << 20;
 
+/// What another process needs to go on with an execution. It comes with the channel, and then the
+/// open ends of the streams.
+struct HandedOver {
+  std::string cgroup;
+  std::chrono::nanoseconds started{0};
+  std::chrono::nanoseconds backstop{0};
+  std::string timeout;
+  std::string unsent;
+  bool closing_input = false;
+  bool terminal = false;
+  std::vector<std::uint8_t> open_ends;
+  WIRE_FIELDS(cgroup, started, backstop, timeout, unsent, closing_input, terminal, open_ends)
+};
+
 }  // namespace
 
 Execution::~Execution() {
-  if (getpid() != maker_) release();
   if (!running_) return;
   // Its cgroup can be removed only once its processes have gone.
   cancel();
-  const Streams::Receiver ignore = [](Stream, std::string_view) {};
+  const Receiver ignore = [](Stream, std::string_view) {};
   streams_ = {};
   while (running_ && step(sys::kNever, ignore)) {
   }
@@ -36,23 +50,26 @@ Execution::~Execution() {
 
 Result<> Execution::start(const Command& command,
                           std::optional<std::chrono::milliseconds> timeout) {
-  wire::Start start = TRY(make_start(command, *rules_, access_->files()));
-  leaf_.emplace(TRY(access_->take_leaf()));
+  wire::Start start = TRY(make_start(command, *rules_, guest_->files()));
+  leaf_.emplace(TRY(guest_->take_leaf()));
   start.cgroup = leaf_->name();
-  start.unified = access_->description().unified;
+  start.unified = guest_->work().unified;
+  // Under v2, one of the counts is the whole sandbox's.
+  if (start.unified) leaf_->take_counts();
   start.timeout = timeout;
   program_ = start.program;
   cwd_ = start.cwd;
 
-  const std::array<int, 3> standard = TRY(streams_.open(command, *access_));
-  std::vector<int> fds = leaf_->descriptors();
-  fds.insert(fds.begin(), standard.begin(), standard.end());
+  const std::array<int, 3> standard = TRY(streams_.open(command, *guest_));
+  std::vector<int> fds(standard.begin(), standard.end());
+  const std::vector<sys::Fd> cgroup_files = TRY(leaf_->open_for_init());
+  for (const sys::Fd& file : cgroup_files) fds.push_back(file.get());
   started_ = sys::Clock::now();
-  channel_ =
-      TRY(wire::request(access_->control(), wire::Request(std::move(start)), std::move(fds)));
+  channel_ = TRY(wire::request(guest_->control(), wire::Request(std::move(start)), std::move(fds)));
   running_ = true;
   streams_.close_far_ends();
-  if (access_->has_many_commands()) leaf_->park();
+  // Init is starting the command meanwhile. With many commands, descriptors matter more than time.
+  if (guest_->has_many_commands() || !leaf_->open_counters()) leaf_->close_counters();
   if (timeout) {
     backstop_ = started_ + *timeout + kGrace;
     timeout_ = policy::format_duration(*timeout);
@@ -60,20 +77,22 @@ Result<> Execution::start(const Command& command,
   return {};
 }
 
-Handover Execution::hand_over(std::vector<int>& fds) const {
-  Handover handover{cgroup(),
-                    started_.time_since_epoch(),
-                    backstop_.load().time_since_epoch(),
-                    timeout_,
-                    std::string(streams_.unsent()),
-                    streams_.is_closing_input(),
-                    streams_.is_terminal()};
-  fds.push_back(channel_.get());
+Result<Handover> Execution::hand_over() const {
+  HandedOver state{name(),
+                   started_.time_since_epoch(),
+                   backstop_.load().time_since_epoch(),
+                   timeout_,
+                   std::string(streams_.unsent()),
+                   streams_.is_closing_input(),
+                   streams_.is_terminal()};
+  Handover handover;
+  handover.fds.push_back(TRY(channel_.fd().duplicate()));
   for (std::uint8_t end = 0; end < Streams::kEnds; ++end) {
     if (!streams_.ends()[end]) continue;
-    handover.open_ends.push_back(end);
-    fds.push_back(streams_.ends()[end].get());
+    state.open_ends.push_back(end);
+    handover.fds.push_back(TRY(streams_.ends()[end].duplicate()));
   }
+  handover.state = wire::encode(state);
   return handover;
 }
 
@@ -82,12 +101,13 @@ void Execution::release() {
   if (leaf_) leaf_->release();
 }
 
-Result<> Execution::resume(const Handover& handover, std::span<sys::Fd> fds) {
+Result<> Execution::resume(std::string_view state, std::span<sys::Fd> fds) {
+  const HandedOver handover = TRY(wire::decode<HandedOver>(state));
   if (fds.size() != 1 + handover.open_ends.size())
     return sys::fail_errno("take over a job", {}, EBADF);
-  leaf_.emplace(
-      TRY(cgroup::Leaf::open(access_->cgroups(), access_->description().unified, handover.cgroup)));
+  leaf_.emplace(guest_->work(), handover.cgroup);
   leaf_->take_counts();
+  leaf_->close_counters();
   channel_ = sys::Socket(std::move(fds[0]));
   std::array<sys::Fd, Streams::kEnds> ends;
   for (std::size_t index = 0; index < handover.open_ends.size(); ++index) {
@@ -108,7 +128,7 @@ void Execution::add_waits(std::vector<pollfd>& waits) const {
   waits.push_back({channel_.get(), POLLIN, 0});
 }
 
-Result<bool> Execution::step(sys::Instant until, const Streams::Receiver& receiver) {
+Result<bool> Execution::step(sys::Instant until, const Receiver& receiver) {
   std::vector<pollfd> waits;
   waits.reserve(kWaits);
   add_waits(waits);
@@ -119,7 +139,7 @@ Result<bool> Execution::step(sys::Instant until, const Streams::Receiver& receiv
     return errno == EINTR ? Result<bool>(false) : sys::fail_errno("wait for a command");
   if (waits.back().revents != 0) return take_report(receiver);
   if (now >= deadline()) {
-    sys::signal_pidfd(access_->init(), SIGKILL);
+    sys::signal_pidfd(guest_->init(), SIGKILL);
     overdue_ = true;
     backstop_ = sys::kNever;
   }
@@ -127,7 +147,7 @@ Result<bool> Execution::step(sys::Instant until, const Streams::Receiver& receiv
   return false;
 }
 
-Result<bool> Execution::take_report(const Streams::Receiver& receiver) {
+Result<bool> Execution::take_report(const Receiver& receiver) {
   auto received = wire::receive<wire::Report>(channel_, "the sandbox");
   ++reports_;
   if (!received && received.error().system_error != EPIPE) {
@@ -147,7 +167,7 @@ Result<bool> Execution::take_report(const Streams::Receiver& receiver) {
   return true;
 }
 
-Result<> Execution::explain_failure(const Streams::Receiver& receiver) {
+Result<> Execution::explain_failure(const Receiver& receiver) {
   const int number = report_.status;
   const auto because = [&](ErrorCode code, std::string_view operation, std::string_view subject,
                            std::string hint) {
@@ -175,20 +195,26 @@ Result<> Execution::explain_failure(const Streams::Receiver& receiver) {
       number == EPERM ? "If this host forbids ptrace (Yama), set audit.level = \"minimal\"." : "");
 }
 
-Result<bool> Execution::catch_up(const Streams::Receiver& receiver) {
+Result<bool> Execution::catch_up(const Receiver& receiver) {
   order({wire::Order::Kind::Report});
   const sys::Instant give_up = sys::Clock::now() + kGrace;
   for (const std::uint64_t before = reports_; reports_ == before && sys::Clock::now() < give_up;) {
     if (TRY(step(give_up, receiver))) return true;
   }
-  if (leaf_) findings_.add(leaf_->take_counts());
+  take_counts();
   return false;
 }
 
-Execution::Ending Execution::finish() {
+cgroup::Counts Execution::take_counts() {
   const cgroup::Counts counts = leaf_ ? leaf_->take_counts() : cgroup::Counts();
-  findings_.add(counts);
-  Ending ending{.lingers = running_};
+  if (counts.oom_kills > 0) findings_.add_limit("memory", counts.oom_kills);
+  if (counts.refused_forks > 0) findings_.add_limit("pids", counts.refused_forks);
+  return counts;
+}
+
+Execution::Ending Execution::finish() {
+  const cgroup::Counts counts = take_counts();
+  Ending ending{.lingers = running_, .delivered = streams_.delivered()};
   RunResult& result = ending.result;
   decide_outcome(result, counts);
   result.leftovers = report_.leftovers;
@@ -200,9 +226,9 @@ Execution::Ending Execution::finish() {
   result.blocked = std::exchange(findings_.blocked, {});
   ending.activity = std::exchange(findings_.activity, {});
   if (running_ || !leaf_) return ending;
-  if (report_.state == Ended::Ended && report_.leftovers == 0 &&
-      counts.peak_memory <= kReusablePeak && !leaf_->is_parked()) {
-    access_->keep_leaf(*std::move(leaf_));
+  if (report_.state == Ended::Ended && report_.leftovers == 0 && leaf_->has_counters() &&
+      counts.peak_memory <= kReusablePeak) {
+    guest_->keep_leaf(*std::move(leaf_));
   }
   leaf_.reset();
   return ending;
@@ -234,7 +260,11 @@ void Execution::decide_outcome(RunResult& result, const cgroup::Counts& counts) 
   }
 }
 
-void Execution::order(wire::Order order) const { (void)channel_.send(wire::encode(order)); }
+// An init that has stopped reading must not hold up the caller. The backstop deals with it.
+void Execution::order(wire::Order order) const {
+  pollfd room{channel_.get(), POLLOUT, 0};
+  if (poll(&room, 1, 1000) > 0) (void)channel_.send(wire::encode(order));
+}
 
 void Execution::signal(int number) const { order({wire::Order::Kind::Signal, number}); }
 
@@ -243,4 +273,4 @@ void Execution::cancel() {
   backstop_ = std::min(deadline(), sys::Clock::now() + kGrace);
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -5,16 +5,13 @@
 #include <linux/openat2.h>
 #include <sys/statfs.h>
 
-#include <climits>
-
-#include "base/sys/random.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/transfer.hpp"
 #include "base/tree/walk.hpp"
-#include "isolation/namespaces/identity.hpp"
-#include "isolation/namespaces/layout.hpp"
-#include "isolation/namespaces/transfer.hpp"
+#include "isolation/identity.hpp"
+#include "isolation/paths.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 FileInfo info_of(std::string name, const struct stat& status) {
@@ -25,117 +22,7 @@ FileInfo info_of(std::string name, const struct stat& status) {
           static_cast<std::uint64_t>(status.st_size), mode & 07777, status.st_mtime};
 }
 
-Result<> expect_regular(mode_t mode, const std::string& path) {
-  if (S_ISDIR(mode)) return sys::fail_errno("open", path, EISDIR);
-  if (S_ISREG(mode)) return {};
-  return sys::Failure(
-      Error{ErrorCode::InvalidArgument, path + " is not a regular file", {}, EINVAL});
-}
-
-/// Inside, the kernel refuses to remove or replace a mount point. From another mount namespace it
-/// would unmount it instead. A command cannot move one, so the answer stays true.
-Result<> refuse_mount_point(const sys::Dir& dir, const std::string& name) {
-  struct statx status {};
-  if (statx(dir.fd().get(), name.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) < 0) {
-    return errno == ENOENT ? Result<>() : sys::fail_errno("examine", dir.path_of(name));
-  }
-  if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return {};
-  return sys::fail_errno("remove or replace the mount point", dir.path_of(name), EBUSY);
-}
-
-/// A file that has no name until it is whole, where the filesystem can do that.
-class Draft {
- public:
-  Draft(const sys::Dir& dir, std::string name, sys::Owner user)
-      : dir_(dir), name_(std::move(name)), user_(user) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    if (named_) unlinkat(dir_.fd().get(), draft_.c_str(), 0);
-  }
-
-  Result<> open(std::optional<mode_t> mode) {
-    draft_ = ".hutch-draft-" + TRY(sys::random_name());
-    const ActingAs acting = TRY(ActingAs::user(user_));
-
-    if (const Result<struct stat> old = dir_.status(name_)) {
-      TRY(expect_regular(old->st_mode, path()));
-      TRY(sys::check(
-          faccessat(dir_.fd().get(), name_.c_str(), W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW),
-          "write", path()));
-      mode = mode.value_or(old->st_mode & 0777);
-    } else if (old.error().system_error != ENOENT) {
-      return sys::Failure(old.error());
-    }
-    Result<sys::Fd> file = dir_.open_file(".", O_WRONLY | O_TMPFILE);
-    named_ = !file && file.error().system_error == EOPNOTSUPP;
-    if (named_) file = dir_.open_file(draft_, O_WRONLY | O_CREAT | O_EXCL);
-    if (!file) return sys::fail_errno("write", path(), file.error().system_error);
-    file_ = *std::move(file);
-    return sys::check(fchmod(file_.get(), mode.value_or(0644)), "write", path());
-  }
-
-  Result<> append(std::string_view bytes) const {
-    const ActingAs acting = TRY(ActingAs::user(user_));
-    return sys::write_all(file_.get(), bytes, path());
-  }
-
-  [[nodiscard]] Result<std::size_t> append_from(int fd) const {
-    const ActingAs acting = TRY(ActingAs::user(user_));
-    return copy_in_kernel(fd, file_.get(), UINT64_MAX);
-  }
-
-  Result<> publish() {
-    const ActingAs acting = TRY(ActingAs::user(user_));
-    TRY(refuse_mount_point(dir_, name_));
-    const int dir = dir_.fd().get();
-    if (!std::exchange(named_, true)) {
-      TRY(sys::check(
-          linkat(AT_FDCWD, file_.proc_path().c_str(), dir, draft_.c_str(), AT_SYMLINK_FOLLOW),
-          "write", path()));
-    }
-    return sys::check(renameat(dir, draft_.c_str(), dir, name_.c_str()), "write", path());
-  }
-
- private:
-  [[nodiscard]] std::string path() const { return dir_.path_of(name_); }
-
-  const sys::Dir& dir_;
-  std::string name_;
-  sys::Owner user_;
-  std::string draft_;
-  bool named_ = false;
-  sys::Fd file_;
-};
-
 }  // namespace
-
-Result<std::string> inside_path(const std::string& path) {
-  if (path.find('\0') != std::string::npos || path.size() >= PATH_MAX) {
-    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(path) + " is not a path");
-  }
-  std::string absolute = path.starts_with('/') ? "" : kWorkspace;
-  for (const std::string_view part : sys::split(path, "/")) {
-    if (part != ".") absolute.append("/").append(part);
-  }
-  return absolute.empty() ? "/" : absolute;
-}
-
-Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits, sys::Owner user,
-                                  std::optional<mode_t> mode) {
-  Draft draft(dir, name, user);
-  TRY(draft.open(mode));
-  std::uint64_t total = 0;
-  if (const int fd = descriptor_of(source); fd >= 0) {
-    while (const std::size_t count = TRY(draft.append_from(fd))) TRY(fits(total += count));
-  }
-  TRY(pour(source, [&](std::string_view bytes) {
-    return fits(total += bytes.size()).and_then([&] { return draft.append(bytes); });
-  }));
-  TRY(draft.publish());
-  return total;
-}
 
 Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
   return sys::Fd::adopt(
@@ -143,8 +30,19 @@ Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
       "open", path);
 }
 
+Result<> Files::check_mounted() const {
+  struct statx status {};
+  TRY(sys::check(
+      statx(root_.get(), kWorkspace + 1, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status),
+      "examine", kWorkspace));
+  if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return stopped();
+  return {};
+}
+
 Result<sys::Fd> Files::pin(const std::string& path, int flags) const {
-  sys::Fd pinned = TRY(open_own(path, O_PATH | flags));
+  Result<sys::Fd> found = open_own(path, O_PATH | flags);
+  TRY(check_mounted());
+  sys::Fd pinned = TRY(std::move(found));
   // What /proc shows depends on who asks, and the asker here is a host process.
   struct statfs filesystem {};
   TRY(sys::check(fstatfs(pinned.get(), &filesystem), "examine", path));
@@ -163,9 +61,10 @@ Result<std::uint64_t> Files::read(const std::string& path, const Sink& sink) con
   // Only what is there now, however fast a command appends.
   const auto size = static_cast<std::uint64_t>(TRY(file.status()).st_size);
   std::uint64_t copied = 0;
-  while (const std::size_t count = copy_in_kernel(file.get(), descriptor_of(sink), size - copied))
+  while (const std::size_t count =
+             sys::copy_in_kernel(file.get(), sys::descriptor_of(sink), size - copied))
     copied += count;
-  return copied + TRY(pour(source_of(file.get()), sink, size - copied));
+  return copied + TRY(sys::pour(source_of(file.get()), sink, size - copied));
 }
 
 Result<sys::Dir> Files::make_dirs(const std::string& path) const {
@@ -174,7 +73,9 @@ Result<sys::Dir> Files::make_dirs(const std::string& path) const {
   sys::Dir dir(TRY(pin("/")), "/");
   for (const std::string_view part : sys::split(path, "/")) {
     const std::string next = dir.path_of(part);
-    TRY(dir.make_dir_if_missing(std::string(part), 0755));
+    const Result<> made = dir.make_dir_if_missing(std::string(part), 0755);
+    TRY(check_mounted());
+    TRY(made);
     dir = sys::Dir(TRY(pin(next, O_DIRECTORY)), next);
   }
   return dir;
@@ -208,8 +109,36 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
     if (const auto status = dir.status(entry.name))
       files.push_back(info_of(std::move(entry.name), *status));
   }
+  TRY(check_mounted());
   std::ranges::sort(files, {}, &FileInfo::name);
   return files;
+}
+
+Result<tree::Listing> Files::list_tree(const std::string& path) const {
+  Result<tree::Listing> listing = tree::Listing::of(sys::Dir(TRY(pin(path)), path));
+  TRY(check_mounted());
+  return listing;
+}
+
+Result<Sink> Files::create(const std::string& path) const {
+  const ActingAs acting = TRY(ActingAs::user(user_));
+  const sys::Dir dir = TRY(make_dirs(sys::parent_of(path)));
+  auto file = std::make_shared<sys::Fd>(
+      TRY(dir.open_file(sys::name_of(path), O_WRONLY | O_CREAT | O_EXCL, 0644)));
+  return [file, path, user = user_](std::string_view bytes) -> Result<> {
+    const ActingAs writer = TRY(ActingAs::user(user));
+    return sys::write_all(file->get(), bytes, path);
+  };
+}
+
+bool Files::is_nearly_full(const std::string& path) const {
+  constexpr std::uint64_t kMargin = 256 << 10;
+  const Result<sys::Fd> dir = open_own(path, O_PATH);
+  struct statfs room {};
+  return dir && fstatfs(dir->get(), &room) == 0 &&
+         ((room.f_files > 0 && room.f_ffree == 0) ||
+          room.f_bavail * room.f_bsize <
+              std::min<std::uint64_t>(kMargin, room.f_blocks * room.f_bsize / 8));
 }
 
 Result<FileInfo> Files::stat(const std::string& path) const {
@@ -224,7 +153,9 @@ Result<> Files::remove(const std::string& path) const {
   const ActingAs acting = TRY(ActingAs::user(user_));
   const sys::Dir parent(TRY(pin(sys::parent_of(path), O_DIRECTORY)), sys::parent_of(path));
   TRY(parent.status(name));
-  return tree::remove(parent, name, refuse_mount_point);
+  return tree::remove(parent, name, [&](const sys::Dir& dir, const std::string& entry) {
+    return refuse_mount_point(dir, entry).and_then([&] { return check_mounted(); });
+  });
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -1,16 +1,11 @@
 #pragma once
 
-#include "base/sys/dir.hpp"
-#include "hutch/session.hpp"
+#include "isolation/guest.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 
-/// Refuses a file that has grown to a size that it may not have.
-using SizeCheck = std::function<Result<>(std::uint64_t)>;
-
-/// A running sandbox's files, by the paths that it sees and with its user's rights. The kernel
-/// resolves each path inside the sandbox's root, so no symlink or race can lead out of it.
-class Files {
+/// The kernel resolves each path inside the sandbox's root, from a thread of the host's process.
+class Files final : public isolation::Files {
  public:
   Files(sys::Fd root, sys::Owner user) : root_(std::move(root)), user_(user) {}
 
@@ -19,31 +14,30 @@ class Files {
   /// Opens a path that commands cannot change, with the caller's own rights.
   [[nodiscard]] Result<sys::Fd> open_own(const std::string& path, int flags) const;
 
-  /// These two give the number of bytes.
-  [[nodiscard]] Result<std::uint64_t> read(const std::string& path, const Sink& sink) const;
-  [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source,
-                                            const SizeCheck& fits) const;
-  [[nodiscard]] Result<std::vector<FileInfo>> list(const std::string& path) const;
-  [[nodiscard]] Result<FileInfo> stat(const std::string& path) const;
-  Result<> remove(const std::string& path) const;
+  /// When a sandbox dies, the kernel takes all its mounts away at once, and leaves empty mount
+  /// points. So a lookup was right if this succeeds afterwards.
+  [[nodiscard]] Result<> check_mounted() const;
 
-  /// Makes it, and those above it, if need be. The caller acts as the user.
-  [[nodiscard]] Result<sys::Dir> make_dirs(const std::string& path) const;
+  [[nodiscard]] Result<std::uint64_t> read(const std::string& path,
+                                           const Sink& sink) const override;
+  [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source,
+                                            const SizeCheck& fits) const override;
+  [[nodiscard]] Result<Sink> create(const std::string& path) const override;
+  [[nodiscard]] Result<std::vector<FileInfo>> list(const std::string& path) const override;
+  [[nodiscard]] Result<tree::Listing> list_tree(const std::string& path) const override;
+  [[nodiscard]] Result<FileInfo> stat(const std::string& path) const override;
+  Result<> remove(const std::string& path) const override;
+  [[nodiscard]] bool is_nearly_full(const std::string& path) const override;
 
  private:
   [[nodiscard]] Result<sys::Fd> pin(const std::string& path, int flags = 0) const;
+
+  /// Makes it, and those above it, if need be. The caller acts as the user.
+  [[nodiscard]] Result<sys::Dir> make_dirs(const std::string& path) const;
   [[nodiscard]] Result<std::pair<sys::Dir, std::string>> place_to_write(std::string path) const;
 
   sys::Fd root_;
   sys::Owner user_;
 };
 
-/// `path` made absolute. Its ".." parts are left for the kernel.
-Result<std::string> inside_path(const std::string& path);
-
-/// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
-Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits, sys::Owner user,
-                                  std::optional<mode_t> mode = {});
-
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -12,7 +12,7 @@
 #include "policy/environment.hpp"
 #include "policy/validate.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 using NodeKind = wire::Node::Kind;
@@ -152,4 +152,4 @@ void Layout::add_devices() {
   add(NodeKind::Symlink, "/dev/stderr", "/proc/self/fd/2");
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

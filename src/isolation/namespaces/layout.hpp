@@ -5,15 +5,11 @@
 #include "base/sys/mount.hpp"
 #include "base/wire/egress.hpp"
 #include "base/wire/plan.hpp"
-#include "isolation/namespaces/share.hpp"
+#include "isolation/paths.hpp"
 #include "isolation/rootfs/prepared.hpp"
+#include "isolation/share.hpp"
 
-namespace hutch::sandbox {
-
-inline constexpr const char* kWorkspace = "/workspace";
-inline constexpr const char* kUploads = "/workspace/uploads";
-inline constexpr const char* kHome = "/home/agent";
-inline constexpr const char* kVarTmp = "/var/tmp";
+namespace hutch::isolation::namespaces {
 
 /// Where hutch keeps files that it mounts elsewhere in the sandbox too.
 inline constexpr const char* kOwnFiles = "/run/hutch";
@@ -65,4 +61,4 @@ class Layout {
   std::vector<std::string> mounts_;
 };
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

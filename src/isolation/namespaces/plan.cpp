@@ -4,13 +4,13 @@
 
 #include "base/sys/ids.hpp"
 #include "base/sys/random.hpp"
-#include "isolation/namespaces/findings.hpp"
+#include "isolation/findings.hpp"
 #include "isolation/namespaces/layout.hpp"
 #include "isolation/namespaces/sysfs.hpp"
 #include "policy/environment.hpp"
 #include "policy/syscalls/compile.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work, bool unified,
@@ -67,4 +67,4 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::N
   return plan;
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -4,19 +4,14 @@
 
 #include "base/sys/landlock.hpp"
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/findings.hpp"
-#include "isolation/namespaces/layout.hpp"
-#include "policy/environment.hpp"
-#include "policy/shell/programs.hpp"
-#include "policy/units.hpp"
+#include "isolation/paths.hpp"
 #include "policy/validate.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
-/// The kernel takes 128 KiB in one argument, and 2 MiB in all.
+/// The kernel takes 128 KiB in one argument.
 constexpr std::size_t kLongestArgument = 120 << 10;
-constexpr std::size_t kLongestLine = 1536 << 10;
 
 constexpr std::array kAlwaysExecutable{"/bin/sh",
                                        "/bin/bash",
@@ -29,34 +24,6 @@ bool is_program(const Files& files, const std::string& path) {
   const auto status =
       files.open_own(path, O_PATH).and_then([](const sys::Fd& fd) { return fd.status(); });
   return status && S_ISREG(status->st_mode) && (status->st_mode & S_IXOTH) != 0;
-}
-
-Result<> check_shape(const Command& command, const Policy& policy, bool is_job) {
-  const auto invalid = [](const std::string& problem) {
-    return sys::fail(ErrorCode::InvalidArgument, problem);
-  };
-  if (!command.line.empty() && !command.argv.empty())
-    return invalid("give a command line or an argv, not both");
-  if (command.line.find('\0') != std::string::npos ||
-      sys::join(command.argv, "").find('\0') != std::string::npos) {
-    return invalid("the command has a NUL in it");
-  }
-  if (command.line.size() > kLongestLine) {
-    return sys::fail(ErrorCode::TooLarge,
-                     "the command line is longer than " + policy::format_size(kLongestLine),
-                     "Write it to a file, and run that.");
-  }
-  if (command.timeout && command.timeout->count() <= 0)
-    return invalid("the timeout must be at least 1ms");
-  if (!is_job && command.timeout && *command.timeout > policy.limits.timeout) {
-    return sys::fail(
-        ErrorCode::PolicyConflict,
-        "the timeout is longer than the policy's " + policy::format_duration(policy.limits.timeout),
-        "Ask for less, or run it as a background job.");
-  }
-  TRY(inside_path(command.cwd));
-  for (const auto& [name, value] : command.environment) TRY(policy::check_variable(name, value));
-  return {};
 }
 
 /// A long line goes in pieces, which the shell puts together again.
@@ -107,43 +74,6 @@ Result<std::vector<std::string>> executables_for(const Rules& rules,
 
 }  // namespace
 
-Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home) {
-  TRY(policy.validate());
-  Rules rules{policy, TRY(policy::expand(policy, home))};
-  rules.environment = policy::base_environment(rules.policy());
-  return std::make_shared<const Rules>(std::move(rules));
-}
-
-Result<std::vector<Blocked>> check_command(const Command& command, const Rules& rules,
-                                           bool is_job) {
-  const Policy& policy = rules.policy();
-  TRY(check_shape(command, policy, is_job));
-  Findings refused(policy);
-  for (const auto& [name, value] : command.environment) {
-    if (!policy::loads_code(name)) continue;
-    refused.add({Layer::Environment, "set", name, 1,
-                 "This variable makes programs load other code, so it cannot be passed in. Run "
-                 "without it."});
-  }
-  if (!policy.commands) return refused.blocked;
-  std::set<std::string> allowed{"sh", "bash"};
-  for (const std::string& entry : *policy.commands) allowed.insert(sys::name_of(entry));
-  for (const std::string& name :
-       command.argv.empty() ? shell::programs_named(command.line) : std::vector{command.argv[0]}) {
-    const bool in_listed_dir =
-        name.find('/') != std::string::npos &&
-        std::ranges::any_of(*policy.commands, [&](const std::string& entry) {
-          return entry.starts_with('/') &&
-                 (!name.starts_with('/') || sys::is_within(sys::normalise(name), entry));
-        });
-    if (allowed.contains(sys::name_of(name)) || in_listed_dir ||
-        refused.blocked.size() >= wire::kMaxObservationsOfAKind)
-      continue;
-    refused.add(refused_command(policy, "run", name.substr(0, wire::kMaxTarget)));
-  }
-  return refused.blocked;
-}
-
 Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files) {
   const Policy& policy = rules.policy();
   wire::Start start{.program = "/bin/sh",
@@ -177,4 +107,4 @@ Result<wire::Start> make_start(const Command& command, const Rules& rules, const
   return start;
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -6,7 +6,7 @@
 
 #include "base/sys/clock.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 constexpr std::size_t kPipeBlock = 64 << 10;
@@ -49,17 +49,19 @@ Result<> give_to(const sys::Fd& fd, sys::Owner user) {
 
 }  // namespace
 
-Result<std::array<int, 3>> Streams::open(const Command& command, const Access& access) {
-  const sys::Owner user = access.description().user;
+Result<std::array<int, 3>> Streams::open(const Command& command, const Guest& guest) {
+  const sys::Owner user = guest.user();
   source_ = command.input_fd;
   destinations_ = {command.output_fd, command.error_fd};
   const bool is_all = !command.keep_input_open && source_ < 0;
   std::array<int, 3> far{};
   if (command.terminal) {
-    far.fill(TRY(open_terminal(*command.terminal, access)));
+    far.fill(TRY(open_terminal(*command.terminal, guest)));
   } else {
     splices_ = {is_pipe(command.output_fd), is_pipe(command.error_fd)};
-    far[0] = is_all && command.input.empty() ? access.null().get() : TRY(open_pipe(kInput, user));
+    far[0] = is_all && command.input.empty()
+                 ? far_ends_.emplace_back(TRY(guest.files().open_own("/dev/null", O_RDONLY))).get()
+                 : TRY(open_pipe(kInput, user));
     far[1] = TRY(open_pipe(kOutput, user));
     // One pipe keeps the two in order.
     const bool joined = command.output_fd >= 0 && is_same_file(command.output_fd, command.error_fd);
@@ -80,18 +82,18 @@ Result<int> Streams::open_pipe(End end, sys::Owner user) {
   return ends_[kInputReader].get();
 }
 
-Result<int> Streams::open_terminal(TerminalSize size, const Access& access) {
+Result<int> Streams::open_terminal(TerminalSize size, const Guest& guest) {
   constexpr int kFlags = O_RDWR | O_NOCTTY;
   // The strict profile has no /dev/pts. A new terminal of the host's is just as private.
-  const Result<sys::Fd> own = access.files().open_own("/dev/pts", O_PATH);
-  ends_[kOutput] = TRY(own ? access.files().open_own("/dev/pts/ptmx", kFlags | O_NONBLOCK)
+  const Result<sys::Fd> own = guest.files().open_own("/dev/pts", O_PATH);
+  ends_[kOutput] = TRY(own ? guest.files().open_own("/dev/pts/ptmx", kFlags | O_NONBLOCK)
                            : sys::Fd::open("/dev/ptmx", kFlags | O_NONBLOCK));
   const int master = ends_[kOutput].get();
   int locked = 0;
   TRY(sys::check(ioctl(master, TIOCSPTLCK, &locked), "unlock a terminal"));
   far_ends_.push_back(
       TRY(sys::Fd::adopt(ioctl(master, TIOCGPTPEER, kFlags | O_CLOEXEC), "open a terminal")));
-  TRY(give_to(far_ends_.back(), access.description().user));
+  TRY(give_to(far_ends_.back(), guest.user()));
   ends_[kInput] = TRY(ends_[kOutput].duplicate());
   terminal_ = true;
   resize(size);
@@ -190,7 +192,13 @@ void Streams::send_input() {
     if (count >= 0) sent_ += count;
     if (count < 0 && errno != EAGAIN && errno != EINTR) sent_ = unsent_.size();
   }
-  if (closing_ && unsent().empty()) ends_[kInput].close();
+  if (!unsent().empty()) return;
+  // A large input that has been read is not kept in memory.
+  if (unsent_.capacity() > 2 * kPipeBlock) {
+    std::string().swap(unsent_);
+    sent_ = 0;
+  }
+  if (closing_) ends_[kInput].close();
 }
 
 void Streams::resize(TerminalSize size) const {
@@ -198,4 +206,4 @@ void Streams::resize(TerminalSize size) const {
   if (terminal_) ioctl(ends_[kOutput].get(), TIOCSWINSZ, &window);
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -4,15 +4,13 @@
 
 #include <array>
 
-#include "isolation/namespaces/access.hpp"
+#include "isolation/namespaces/guest.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 
 /// The host's ends of a command's input and output: pipes, or a private terminal.
-class Streams {
+class Streams final : public Input {
  public:
-  using Receiver = std::function<void(Stream, std::string_view)>;
-
   /// The host's descriptors. It keeps a reader of the input so that writing never raises SIGPIPE.
   enum End : std::uint8_t { kInput, kInputReader, kOutput, kErrors, kEnds };
 
@@ -21,7 +19,7 @@ class Streams {
       : ends_(std::move(ends)), terminal_(terminal) {}
 
   /// Gives the command's three descriptors, which stay open until `close_far_ends`.
-  Result<std::array<int, 3>> open(const Command& command, const Access& access);
+  Result<std::array<int, 3>> open(const Command& command, const Guest& guest);
   void close_far_ends() { far_ends_.clear(); }
 
   /// Always four entries.
@@ -34,17 +32,19 @@ class Streams {
   /// An error if output was lost on its way to the caller's descriptor, as on a full disk.
   [[nodiscard]] const Result<>& delivered() const { return delivered_; }
 
-  void write(std::string_view bytes);
-  void close_input();
-  void resize(TerminalSize size) const;
-  [[nodiscard]] std::string_view unsent() const { return std::string_view(unsent_).substr(sent_); }
-  [[nodiscard]] bool is_closing_input() const { return closing_; }
-  [[nodiscard]] bool is_terminal() const { return terminal_; }
+  void write(std::string_view bytes) override;
+  void close_input() override;
+  void resize(TerminalSize size) const override;
+  [[nodiscard]] std::string_view unsent() const override {
+    return std::string_view(unsent_).substr(sent_);
+  }
+  [[nodiscard]] bool is_closing_input() const override { return closing_; }
+  [[nodiscard]] bool is_terminal() const override { return terminal_; }
   [[nodiscard]] const std::array<sys::Fd, kEnds>& ends() const { return ends_; }
 
  private:
   Result<int> open_pipe(End end, sys::Owner user);
-  Result<int> open_terminal(TerminalSize size, const Access& access);
+  Result<int> open_terminal(TerminalSize size, const Guest& guest);
   void send_input();
   void read_source();
   std::size_t take_output(Stream stream, const Receiver& receiver);
@@ -64,4 +64,4 @@ class Streams {
   Result<> delivered_;
 };
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

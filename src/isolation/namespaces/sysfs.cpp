@@ -4,7 +4,7 @@
 
 #include "base/sys/text.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 using SysNode = wire::Node::Kind;
@@ -103,4 +103,4 @@ Result<std::string> add_cgroups(Layout& layout, std::span<const cgroup::Node> wo
   return "";
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -6,7 +6,7 @@
 #include "isolation/namespaces/layout.hpp"
 
 /// A sandbox's /sys. It is read-only, and has only what programs size themselves by.
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 
 /// The machine's processors.
 void add_processors(Layout& layout, Profile profile);
@@ -15,4 +15,4 @@ void add_processors(Layout& layout, Profile profile);
 /// `wire::Plan::cgroup_links` is to be.
 Result<std::string> add_cgroups(Layout& layout, std::span<const cgroup::Node> work, bool unified);
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "isolation/namespaces/host.hpp"
+#include "isolation/host.hpp"
 #include "session/keeper.hpp"
 
 /// hutch-keeper HOME CAPACITY ID, with its first client on descriptor 3.
@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
   sys::raise_descriptor_limit();
 
   Host host{argv[1], std::filesystem::path(argv[0]).parent_path()};
-  const bool kept = sandbox::set_capacity(host, argv[2]) &&
+  const bool kept = isolation::set_capacity(host, argv[2]) &&
                     session::keep_session(host, argv[3], std::move(client));
   return kept ? 0 : 125;
 }

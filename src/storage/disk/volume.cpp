@@ -171,15 +171,6 @@ Result<> Volume::resize(std::uint64_t cap) {
   return write_record();
 }
 
-bool is_nearly_full(const sys::Fd& dir) {
-  constexpr std::uint64_t kMargin = 256 << 10;
-  struct statfs statistics {};
-  return fstatfs(dir.get(), &statistics) == 0 &&
-         ((statistics.f_files > 0 && statistics.f_ffree == 0) ||
-          statistics.f_bavail * statistics.f_bsize <
-              std::min<std::uint64_t>(kMargin, statistics.f_blocks * statistics.f_bsize / 8));
-}
-
 Result<Method> available_method(const std::string& home) {
   if (has_project_quotas(TRY(sys::Dir::open(home)))) return Method::ProjectQuota;
   if (has_prepared(home)) return Method::Prepared;

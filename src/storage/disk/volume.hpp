@@ -71,9 +71,6 @@ class Volume {
   sys::Dir root_;
 };
 
-/// Whether the hard-capped volume that `dir` is on is so near its cap that a write may have failed.
-bool is_nearly_full(const sys::Fd& dir);
-
 /// The hard method that a new volume under `home` would get, or `HostNotReady` with the fixes.
 Result<Method> available_method(const std::string& home);
 

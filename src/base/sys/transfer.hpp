@@ -3,7 +3,7 @@
 #include "hutch/session.hpp"
 
 /// Moving bytes from a `Source` to a `Sink`.
-namespace hutch::sandbox {
+namespace hutch::sys {
 
 /// The descriptor that `source_of` or `sink_of` made it from, or -1.
 int descriptor_of(const Source& source);
@@ -16,4 +16,4 @@ std::size_t copy_in_kernel(int from, int to, std::uint64_t most);
 /// Gives the number of bytes, which is no more than `most`.
 Result<std::uint64_t> pour(const Source& source, const Sink& sink, std::uint64_t most = UINT64_MAX);
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::sys

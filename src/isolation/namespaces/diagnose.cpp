@@ -1,25 +1,13 @@
-#include "isolation/namespaces/host.hpp"
+#include "isolation/namespaces/diagnose.hpp"
 
 #include <linux/capability.h>
-#include <unistd.h>
 
-#include "base/sys/child.hpp"
-#include "base/sys/features.hpp"
+#include "base/sys/fd.hpp"
 #include "base/sys/installation.hpp"
 #include "base/sys/text.hpp"
-#include "policy/units.hpp"
 
-namespace hutch {
+namespace hutch::isolation::namespaces {
 namespace {
-
-std::string default_home() {
-  if (geteuid() == 0) return "/var/lib/hutch";
-  if (const std::string state = sys::own_variable("XDG_STATE_HOME"); state.starts_with('/')) {
-    return state + "/hutch";
-  }
-  const std::string home = sys::own_variable("HOME");
-  return home.empty() ? home : home + "/.local/state/hutch";
-}
 
 bool setting_is(const char* path, std::string_view value) {
   return sys::trim(sys::read_file(path).value_or("")) == value;
@@ -38,7 +26,7 @@ bool has_admin_capability() {
 
 /// The fix for a host that withholds namespaces by one of its settings, if this one does.
 std::optional<std::string> fix_for_namespaces(int number) {
-  const bool contained = sandbox::in_container();
+  const bool contained = in_container();
   const std::string setup = "Run " + sys::setup_command();
   if (number == ENOSPC) {
     return "A limit in /proc/sys/user/max_*_namespaces is 0 or used up. " +
@@ -51,70 +39,13 @@ std::optional<std::string> fix_for_namespaces(int number) {
     return "kernel.unprivileged_userns_clone is 0. " +
            (contained ? "Set it to 1 on the container's host." : setup + ".");
   }
-  if (!sandbox::apparmor_restricts_namespaces()) return std::nullopt;
-  if (contained) return sandbox::kAppArmorFixForContainers;
+  if (!apparmor_restricts_namespaces()) return std::nullopt;
+  if (contained) return kAppArmorFixForContainers;
   return "AppArmor restricts user namespaces, as on Ubuntu 24.04. " + setup +
          ", which adds a profile that allows them for hutch-init.";
 }
 
 }  // namespace
-
-Result<Host> Host::from_environment() {
-  Host host{sys::own_variable("HUTCH_HOME"), sys::helpers_directory()};
-  if (host.home.empty()) host.home = default_home();
-  if (host.home.empty()) {
-    return sys::fail(ErrorCode::HostNotReady, "there is nowhere to keep sessions",
-                     "Set HUTCH_HOME.");
-  }
-  TRY(sandbox::set_capacity(host, sys::own_variable("HUTCH_CAPACITY")));
-  return host;
-}
-
-namespace sandbox {
-
-Result<std::string> helper_program(const Host& host, const std::string& name) {
-  const Result<std::string> path = sys::real_path(host.helpers / name);
-  if (path) return path;
-  return sys::fail(ErrorCode::HostNotReady, path.error().message,
-                   "Install hutch whole, or set HUTCH_HELPERS to the directory of " + name + ".");
-}
-
-std::optional<cgroup::Pool> pool_of(const Host& host) {
-  if (!host.total_memory && !host.total_pids) return std::nullopt;
-  const std::size_t hash = std::hash<std::string>()(sys::real_path(host.home).value_or(host.home));
-  return cgroup::Pool{std::to_string(hash), {host.total_memory, host.total_pids}};
-}
-
-Result<> set_capacity(Host& host, std::string_view text) {
-  const std::string lowered = sys::lower(text);
-  for (const std::string_view part : sys::split(lowered, ",")) {
-    const std::string_view key = sys::trim(part.substr(0, part.find('=')));
-    const std::string_view value = part.substr(part.find('=') + 1);
-    if (key == "memory" && policy::parse_size(value).value_or(0) > 0) {
-      host.total_memory = *policy::parse_size(value);
-    } else if (key == "pids" && sys::to_integer<std::uint32_t>(value).value_or(0) > 0) {
-      host.total_pids = sys::to_integer<std::uint32_t>(value);
-    } else {
-      return sys::fail(ErrorCode::InvalidArgument,
-                       "HUTCH_CAPACITY: cannot read " + sys::quoted(part),
-                       "Write it as memory=8GiB,pids=4096.");
-    }
-  }
-  return {};
-}
-
-std::string capacity_of(const Host& host) {
-  return (host.total_memory ? "memory=" + std::to_string(*host.total_memory) : "") +
-         (host.total_pids ? ",pids=" + std::to_string(*host.total_pids) : "");
-}
-
-Result<> check_kernel() {
-  const std::vector<std::string> missing = sys::missing_features();
-  if (missing.empty()) return {};
-  return sys::fail(ErrorCode::HostNotReady, "the kernel does not offer " + sys::join(missing, ", "),
-                   "Use a newer kernel. If hutch runs under a seccomp filter, as in a container, "
-                   "that filter may be hiding what the kernel has.");
-}
 
 bool in_container() {
   // The kernel gives the host's PID namespace this number.
@@ -157,5 +88,4 @@ Error diagnose(Error error) {
   return error;
 }
 
-}  // namespace sandbox
-}  // namespace hutch
+}  // namespace hutch::isolation::namespaces

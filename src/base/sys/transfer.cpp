@@ -1,4 +1,4 @@
-#include "isolation/namespaces/transfer.hpp"
+#include "base/sys/transfer.hpp"
 
 #include <sys/sendfile.h>
 #include <unistd.h>
@@ -47,7 +47,7 @@ Source source_of(int fd) { return DescriptorSource{fd}; }
 
 Sink sink_of(int fd) { return DescriptorSink{fd}; }
 
-namespace sandbox {
+namespace sys {
 
 int descriptor_of(const Source& source) {
   const auto* known = source.target<DescriptorSource>();
@@ -78,5 +78,5 @@ Result<std::uint64_t> pour(const Source& source, const Sink& sink, std::uint64_t
   return total;
 }
 
-}  // namespace sandbox
+}  // namespace sys
 }  // namespace hutch

@@ -3,11 +3,11 @@
 #include "audit/event.hpp"
 #include "base/wire/messages.hpp"
 #include "base/wire/plan.hpp"
-#include "isolation/cgroup/leaf.hpp"
+#include "hutch/policy.hpp"
 
 /// From what init saw and the kernel counted to what the model and the operator are told. Nothing
 /// here looks at the host, so a report cannot reveal what exists there.
-namespace hutch::sandbox {
+namespace hutch::isolation {
 
 /// Which paths init is to report on.
 void set_watched_paths(wire::Plan& plan, const Policy& policy);
@@ -17,7 +17,6 @@ class Findings {
   explicit Findings(const Policy& policy) : policy_(policy) {}
 
   void add(const wire::Report& report);
-  void add(const cgroup::Counts& counts);
 
   /// A repeat is counted, not listed.
   void add(Blocked entry, std::chrono::microseconds at = {});
@@ -39,4 +38,4 @@ class Findings {
 
 Blocked refused_command(const Policy& policy, std::string action, const std::string& name);
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation

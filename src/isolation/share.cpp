@@ -1,13 +1,13 @@
-#include "isolation/namespaces/share.hpp"
+#include "isolation/share.hpp"
 
 #include <unistd.h>
 
 #include "base/sys/ids.hpp"
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/identity.hpp"
-#include "isolation/namespaces/layout.hpp"
+#include "isolation/identity.hpp"
+#include "isolation/paths.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation {
 namespace {
 
 Result<struct stat> status_of(const std::string& path) {
@@ -81,4 +81,4 @@ Result<sys::Owner> user_for_sharing(std::span<const Mount> mounts, sys::Owner us
   return user;
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation

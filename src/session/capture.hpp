@@ -1,8 +1,8 @@
 #pragma once
 
-#include "isolation/namespaces/files.hpp"
+#include "isolation/guest.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::session {
 
 /// The last bytes of a stream.
 class Tail {
@@ -13,7 +13,11 @@ class Tail {
 
   /// How many bytes the stream has had in all.
   [[nodiscard]] std::uint64_t end() const { return end_; }
+  [[nodiscard]] std::size_t kept() const { return ring_.size(); }
   [[nodiscard]] bool has_lost_bytes() const { return end_ > limit_; }
+
+  /// Keeps at most half as much from now on. It must be holding two bytes or more.
+  void halve();
 
   /// What is kept of the stream from `offset` on.
   [[nodiscard]] std::string from(std::uint64_t offset) const;
@@ -30,12 +34,11 @@ class Capture {
   static constexpr std::uint64_t kMaxSaved = 64 << 20;
 
   /// With no `files`, nothing is saved.
-  Capture(std::size_t limit, const Files* files, sys::Owner user, const char* suffix)
+  Capture(std::size_t limit, const isolation::Files* files, const char* suffix)
       : head_limit_(limit / 2),
         limit_(limit),
         tail_(limit - limit / 2),
         files_(files),
-        user_(user),
         suffix_(suffix) {}
 
   void append(std::string_view bytes);
@@ -52,12 +55,11 @@ class Capture {
   std::size_t limit_;
   std::string head_;
   Tail tail_;
-  const Files* files_;
-  sys::Owner user_;
+  const isolation::Files* files_;
   const char* suffix_;
-  sys::Fd saved_;
+  Sink saved_;
   std::string saved_path_;
   std::uint64_t saved_size_ = 0;
 };
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::session

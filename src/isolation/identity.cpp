@@ -1,4 +1,4 @@
-#include "isolation/namespaces/identity.hpp"
+#include "isolation/identity.hpp"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -13,7 +13,7 @@
 
 #include "base/sys/mount.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation {
 namespace {
 
 long exchange_capabilities(long call, void* sets) {
@@ -112,4 +112,4 @@ ActingAs::~ActingAs() {
   errno = saved;
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation

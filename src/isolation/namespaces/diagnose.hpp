@@ -1,21 +1,9 @@
 #pragma once
 
-#include "hutch/host.hpp"
-#include "isolation/cgroup/group.hpp"
+#include "hutch/error.hpp"
 
-namespace hutch::sandbox {
-
-Result<std::string> helper_program(const Host& host, const std::string& name);
-
-/// The pool that caps the host's sessions together, if it has a capacity.
-std::optional<cgroup::Pool> pool_of(const Host& host);
-
-/// Reads "memory=8GiB,pids=4096".
-Result<> set_capacity(Host& host, std::string_view text);
-std::string capacity_of(const Host& host);
-
-/// Fails, naming them, if the kernel lacks features that hutch needs. It takes microseconds.
-Result<> check_kernel();
+/// Why a host cannot make a sandbox, and how to fix it.
+namespace hutch::isolation::namespaces {
 
 /// Whether this process has a PID namespace other than the host's.
 bool in_container();
@@ -32,4 +20,4 @@ inline constexpr const char* kAppArmorFixForContainers =
 /// An error from starting a sandbox, with the fix for the host that fits it.
 Error diagnose(Error error);
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

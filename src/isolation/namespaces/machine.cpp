@@ -1,36 +1,52 @@
-#include "isolation/namespaces/sandbox.hpp"
+#include "isolation/namespaces/machine.hpp"
 
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
 #include "base/sys/text.hpp"
+#include "isolation/host.hpp"
+#include "isolation/identity.hpp"
 #include "isolation/namespaces/cores.hpp"
-#include "isolation/namespaces/host.hpp"
-#include "isolation/namespaces/identity.hpp"
+#include "isolation/namespaces/diagnose.hpp"
+#include "policy/environment.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation::namespaces {
 namespace {
 
 constexpr const char* kInit = "hutch-init";
 
+cgroup::Bounds bounds_of(const Limits& limits) { return {limits.memory, limits.pids, limits.cpus}; }
+
 }  // namespace
 
-Result<std::unique_ptr<Sandbox>> Sandbox::begin(const Host& host) {
-  TRY(check_kernel());
-  std::unique_ptr<Sandbox> sandbox(new Sandbox);
-  sandbox->place_ = TRY(cgroup::locate());
-  sandbox->unified_ = sandbox->place_.unified;
-  sandbox->pool_ = pool_of(host);
-  TRY(sandbox->spawn_launcher(host));
-  return sandbox;
+std::optional<cgroup::Pool> pool_of(const Host& host) {
+  if (!host.total_memory && !host.total_pids) return std::nullopt;
+  const std::size_t hash = std::hash<std::string>()(sys::real_path(host.home).value_or(host.home));
+  return cgroup::Pool{std::to_string(hash), {host.total_memory, host.total_pids}};
 }
 
-Result<> Sandbox::spawn_launcher(const Host& host) {
+Result<sys::Local<Machine>> Machine::begin(const Host& host) {
+  TRY(check_kernel());
+  const cgroup::Place place = TRY(cgroup::locate());
+  sys::Local<Machine> machine(new Machine);
+  machine->place_ = cgroup::addresses_of(place.nodes);
+  machine->unified_ = place.unified;
+  machine->pool_ = pool_of(host);
+  TRY(machine->spawn_launcher(host));
+  return machine;
+}
+
+Result<cgroup::Place> Machine::open_place() const {
+  return cgroup::Place{unified_, TRY(cgroup::open_all(place_))};
+}
+
+Result<> Machine::spawn_launcher(const Host& host) {
   auto [ours, theirs] = TRY(sys::Socket::pair());
   sys::Child::Options options{.fds = {-1, -1, -1, theirs.get()}};
   sys::Pipe errors;
-  if (place_.needs_scope()) {
+  if (place_.empty()) {
     errors = TRY(sys::Pipe::make());
     options.argv = TRY(cgroup::scope_command(pool_));
     options.environment = {"XDG_RUNTIME_DIR=/run/user/" + std::to_string(geteuid())};
@@ -44,7 +60,7 @@ Result<> Sandbox::spawn_launcher(const Host& host) {
   return {};
 }
 
-Result<> Sandbox::finish(const Blueprint& blueprint) {
+Result<std::shared_ptr<isolation::Guest>> Machine::start(const Blueprint& blueprint) {
   TRY(make_unified_group(blueprint.user));
   std::vector<int> birthplace;
   if (group_.init()) birthplace.push_back(group_.init().fd().get());
@@ -69,23 +85,24 @@ Result<> Sandbox::finish(const Blueprint& blueprint) {
   if (group_.init() && !forked.in_cgroup) {
     TRY(group_.init().write_control("cgroup.procs", std::to_string(init_.pid())));
   }
-  return launch(*plan, fds, blueprint);
+  TRY(launch(*plan, fds, blueprint));
+  return guest_;
 }
 
 /// Under v1 the group has to exist only before init mounts it.
-Result<> Sandbox::make_v1_group(sys::Owner user) {
+Result<> Machine::make_v1_group(sys::Owner user) {
   if (unified_) return {};
-  const Result<> made = group_.create(std::move(place_), pool_, user.uid);
+  const Result<> made = group_.create(TRY(open_place()), pool_, user.uid);
   return made ? made : cgroup::explain(made.error(), unified_);
 }
 
 /// Under v2 the group has to exist before PID 1 does.
-Result<> Sandbox::make_unified_group(sys::Owner user) {
+Result<> Machine::make_unified_group(sys::Owner user) {
   if (!unified_) return {};
-  const bool scoped = place_.needs_scope();
+  const bool scoped = place_.empty();
   if (scoped) TRY(await_namespaces());
   Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
-                         : group_.create(std::move(place_), pool_, user.uid);
+                         : group_.create(TRY(open_place()), pool_, user.uid);
   // systemd switches off controllers that it has no use for, until a child passes them on. It may
   // have done so since the place was chosen.
   constexpr int kAttempts = 3;
@@ -98,7 +115,7 @@ Result<> Sandbox::make_unified_group(sys::Owner user) {
   return made ? made : cgroup::explain(made.error(), unified_);
 }
 
-Result<> Sandbox::await_namespaces() {
+Result<> Machine::await_namespaces() {
   if (std::exchange(unshared_, true)) return {};
   const auto unshared = wire::receive_reply<wire::Unshared>(control_, kInit);
   if (unshared && unshared->message.version == wire::kVersion) return {};
@@ -112,15 +129,19 @@ Result<> Sandbox::await_namespaces() {
   return sys::Failure(diagnose(unshared.error()));
 }
 
-Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
+Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
                          const Blueprint& blueprint) {
   TRY(map_user(init_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user).map_error(diagnose));
   TRY(control_.send(wire::encode(plan), fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
-  Result<cgroup::Leaf> leaf = set_limits(blueprint.policy.limits).and_then([&] {
-    return cgroup::Leaf::create(group_.work(), unified_, blueprint.user.uid);
-  });
+  const Limits& limits = blueprint.policy.limits;
+  const cgroup::Work work{cgroup::addresses_of(group_.work()), unified_, blueprint.user.uid};
+  Result<cgroup::Leaf> leaf =
+      cgroup::apply(bounds_of(limits), group_.work(), unified_).and_then([&] {
+        return cgroup::Leaf::create(work);
+      });
+  group_.settle();
 
   if (!leaf) return cgroup::explain(leaf.error(), unified_);
   auto [ready, shared] = TRY(wire::receive_reply<wire::Ready>(control_, kInit).map_error(diagnose));
@@ -129,42 +150,46 @@ Result<> Sandbox::launch(const wire::Plan& plan, const std::vector<int>& fds,
   }
 
   TRY(assign_cores(init_.pid(), blueprint.policy));
-  launcher_.wait();
+  launcher_.end();
+  launcher_errors_.close();
   if (plan.proxy_port != 0) proxy_listener_ = std::move(shared[1]);
-  return share_access(blueprint.user, std::move(shared[0]), *std::move(leaf));
+  control_.limit_sending();
+  guest_ = std::make_shared<Guest>(std::move(control_), TRY(init_.pidfd().duplicate()),
+                                   std::move(shared[0]), blueprint.user, work);
+  init_.release();
+  leaf->rebase(guest_->work());
+  guest_->keep_leaf(*std::move(leaf));
+  return limit_init(limits);
 }
 
-Result<> Sandbox::share_access(sys::Owner user, sys::Fd root, cgroup::Leaf leaf) {
-  Access::Description description{user, unified_};
-  std::vector<sys::Fd> fds;
-  fds.push_back(TRY(control_.fd().duplicate()));
-  fds.push_back(TRY(init_.pidfd().duplicate()));
-  fds.push_back(std::move(root));
-  for (const cgroup::Node& node : group_.work()) {
-    description.controllers.push_back(node.controllers);
-    fds.push_back(TRY(node.dir.fd().duplicate()));
-  }
-  access_ = TRY(Access::make(std::move(description), std::move(fds)));
-  leaf.rebase(access_->cgroups());
-  access_->keep_leaf(std::move(leaf));
-  return {};
+Result<> Machine::set_limits(const Limits& limits) {
+  TRY(cgroup::apply(bounds_of(limits), TRY(cgroup::open_all(guest_->work().addresses)), unified_));
+  return limit_init(limits);
 }
 
-Result<> Sandbox::set_limits(const Limits& limits) const {
-  return cgroup::apply({limits.memory, limits.pids, limits.cpus}, group_.work(), unified_);
+Result<> Machine::limit_init(const Limits& limits) const {
+  // It has one thread, so it cannot use more than a core.
+  const std::uint32_t millicores = policy::helper_millicores(limits);
+  if (millicores >= 1000) return {};
+  return guest_->control().send(wire::encode(wire::Request(wire::SetShare{millicores})));
 }
 
 // When PID 1 dies the kernel kills the rest of its namespace, and the group waits for that.
-Sandbox::~Sandbox() {
-  const sys::Child init = kill();
-  if (access_) access_->drop_leaves();
+void Machine::stop() {
+  if (guest_) {
+    if (guest_->is_alive()) send_to_other_cores(init_.pid());
+    sys::signal_pidfd(guest_->init(), SIGKILL);
+    guest_->drop_spares();
+  }
+  init_.end();
   group_.remove();
 }
 
-sys::Child Sandbox::kill() {
-  if (init_ && access_ && access_->is_alive()) send_to_other_cores(init_.pid());
-  if (init_) sys::signal_pidfd(init_.pidfd(), SIGKILL);
-  return std::move(init_);
+// Init is reaped last, because the kernel takes a while to take its mounts apart.
+Machine::~Machine() {
+  stop();
+  siginfo_t ignored{};
+  if (guest_) sys::retry([&] { return waitid(P_PIDFD, guest_->init().get(), &ignored, WEXITED); });
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation::namespaces

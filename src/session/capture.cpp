@@ -1,12 +1,8 @@
-#include "isolation/namespaces/capture.hpp"
-
-#include <fcntl.h>
+#include "session/capture.hpp"
 
 #include <algorithm>
 
-#include "isolation/namespaces/identity.hpp"
-
-namespace hutch::sandbox {
+namespace hutch::session {
 namespace {
 
 constexpr const char* kSavedDir = "/var/tmp/hutch-output";
@@ -24,6 +20,14 @@ void Tail::append(std::string_view bytes) {
   }
 }
 
+void Tail::halve() {
+  const std::string last = from(end_ - ring_.size() / 2);
+  limit_ = last.size();
+  end_ -= last.size();
+  std::string(limit_, '\0').swap(ring_);
+  append(last);
+}
+
 std::string Tail::from(std::uint64_t offset) const {
   offset = std::clamp<std::uint64_t>(offset, end_ - ring_.size(), end_);
   std::string text = ring_.substr(offset % limit_, end_ - offset);
@@ -33,36 +37,32 @@ std::string Tail::from(std::uint64_t offset) const {
 void Capture::append(std::string_view bytes) {
   const bool overflows = !truncated() && head_.size() + tail_.end() + bytes.size() > limit_;
   // The command's result does not depend on this copy, so a failure only ends the copy.
-  if (overflows && files_ != nullptr && !begin_saving()) saved_.close();
-  if (saved_ && !save(bytes)) saved_.close();
+  if (overflows && files_ != nullptr && !begin_saving()) saved_ = {};
+  if (saved_ && !save(bytes)) saved_ = {};
   const std::string_view for_head = bytes.substr(0, head_limit_ - head_.size());
   head_ += for_head;
   tail_.append(bytes.substr(for_head.size()));
 }
 
 Result<> Capture::begin_saving() {
-  {
-    const ActingAs acting = TRY(ActingAs::user(user_));
-    const sys::Dir dir = TRY(files_->make_dirs(kSavedDir));
-    std::vector<sys::Dir::Entry> older = TRY(dir.entries());
-    std::ranges::sort(older, std::greater<>(), &sys::Dir::Entry::name);
-    for (; older.size() >= kMaxSavedFiles; older.pop_back())
-      (void)dir.remove_file(older.back().name);
-    const std::string name =
-        std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + suffix_;
-    saved_ = TRY(dir.open_file(name, O_WRONLY | O_CREAT | O_EXCL, 0644));
-    saved_path_ = dir.path_of(name);
-  }
+  const std::string dir = std::string(kSavedDir) + "/";
+  // They are in order of name, which is the order of age.
+  const std::vector<FileInfo> older = files_->list(kSavedDir).value_or(std::vector<FileInfo>());
+  for (std::size_t index = 0; index + kMaxSavedFiles <= older.size(); ++index)
+    (void)files_->remove(dir + older[index].name);
+  const std::string path =
+      dir + std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + suffix_;
+  saved_ = TRY(files_->create(path));
+  saved_path_ = path;
   return save(text());
 }
 
 Result<> Capture::save(std::string_view bytes) {
-  const ActingAs acting = TRY(ActingAs::user(user_));
   bytes = bytes.substr(0, kMaxSaved - saved_size_);
-  TRY(sys::write_all(saved_.get(), bytes, saved_path_));
+  TRY(saved_(bytes));
   saved_size_ += bytes.size();
-  if (saved_size_ == kMaxSaved) saved_.close();
+  if (saved_size_ == kMaxSaved) saved_ = {};
   return {};
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::session

@@ -5,7 +5,7 @@
 #include "base/sys/dir.hpp"
 #include "hutch/policy.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation {
 
 /// A host directory or file for the sandbox to see.
 struct Share {
@@ -20,4 +20,4 @@ Result<Share> share_foreign(const Mount& mount, sys::Owner user);
 /// be mapped to `user`. Then it is that one's owner, but never the host's real root.
 Result<sys::Owner> user_for_sharing(std::span<const Mount> mounts, sys::Owner user);
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation

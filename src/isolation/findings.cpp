@@ -1,15 +1,15 @@
-#include "isolation/namespaces/findings.hpp"
+#include "isolation/findings.hpp"
 
 #include <sys/socket.h>
 
 #include <algorithm>
 
 #include "base/sys/text.hpp"
-#include "isolation/namespaces/layout.hpp"
+#include "isolation/paths.hpp"
 #include "policy/syscalls/table.hpp"
 #include "policy/units.hpp"
 
-namespace hutch::sandbox {
+namespace hutch::isolation {
 namespace {
 
 using Seen = wire::Observation::Kind;
@@ -186,11 +186,6 @@ void Findings::add_path(const wire::Observation& seen) {
   }
 }
 
-void Findings::add(const cgroup::Counts& counts) {
-  if (counts.oom_kills > 0) add_limit("memory", counts.oom_kills);
-  if (counts.refused_forks > 0) add_limit("pids", counts.refused_forks);
-}
-
 void Findings::add(Blocked entry, std::chrono::microseconds at) {
   const auto known = std::ranges::find_if(blocked, [&](const Blocked& other) {
     return std::tie(other.layer, other.action, other.target) ==
@@ -211,4 +206,4 @@ void Findings::add_limit(std::string_view key, std::uint64_t count) {
   add({Layer::Limit, std::string(key), std::move(limit), count, std::move(advice)});
 }
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation

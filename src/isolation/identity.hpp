@@ -8,7 +8,7 @@
 #include "base/sys/dir.hpp"
 
 /// Mapping to a sandbox's user on the host, and acting as that user.
-namespace hutch::sandbox {
+namespace hutch::isolation {
 
 /// Maps `inside` to `outside`, and nothing else, in the new user namespace of `process`.
 Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside);
@@ -36,4 +36,4 @@ class ActingAs {
   Capabilities capabilities_{};
 };
 
-}  // namespace hutch::sandbox
+}  // namespace hutch::isolation

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "base/wire/egress.hpp"
+#include "isolation/guest.hpp"
+#include "isolation/rootfs/prepared.hpp"
+#include "isolation/share.hpp"
+
+/// What every kind of sandbox offers: a `Machine` for its one owner, a `Guest` for each process
+/// that uses it, and an `Execution` for each command.
+namespace hutch::isolation {
+
+/// Everything that a sandbox is made from.
+struct Blueprint {
+  Policy policy;  ///< With its bundles folded in. Its mounts are among the shares.
+  sys::Owner user;
+  std::vector<Share> shares;
+  std::optional<Share>
+      volume;  ///< A filesystem that is not mounted on the host, with shares in it.
+  const rootfs::Prepared* root = nullptr;  ///< It must outlive the sandbox.
+  std::vector<Share> copies;               ///< The prepared root's directories.
+  wire::Authorities trusted_authorities;
+};
+
+/// The owner's hold on a sandbox. When it goes, so does all that the sandbox had on the host.
+class Machine {
+ public:
+  Machine() = default;
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  virtual ~Machine() = default;
+
+  /// Applies every layer and limit, or fails. It is called once.
+  virtual Result<std::shared_ptr<Guest>> start(const Blueprint& blueprint) = 0;
+
+  virtual Result<> set_limits(const Limits& limits) = 0;
+
+  /// The socket that the sandbox's proxy port leads to, if it has one.
+  virtual sys::Fd take_proxy_listener() = 0;
+
+  /// Removes what crashed clients left, but not the executions that `kept` names.
+  virtual void sweep(std::span<const std::string> kept) = 0;
+
+  /// Kills every command, and returns when they have gone. The destructor finishes the rest.
+  virtual void stop() = 0;
+};
+
+}  // namespace hutch::isolation

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "base/sys/child.hpp"
+#include "hutch/host.hpp"
+#include "isolation/cgroup/group.hpp"
+#include "isolation/namespaces/guest.hpp"
+#include "isolation/namespaces/plan.hpp"
+
+namespace hutch::isolation::namespaces {
+
+/// A sandbox made of namespaces and cgroups, with hutch-init as its PID 1.
+class Machine final : public isolation::Machine {
+ public:
+  /// Starts hutch-init, which makes the namespaces while the caller gets a blueprint ready.
+  static Result<sys::Local<Machine>> begin(const Host& host);
+  ~Machine() override;
+
+  Result<std::shared_ptr<isolation::Guest>> start(const Blueprint& blueprint) override;
+  Result<> set_limits(const Limits& limits) override;
+  sys::Fd take_proxy_listener() override { return std::move(proxy_listener_); }
+  void sweep(std::span<const std::string> kept) override {
+    cgroup::sweep_leaves(guest_->work(), kept);
+  }
+  void stop() override;
+
+ private:
+  Machine() = default;
+  Result<> spawn_launcher(const Host& host);
+  Result<> await_namespaces();
+  Result<> make_v1_group(sys::Owner user);
+  Result<> make_unified_group(sys::Owner user);
+  Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
+  Result<> limit_init(const Limits& limits) const;
+  [[nodiscard]] Result<cgroup::Place> open_place() const;
+
+  std::vector<cgroup::Address> place_;  ///< Empty if it takes a scope from systemd.
+  bool unified_ = false;
+  std::optional<cgroup::Pool> pool_;
+  sys::Child init_;  ///< Once it has started, the guest has its pidfd.
+  cgroup::Group group_;
+  sys::Socket control_;
+  sys::Fd launcher_errors_;
+  sys::Child launcher_;
+  bool unshared_ = false;
+  std::shared_ptr<Guest> guest_;
+  sys::Fd proxy_listener_;
+};
+
+/// The pool that caps the host's sessions together, if it has a capacity.
+std::optional<cgroup::Pool> pool_of(const Host& host);
+
+}  // namespace hutch::isolation::namespaces

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "hutch/error.hpp"
+
+/// Paths as commands see them.
+namespace hutch::isolation {
+
+inline constexpr const char* kWorkspace = "/workspace";
+inline constexpr const char* kUploads = "/workspace/uploads";
+inline constexpr const char* kHome = "/home/agent";
+inline constexpr const char* kVarTmp = "/var/tmp";
+
+/// `path` made absolute. Its ".." parts are left for the kernel.
+Result<std::string> inside_path(const std::string& path);
+
+}  // namespace hutch::isolation

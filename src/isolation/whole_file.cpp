@@ -1,0 +1,112 @@
+#include "isolation/whole_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/sys/random.hpp"
+#include "base/sys/transfer.hpp"
+#include "isolation/identity.hpp"
+
+namespace hutch::isolation {
+namespace {
+
+/// A file that has no name until it is whole, where the filesystem can do that.
+class Draft {
+ public:
+  Draft(const sys::Dir& dir, std::string name, sys::Owner user)
+      : dir_(dir), name_(std::move(name)), user_(user) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (named_) unlinkat(dir_.fd().get(), draft_.c_str(), 0);
+  }
+
+  Result<> open(std::optional<mode_t> mode) {
+    draft_ = ".hutch-draft-" + TRY(sys::random_name());
+    const ActingAs acting = TRY(ActingAs::user(user_));
+
+    if (const Result<struct stat> old = dir_.status(name_)) {
+      TRY(expect_regular(old->st_mode, path()));
+      TRY(sys::check(
+          faccessat(dir_.fd().get(), name_.c_str(), W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW),
+          "write", path()));
+      mode = mode.value_or(old->st_mode & 0777);
+    } else if (old.error().system_error != ENOENT) {
+      return sys::Failure(old.error());
+    }
+    Result<sys::Fd> file = dir_.open_file(".", O_WRONLY | O_TMPFILE);
+    named_ = !file && file.error().system_error == EOPNOTSUPP;
+    if (named_) file = dir_.open_file(draft_, O_WRONLY | O_CREAT | O_EXCL);
+    if (!file) return sys::fail_errno("write", path(), file.error().system_error);
+    file_ = *std::move(file);
+    return sys::check(fchmod(file_.get(), mode.value_or(0644)), "write", path());
+  }
+
+  Result<> append(std::string_view bytes) const {
+    const ActingAs acting = TRY(ActingAs::user(user_));
+    return sys::write_all(file_.get(), bytes, path());
+  }
+
+  [[nodiscard]] Result<std::size_t> append_from(int fd) const {
+    const ActingAs acting = TRY(ActingAs::user(user_));
+    return sys::copy_in_kernel(fd, file_.get(), UINT64_MAX);
+  }
+
+  Result<> publish() {
+    const ActingAs acting = TRY(ActingAs::user(user_));
+    TRY(refuse_mount_point(dir_, name_));
+    const int dir = dir_.fd().get();
+    if (!std::exchange(named_, true)) {
+      TRY(sys::check(
+          linkat(AT_FDCWD, file_.proc_path().c_str(), dir, draft_.c_str(), AT_SYMLINK_FOLLOW),
+          "write", path()));
+    }
+    return sys::check(renameat(dir, draft_.c_str(), dir, name_.c_str()), "write", path());
+  }
+
+ private:
+  [[nodiscard]] std::string path() const { return dir_.path_of(name_); }
+
+  const sys::Dir& dir_;
+  std::string name_;
+  sys::Owner user_;
+  std::string draft_;
+  bool named_ = false;
+  sys::Fd file_;
+};
+
+}  // namespace
+
+Result<> expect_regular(mode_t mode, const std::string& path) {
+  if (S_ISDIR(mode)) return sys::fail_errno("open", path, EISDIR);
+  if (S_ISREG(mode)) return {};
+  return sys::Failure(
+      Error{ErrorCode::InvalidArgument, path + " is not a regular file", {}, EINVAL});
+}
+
+Result<> refuse_mount_point(const sys::Dir& dir, const std::string& name) {
+  struct statx status {};
+  if (statx(dir.fd().get(), name.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) < 0) {
+    return errno == ENOENT ? Result<>() : sys::fail_errno("examine", dir.path_of(name));
+  }
+  if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return {};
+  return sys::fail_errno("remove or replace the mount point", dir.path_of(name), EBUSY);
+}
+
+Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
+                                  const Source& source, const SizeCheck& fits, sys::Owner user,
+                                  std::optional<mode_t> mode) {
+  Draft draft(dir, name, user);
+  TRY(draft.open(mode));
+  std::uint64_t total = 0;
+  if (const int fd = sys::descriptor_of(source); fd >= 0) {
+    while (const std::size_t count = TRY(draft.append_from(fd))) TRY(fits(total += count));
+  }
+  TRY(sys::pour(source, [&](std::string_view bytes) {
+    return fits(total += bytes.size()).and_then([&] { return draft.append(bytes); });
+  }));
+  TRY(draft.publish());
+  return total;
+}
+
+}  // namespace hutch::isolation

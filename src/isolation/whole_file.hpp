@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/sys/dir.hpp"
+#include "hutch/session.hpp"
+
+/// Writing a file from the host into a directory that commands may be using.
+namespace hutch::isolation {
+
+/// Refuses a file that has grown to a size that it may not have.
+using SizeCheck = std::function<Result<>(std::uint64_t)>;
+
+/// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
+Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
+                                  const Source& source, const SizeCheck& fits, sys::Owner user,
+                                  std::optional<mode_t> mode = {});
+
+Result<> expect_regular(mode_t mode, const std::string& path);
+
+/// Inside, the kernel refuses to remove or replace a mount point. From another mount namespace it
+/// would unmount it instead. A command cannot move one, so the answer stays true.
+Result<> refuse_mount_point(const sys::Dir& dir, const std::string& name);
+
+}  // namespace hutch::isolation
