@@ -66,7 +66,7 @@ using Connector =
 template <class Work>
 auto despite_stops(const Connector& connect, Work work, std::shared_ptr<Link> link = {})
     -> decltype(work(link)) {
-  constexpr int kAttempts = 8;
+  constexpr int kAttempts = 20;
   if (!link) link = TRY(connect(nullptr));
   for (int attempt = 1;; ++attempt) {
     auto result = work(link);

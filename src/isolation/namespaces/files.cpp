@@ -32,10 +32,10 @@ Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
 
 Result<> Files::check_mounted() const {
   struct statx status {};
-  TRY(sys::check(
-      statx(root_.get(), kWorkspace + 1, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status),
-      "examine", kWorkspace));
-  if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return stopped();
+  const int found = statx(root_.get(), kWorkspace + 1, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status);
+  if (found < 0 && errno == ENOMEM) return sys::fail_errno("examine", kWorkspace);
+  // Linux 7.3 may refuse to look in the root of a dead sandbox at all.
+  if (found < 0 || (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return stopped();
   return {};
 }
 
