@@ -8,8 +8,9 @@ with hutch.Session() as box:
 import importlib
 from types import ModuleType
 
-from ._aio import AsyncFiles, AsyncJob, AsyncSession
+from ._aio import AsyncClient, AsyncFiles, AsyncJob, AsyncSession
 from ._embedded import doctor, sessions
+from ._job import Job
 from ._policy import Policy
 from ._remote import Client, connect
 from ._results import (
@@ -24,10 +25,11 @@ from ._results import (
     Table,
     Usage,
 )
-from ._session import Files, Forward, Job, Session
+from ._session import Files, Forward, Session
 from .errors import HutchError
 
 __all__ = [
+    "AsyncClient",
     "AsyncFiles",
     "AsyncJob",
     "AsyncSession",

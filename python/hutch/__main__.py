@@ -3,11 +3,18 @@
 import os
 import sys
 
-from ._embedded import HELPERS
+from ._embedded import HELPERS, require_extension
+from .errors import HutchError
 
 
 def main() -> None:
-    os.execv(os.path.join(HELPERS, "hutch"), ["hutch", *sys.argv[1:]])
+    program = os.path.join(HELPERS, "hutch")
+    try:
+        require_extension()
+    except HutchError as error:
+        print(f"hutch: {error}", file=sys.stderr)
+        sys.exit(125)
+    os.execv(program, ["hutch", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

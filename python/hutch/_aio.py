@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import ssl
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
@@ -10,9 +11,11 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from ._backend import Cancellation, Command, OnOutput, calling
 from ._embedded import Embedded
+from ._job import Job
 from ._policy import Paths, PolicyLike
+from ._remote import Client, connect
 from ._results import Result
-from ._session import Files, Job, Session
+from ._session import Files, Session
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -20,7 +23,10 @@ T = TypeVar("T")
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
-    """Not in the loop's pool, which a few long waits would fill. Cancelling it stops the work."""
+    """Runs `work` on a new thread, because a few long waits would fill the loop's own pool.
+
+    Cancelling the task stops the work.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
     cancelled = Cancellation()
@@ -63,6 +69,7 @@ class AsyncFiles(_Wrapper[Files]):
     read = _awaitable(Files.read)
     download = _awaitable(Files.download)
     write = _awaitable(Files.write)
+    edit = _awaitable(Files.edit)
     list = _awaitable(Files.list)
     stat = _awaitable(Files.stat)
     remove = _awaitable(Files.remove)
@@ -169,7 +176,36 @@ class AsyncSession(_Wrapper[Session]):
     describe = _awaitable(Session.describe)
     audit = _awaitable(Session.audit)
     audit_report = _awaitable(Session.audit_report)
+    call = _awaitable(Session.call)
     forward = _awaitable(Session.forward)
     stop = _awaitable(Session.stop)
     delete = _awaitable(Session.delete)
     close = _awaitable(Session.close)
+
+
+class AsyncClient(_Wrapper[Client]):
+    """`Client`, with each method awaited. It takes the same arguments as `connect`."""
+
+    def __init__(
+        self, url: str, *, token: str | None = None, tls: ssl.SSLContext | None = None
+    ) -> None:
+        self._sync = connect(url, token=token, tls=tls)
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def session(self, id: str | None = None, policy: PolicyLike = None) -> AsyncSession:
+        return AsyncSession.wrap(await _in_thread(lambda: self._sync.session(id, policy)))
+
+    async def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> AsyncSession:
+        imported = await _in_thread(lambda: self._sync.import_from(id, archive, policy))
+        return AsyncSession.wrap(imported)
+
+    sessions = _awaitable(Client.sessions)
+    token_for = _awaitable(Client.token_for)
+    health = _awaitable(Client.health)
+    metrics = _awaitable(Client.metrics)
+    close = _awaitable(Client.close)

@@ -1,30 +1,68 @@
-"""Sessions in this process."""
+"""Sessions in this process. This is the only module that uses the native extension."""
+
+from __future__ import annotations
 
 import asyncio
 import contextlib
 import json
 import math
 import os
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
-from . import _native
 from ._backend import Command, OnOutput, Reader, Writer, calling
 from ._results import Check, Data, Result, build, result_of
+from .errors import make
+
+_import_failure: ImportError | None = None
+try:
+    from . import _native
+except ImportError as error:
+    _import_failure = error
 
 HELPERS = os.path.join(os.path.dirname(__file__), "bin")
 
 # How long a wait may go without looking for Ctrl-C, in milliseconds.
-_PATIENCE = 100
+_POLL_MS = 100
+
+
+def require_extension() -> None:
+    if _import_failure is not None:
+        raise make(
+            "host_not_ready",
+            "local sessions need Linux and hutch's native extension, which this installation "
+            "lacks or cannot load",
+            "Use hutch.connect(url) to reach a `hutch serve`, or install the full package on Linux.",
+        ) from _import_failure
+
+
+def check_policy(toml: str) -> None:
+    """Without the extension this checks nothing, and the server refuses a bad policy instead."""
+    if _import_failure is None:
+        _native.check_policy(toml)
+
+
+def memory_limit(toml: str) -> int:
+    require_extension()
+    return _native.memory_limit(toml)
 
 
 def doctor() -> list[Check]:
     """Whether this host can sandbox, and if not, the fix."""
+    require_extension()
     return [build(Check, check) for check in json.loads(_native.doctor(HELPERS))]
 
 
 def sessions() -> list[str]:
     """The IDs of the kept sessions in HUTCH_HOME."""
+    require_extension()
     return [session["id"] for session in json.loads(_native.list_sessions(HELPERS))]
+
+
+class Listener(Protocol):
+    """A forwarded port, which stays open for as long as this object exists."""
+
+    @property
+    def port(self) -> int: ...
 
 
 class Embedded:
@@ -35,7 +73,8 @@ class Embedded:
     @classmethod
     def open(
         cls, id: str | None, policy: str | None, workspace: bytes = b"", archive: int = -1
-    ) -> "Embedded":
+    ) -> Embedded:
+        require_extension()
         return cls(_native.open_session(HELPERS, id, policy, workspace, archive))
 
     def call(self, operation: str, arguments: Data) -> Data:
@@ -61,7 +100,7 @@ class Embedded:
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
         # Closing it kills the command, whatever the exception.
         with contextlib.closing(self.spawn(command, on_output is not None)) as process:
-            while (result := _advance(process, _PATIENCE, on_output)) is None:
+            while (result := _advance(process, _POLL_MS, on_output)) is None:
                 if calling.cancelled.is_set():
                     process.cancel()
             return result
@@ -75,13 +114,19 @@ class Embedded:
     def read(self, path: bytes, write: Writer) -> None:
         self.native.read(path, write)
 
-    def write(self, path: bytes, read: Reader, as_upload: bool) -> None:
-        self.native.write(path, read, as_upload)
+    def write(self, path: bytes, read: Reader) -> None:
+        self.native.write(path, read, False, False)
+
+    def upload(self, name: bytes, read: Reader, executable: bool) -> None:
+        self.native.write(name, read, True, executable)
+
+    def forward(self, port: int, local_port: int) -> Listener:
+        return self.native.forward(port, local_port)
 
     def export(self, file: BinaryIO) -> None:
         self.native.export(file.fileno())
 
-    def fork(self, id: str) -> "Embedded":
+    def fork(self, id: str) -> Embedded:
         return Embedded(self.native.fork(id))
 
     def delete(self) -> None:
@@ -93,8 +138,8 @@ class Embedded:
         self.native.close()
 
 
-def _advance(process: _native.Process, patience: int, on_output: OnOutput | None) -> Result | None:
-    output, ended = process.poll(patience)
+def _advance(process: _native.Process, wait_ms: int, on_output: OnOutput | None) -> Result | None:
+    output, ended = process.poll(wait_ms)
     for stream, piece in output:
         if on_output:
             on_output(stream, piece)
@@ -105,7 +150,7 @@ async def _until_ready(process: _native.Process) -> None:
     loop = asyncio.get_running_loop()
     ready = asyncio.Event()
     waits = process.descriptors()
-    timer = loop.call_later(_PATIENCE / 1000, ready.set)
+    timer = loop.call_later(_POLL_MS / 1000, ready.set)
     for fd, writing in waits:
         (loop.add_writer if writing else loop.add_reader)(fd, ready.set)
     try:

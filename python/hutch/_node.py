@@ -97,17 +97,32 @@ class SessionActor:
             yield ended, item
 
     def spool(self, call: str, piece: bytes) -> None:
+        """Collects a call's input in a temporary file, until all of it has arrived."""
         if call not in self._spools:
             self._spools[call] = tempfile.TemporaryFile()  # noqa: SIM115
         self._spools[call].write(piece)
 
-    def write_spooled(self, call: str, path: bytes | None, as_upload: bool) -> None:
-        """With no `path`, it is dropped."""
-        self.spool(call, b"")
-        with self._spools.pop(call) as file:
-            file.seek(0)
-            if path is not None:
-                self._open.write(path, file.read, as_upload)
+    def drop_spool(self, call: str) -> None:
+        self._take_spool(call).close()
+
+    def write_spooled(self, call: str, path: bytes) -> None:
+        with self._take_spool(call) as file:
+            self._open.write(path, file.read)
+
+    def upload_spooled(self, call: str, name: bytes, executable: bool) -> None:
+        with self._take_spool(call) as file:
+            self._open.upload(name, file.read, executable)
+
+    def import_spooled(self, call: str, policy: str | None) -> str:
+        with self._take_spool(call) as file:
+            self._session = Embedded.open(self._id, policy, archive=file.fileno())
+        return self.policy()
+
+    def _take_spool(self, call: str) -> IO[bytes]:
+        self.spool(call, b"")  # An empty file has sent no piece.
+        file = self._spools.pop(call)
+        file.seek(0)
+        return file
 
     def export(self) -> Iterator[bytes]:
         with tempfile.TemporaryFile() as file:

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _native
+from ._embedded import check_policy
+from .errors import HutchError, make
 
 Size = int | str
 Paths = str | os.PathLike[str]
+
+_MAX_FILE_SIZE = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +20,7 @@ class Policy:
     """The keys of a policy file, without their sections. What is None keeps its default.
 
     A size is bytes or text such as "512M"; a timeout is seconds or text such as "2m".
+    `audit` is the key `audit.level`, and `audit_size` is the key `limits.audit`.
     """
 
     profile: Literal["default", "strict"] | None = None
@@ -31,6 +35,8 @@ class Policy:
     output: Size | None = None
     disk: Size | None = None
     disk_enforcement: Literal["hard", "watchdog"] | None = None
+    snapshots: Size | None = None
+    audit_size: Size | None = None
     root: Paths | None = None
     tmp_exec: bool | None = None
     mounts: Iterable[Mapping[str, Any]] | None = None
@@ -58,11 +64,13 @@ _LIMITS = (
     "output",
     "disk",
     "disk_enforcement",
+    "snapshots",
 )
 _KEYS = {
     **{name: f"limits.{name}" for name in _LIMITS},
     **{name: f"filesystem.{name}" for name in ("root", "tmp_exec", "mounts")},
     **{name: f"{name}.allow" for name in ("commands", "syscalls", "network")},
+    "audit_size": "limits.audit",
     "audit": "audit.level",
     "sensitive": "audit.sensitive",
 }
@@ -86,6 +94,23 @@ def toml_of(policy: PolicyLike) -> str | None:
         return None
     if isinstance(policy, Policy):
         return policy.to_toml()
-    _native.check_policy_file(os.fsencode(policy))  # Its errors name the file.
-    with open(policy, encoding="utf-8-sig") as file:
-        return file.read()
+    return _read_file(policy)
+
+
+def _read_file(path: Paths) -> str:
+    """Reads it only once, since it may be a pipe. Each error names the file."""
+    name = os.fsdecode(path)
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_MAX_FILE_SIZE + 1)
+        if len(content) > _MAX_FILE_SIZE:
+            raise make("invalid_policy", "the file is larger than 1MiB")
+        toml = content.decode("utf-8-sig")
+        check_policy(toml)
+    except HutchError as error:
+        raise make(error.code, f"{name}: {error.message}", error.hint) from None
+    except OSError as error:
+        raise make("invalid_policy", f"{name}: {error.strerror}", number=error.errno) from None
+    except UnicodeDecodeError:
+        raise make("invalid_policy", f"{name}: the file is not UTF-8") from None
+    return toml

@@ -6,7 +6,7 @@ import functools
 import http.client
 import json
 import os
-import select
+import selectors
 import socket
 import ssl
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,10 @@ from ._results import Data, Result, exact, result_of
 from ._session import Session
 
 _CONNECT_SECONDS = 10
+_SESSIONS = "/v1/sessions"
+
+# `select` fails on a high descriptor, but some builds of Python for macOS have no `poll`.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 def connect(url: str, *, token: str | None = None, tls: ssl.SSLContext | None = None) -> "Client":
@@ -45,23 +49,34 @@ class Client:
         if id is None or policy is not None or not self._is_scoped:
             given = {"id": id, "policy": toml_of(policy)}
             made = self._json(
-                "POST", "", {name: value for name, value in given.items() if value is not None}
+                "POST",
+                _SESSIONS,
+                {name: value for name, value in given.items() if value is not None},
             )
             return Session._on(_Remote(self, made["id"], is_temporary=id is None))
         return Session._on(_Remote(self, id))
 
     def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> Session:
-        path = f"/{quote(id, safe='')}/archive?policy={quote(toml_of(policy) or '')}"
+        path = f"{_path_of(id)}/archive?policy={quote(toml_of(policy) or '')}"
         with open(archive, "rb") as file:
             self._send(path, file.read)
         return Session._on(_Remote(self, id))
 
     def sessions(self) -> list[str]:
-        return [session["id"] for session in self._json("GET", "")["sessions"]]
+        return [session["id"] for session in self._json("GET", _SESSIONS)["sessions"]]
 
     def token_for(self, id: str) -> str:
         """A token that opens this session and no other, until the session is deleted."""
-        return str(self._json("POST", f"/{quote(id, safe='')}/token")["token"])
+        return str(self._json("POST", f"{_path_of(id)}/token")["token"])
+
+    def health(self) -> None:
+        """Raises a `HutchError` unless the server is taking requests."""
+        self._json("GET", "/health")
+
+    def metrics(self) -> str:
+        """The server's metrics, in Prometheus's text format."""
+        with self._request("GET", "/metrics") as response:
+            return response.read().decode()
 
     def close(self) -> None:
         while self._idle:
@@ -118,9 +133,7 @@ class Client:
             )
             # A refusal may come, and the connection close, before the body has all gone.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(
-                    method, f"{prefix}/v1/sessions{path}", body, self._headers | {"Accept": accept}
-                )
+                connection.request(method, prefix + path, body, self._headers | {"Accept": accept})
             response = connection.getresponse()
             if response.status != 200:
                 raise _failure(response)
@@ -146,12 +159,19 @@ class Client:
         with self._request("GET", path) as response:
             while piece := response.read(CHUNK):
                 write(piece)
+            # `read` with a size does not complain about a body that ends early.
+            if response.length:
+                raise http.client.IncompleteRead(b"", response.length)
+
+
+def _path_of(id: str) -> str:
+    return f"{_SESSIONS}/{quote(id, safe='')}"
 
 
 def _is_readable(connection: socket.socket) -> bool:
-    poller = select.poll()
-    poller.register(connection, select.POLLIN)
-    return bool(poller.poll(0))
+    with _Selector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(0))
 
 
 def _failure(response: http.client.HTTPResponse) -> errors.HutchError:
@@ -180,11 +200,11 @@ class _Remote:
     def __init__(self, client: Client, id: str, is_temporary: bool = False) -> None:
         self.id = id
         self._client = client
-        self._path = f"/{quote(id, safe='')}"
+        self._path = _path_of(id)
         self._is_temporary = is_temporary
 
     def call(self, operation: str, arguments: Data) -> Data:
-        return self._client._json("POST", f"{self._path}/{operation}", arguments)
+        return self._client._json("POST", f"{self._path}/{quote(operation, safe='')}", arguments)
 
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
         body = json.dumps(command.arguments() | {"exact": True}).encode()
@@ -204,10 +224,12 @@ class _Remote:
     def read(self, path: bytes, write: Writer) -> None:
         self._client._fetch(f"{self._path}/file?path={quote(path)}", write)
 
-    def write(self, path: bytes, read: Reader, as_upload: bool) -> None:
-        self._client._send(
-            f"{self._path}/{'upload?name' if as_upload else 'file?path'}={quote(path)}", read
-        )
+    def write(self, path: bytes, read: Reader) -> None:
+        self._client._send(f"{self._path}/file?path={quote(path)}", read)
+
+    def upload(self, name: bytes, read: Reader, executable: bool) -> None:
+        query = f"name={quote(name)}" + ("&executable=true" if executable else "")
+        self._client._send(f"{self._path}/upload?{query}", read)
 
     def export(self, file: BinaryIO) -> None:
         self._client._fetch(f"{self._path}/archive", file.write)

@@ -1,25 +1,25 @@
 """What a session gives back."""
 
 import base64
-import json
 import os
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
-from . import _native
+from ._rendering import render_cell, render_result
 
 Data = dict[str, Any]
 T = TypeVar("T")
 
 
 def build(kind: type[T], data: Data, **converted: Any) -> T:
-    """Members that a newer server adds are passed over."""
+    """Makes a dataclass from JSON, ignoring any members that a newer server has added."""
     names = kind.__dataclass_fields__  # type: ignore[attr-defined]
     return kind(**{name: value for name, value in (data | converted).items() if name in names})
 
 
 def exact(data: Data, stream: str) -> bytes:
+    """A member's bytes. Those that are not UTF-8 come in a second member, in base64."""
     encoded = data.get(f"{stream}_base64")
     return base64.b64decode(encoded) if encoded else str(data[stream]).encode()
 
@@ -72,7 +72,7 @@ class Result:
 
     def for_model(self, budget: int = 8000) -> str:
         """Output, outcome and hints as a model should see them, in at most `budget` bytes."""
-        return _render(self, budget, stdout_bytes=None, stderr_bytes=None, usage=None, changes=None)
+        return render_result(self, budget)
 
 
 def result_of(data: Data, out: bytes, err: bytes) -> Result:
@@ -113,7 +113,7 @@ class Cell:
     state_lost: bool
 
     def for_model(self, budget: int = 8000) -> str:
-        return _render(self, budget, images=len(self.images), tables=None)
+        return render_cell(self, budget)
 
 
 def cell_of(data: Data) -> Cell:
@@ -126,11 +126,6 @@ def cell_of(data: Data) -> Cell:
     )
 
 
-def _render(ended: Result | Cell, budget: int, **replaced: object) -> str:
-    data = {member.name: getattr(ended, member.name) for member in fields(ended)} | replaced
-    return _native.render(json.dumps(data | {"blocked": list(map(asdict, ended.blocked))}), budget)
-
-
 @dataclass(frozen=True, slots=True)
 class JobOutput:
     """What a job has written since the last read, and its result once it has ended."""
@@ -140,12 +135,6 @@ class JobOutput:
     stdout_bytes: bytes = field(repr=False)
     stderr_bytes: bytes = field(repr=False)
     result: Result | None
-
-
-def job_output_of(data: Data) -> JobOutput:
-    out, err = exact(data, "stdout"), exact(data, "stderr")
-    result = result_of(data["result"], out, err) if data["result"] else None
-    return JobOutput(data["stdout"], data["stderr"], out, err, result)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,26 +5,24 @@ import contextlib
 import io
 import os
 import secrets
-import signal
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from . import _native
 from ._backend import Backend, Command, OnOutput, Reader
-from ._embedded import Embedded
+from ._embedded import Embedded, Listener
+from ._job import Job
 from ._policy import Paths, Policy, PolicyLike, toml_of
 from ._results import (
     AuditReport,
     Cell,
     Data,
     FileInfo,
-    JobOutput,
     Result,
     build,
     cell_of,
     file_info_of,
-    job_output_of,
 )
 
 Content = str | bytes | BinaryIO
@@ -38,6 +36,15 @@ def _reader(content: Content) -> Reader:
         if isinstance(content, bytes | bytearray | memoryview)
         else content.read
     )
+
+
+def _is_executable(content: Any) -> bool:
+    """Whether this is an open regular file that its owner may execute."""
+    try:
+        mode = os.fstat(content.fileno()).st_mode
+    except (AttributeError, OSError):
+        return False
+    return stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR)
 
 
 def _path_argument(path: Paths) -> Data:
@@ -75,7 +82,12 @@ class Files:
 
     def write(self, path: Paths, content: Content) -> None:
         """Makes any missing directories. A file object is streamed."""
-        self._backend.write(os.fsencode(path), _reader(content), False)
+        self._backend.write(os.fsencode(path), _reader(content))
+
+    def edit(self, path: Paths, old_text: str, new_text: str) -> None:
+        """Replaces `old_text`, which must be in the file exactly once."""
+        arguments = {"path": os.fspath(path), "old_text": old_text, "new_text": new_text}
+        self._backend.call("edit_file", arguments)
 
     def list(self, path: Paths = ".") -> list[FileInfo]:
         return [
@@ -91,56 +103,15 @@ class Files:
         self._backend.call("remove_file", _path_argument(path))
 
 
-class Job:
-    """A command in the background. It lasts no longer than the running sandbox."""
-
-    def __init__(self, backend: Backend, id: int) -> None:
-        self._backend = backend
-        self.id = id
-        self._offsets: Data = {}
-
-    def __repr__(self) -> str:
-        return f"<Job {self.id}>"
-
-    def _read(self, **arguments: Any) -> Data:
-        return self._backend.call("read_job", {"job": self.id, "exact": True, **arguments})
-
-    def read(self, wait: float = 0) -> JobOutput:
-        """Its output since the last read, waiting up to `wait` seconds for some."""
-        data = self._read(wait=wait, **self._offsets)
-        self._offsets = {"stdout_from": data["stdout_end"], "stderr_from": data["stderr_end"]}
-        return job_output_of(data)
-
-    def wait(self, timeout: float | None = None) -> Result:
-        """Its result, with all the output that was kept. It goes on after a `TimeoutError`."""
-        result = job_output_of(
-            self._read(wait=365 * 86400 if timeout is None else timeout, until_end=True)
-        ).result
-        if result is None:
-            raise TimeoutError(f"job {self.id} is still running")
-        return result
-
-    def write(self, input: str | bytes = b"", *, close: bool = False) -> None:
-        encoded = base64.b64encode(input.encode() if isinstance(input, str) else input).decode()
-        self._backend.call("write_job", {"job": self.id, "input_base64": encoded, "close": close})
-
-    def resize(self, rows: int, columns: int) -> None:
-        """For a job that was started with a terminal."""
-        self._backend.call("resize_job", {"job": self.id, "rows": rows, "columns": columns})
-
-    def kill(self, signal: int = signal.SIGKILL) -> None:
-        self._backend.call("kill_job", {"job": self.id, "signal": int(signal)})
-
-
 class Forward:
     """A port on this host's loopback that leads to a server in the sandbox."""
 
-    def __init__(self, native: _native.Forward) -> None:
-        self._native: _native.Forward | None = native
-        self.port = native.port
+    def __init__(self, listener: Listener) -> None:
+        self._listener: Listener | None = listener
+        self.port = listener.port
 
     def close(self) -> None:
-        self._native = None
+        self._listener = None
 
     def __enter__(self) -> "Forward":
         return self
@@ -229,14 +200,25 @@ class Session:
             Job(self._backend, job["job"]) for job in self._backend.call("list_jobs", {})["jobs"]
         ]
 
-    def upload(self, source: Paths | bytes | BinaryIO, name: str | None = None) -> str:
-        """Adds a read-only file, from a path, bytes or a file object. Gives its path inside."""
+    def upload(
+        self,
+        source: Paths | bytes | BinaryIO,
+        name: str | None = None,
+        *,
+        executable: bool | None = None,
+    ) -> str:
+        """Adds a read-only file, from a path, bytes or a file object. Gives its path inside.
+
+        A file keeps its execute bit, unless `executable` says otherwise.
+        """
         if isinstance(source, str | os.PathLike):
             with open(source, "rb") as file:
-                return self.upload(file, name or os.path.basename(source))
+                return self.upload(file, name or os.path.basename(source), executable=executable)
         if name is None:
             raise ValueError("an upload that is not a path needs a name")
-        self._backend.write(os.fsencode(name), _reader(source), True)
+        if executable is None:
+            executable = _is_executable(source)
+        self._backend.upload(os.fsencode(name), _reader(source), executable)
         return f"/workspace/uploads/{name}"
 
     def remove_upload(self, name: str) -> None:
@@ -284,11 +266,15 @@ class Session:
     def audit_report(self) -> AuditReport:
         return build(AuditReport, self._backend.call("audit_report", {}))
 
+    def call(self, operation: str, /, **arguments: Any) -> dict[str, Any]:
+        """Performs an operation by its name in the server's OpenAPI document, and gives its JSON."""
+        return self._backend.call(operation, arguments)
+
     def forward(self, port: int, local_port: int = 0) -> Forward:
         """Opens the sandbox's `port` on this host's loopback, to every user of the host."""
         if not isinstance(self._backend, Embedded):
             raise NotImplementedError("a port can be forwarded only on the session's own host")
-        return Forward(self._backend.native.forward(port, local_port))
+        return Forward(self._backend.forward(port, local_port))
 
     def stop(self) -> None:
         """Ends the sandbox's processes, for everyone. The next command starts it again."""

@@ -14,9 +14,8 @@ from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm import tqdm
 
-from . import _native
 from ._backend import CHUNK, Command, OnOutput, Reader, Writer, calling
-from ._embedded import doctor
+from ._embedded import doctor, memory_limit, require_extension
 from ._node import SessionActor, run_job
 from ._policy import Paths, PolicyLike, toml_of
 from ._results import Check, Data, Result
@@ -68,6 +67,10 @@ def _live_nodes() -> set[str]:
     return {node["NodeID"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
 
 
+def _exists(id: str) -> HutchError:
+    return make("session_exists", f"the session {id!r} exists already")
+
+
 def _lost(id: str) -> HutchError:
     hint = (
         "Nothing was run again. If the node is gone, Cluster.recover brings back the last export."
@@ -91,7 +94,7 @@ def _options(name: str, policy: str | None) -> Data:
         "namespace": _NAMESPACE,
         "lifetime": "detached",
         "num_cpus": 0,
-        "memory": _native.memory_limit(policy or ""),
+        "memory": memory_limit(policy or ""),
         "max_concurrency": _CALLS_AT_ONCE,
     }
 
@@ -108,10 +111,21 @@ def _actor_of(id: str, record: _Record) -> Any:
     ).remote(id)
 
 
+def _spool(actor: Any, call: str, read: Reader) -> None:
+    """Sends a call's input to the actor, a piece at a time."""
+    try:
+        for piece in iter(lambda: read(4 * CHUNK), b""):
+            ray.get(actor.spool.remote(call, piece))
+    except BaseException:
+        actor.drop_spool.remote(call)
+        raise
+
+
 class Cluster:
     """`storage` is a directory that every node can reach, for `drain`, `export` and `recover`."""
 
     def __init__(self, address: str | None = None, *, storage: Paths | None = None) -> None:
+        require_extension()
         if not ray.is_initialized():
             ray.init(address)
         self._storage = storage
@@ -129,6 +143,17 @@ class Cluster:
             with _own_errors(name):
                 ray.get(placed.actor().open.remote(toml))
         return Session._on(placed)
+
+    def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> Session:
+        """A new session with the files that `Session.export` wrote. `archive` is on the driver."""
+        if _load(id):
+            raise _exists(id)
+        with open(archive, "rb") as file:
+            record, actor = self._place(id, toml_of(policy), file.read)
+        if not _store(id, record, overwrite=False):
+            _discard(id, record, actor)
+            raise _exists(id)
+        return Session._on(_Placed(id))
 
     def sessions(self) -> dict[str, str]:
         """The ID of each session's node."""
@@ -251,8 +276,9 @@ class Cluster:
         return {"ray.io/node-id": f"in({','.join(sorted(fit))})"}
 
     def _place(
-        self, id: str, policy: str | None, archive: str | None = None
+        self, id: str, policy: str | None, archive: str | Reader | None = None
     ) -> tuple[_Record, Any]:
+        """`archive` is a path in shared storage, or reads an archive that is on the driver."""
         name = f"{id}/{secrets.token_hex(4)}"
         options = _options(name, policy) | {
             "label_selector": self._fit_nodes(),
@@ -268,9 +294,12 @@ class Cluster:
                     "Lower limits.memory, or add a node.",
                 )
             with _own_errors(id):
-                return _Record(
-                    ray.get(node), name, ray.get(actor.open.remote(policy, archive))
-                ), actor
+                if callable(archive):
+                    _spool(actor, "import", archive)
+                    opened = actor.import_spooled.remote("import", policy)
+                else:
+                    opened = actor.open.remote(policy, archive)
+                return _Record(ray.get(node), name, ray.get(opened)), actor
         except BaseException:
             ray.kill(actor)
             raise
@@ -361,15 +390,15 @@ class _Placed:
     def read(self, path: bytes, write: Writer) -> None:
         self._stream("read", path, write)
 
-    def write(self, path: bytes, read: Reader, as_upload: bool) -> None:
+    def write(self, path: bytes, read: Reader) -> None:
         with self._calling() as (actor, call):
-            try:
-                for piece in iter(lambda: read(4 * CHUNK), b""):
-                    ray.get(actor.spool.remote(call, piece))
-            except BaseException:
-                actor.write_spooled.remote(call, None, False)
-                raise
-            ray.get(actor.write_spooled.remote(call, path, as_upload))
+            _spool(actor, call, read)
+            ray.get(actor.write_spooled.remote(call, path))
+
+    def upload(self, name: bytes, read: Reader, executable: bool) -> None:
+        with self._calling() as (actor, call):
+            _spool(actor, call, read)
+            ray.get(actor.upload_spooled.remote(call, name, executable))
 
     def export(self, file: BinaryIO) -> None:
         with self._calling() as (actor, _):
@@ -378,7 +407,7 @@ class _Placed:
 
     def fork(self, id: str) -> "_Placed":
         if _load(id):
-            raise make("session_exists", f"the session {id!r} exists already")
+            raise _exists(id)
         own = self.record()
         with self._calling() as (actor, _):
             ray.get(actor.fork.remote(id))

@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/sys/clock.hpp"
+#include "base/sys/text.hpp"
 #include "hutch/forward.hpp"
 #include "service/api/operation.hpp"
 
@@ -28,7 +29,7 @@ T or_raise(Result<T> result) {
   throw nb::python_error();
 }
 
-/// Runs C++ without the GIL. Python that it calls back may raise, which is held until it returns.
+/// Runs C++ without the GIL. An exception from a Python callback is raised once the C++ returns.
 class Unlocked {
  public:
   template <class Work>
@@ -41,7 +42,7 @@ class Unlocked {
     return or_raise(std::move(result));
   }
 
-  /// False if it raised, or a signal's handler did.
+  /// Calls Python with the GIL held. Returns false if the callback or a signal handler raised.
   template <class Callback>
   bool call_back(Callback callback) {
     const nb::gil_scoped_acquire locked;
@@ -174,8 +175,9 @@ Handle open_session(const std::string& helpers, const std::optional<std::string>
 std::string call(const Handle& handle, const std::string& name, const std::string& text,
                  const nb::callable& is_cancelled) {
   const api::Operation* operation = api::find_operation(name);
-  if (operation == nullptr) throw nb::key_error(name.c_str());
   return handle.with([&](Session& session, Unlocked& unlocked) -> Result<std::string> {
+    if (operation == nullptr)
+      return sys::fail(ErrorCode::NotFound, "there is no operation " + sys::quoted(name));
     const json::Json arguments = TRY(json::parse(text));
     const auto cancelled = [&] {
       bool asked = false;
@@ -187,46 +189,11 @@ std::string call(const Handle& handle, const std::string& name, const std::strin
   });
 }
 
-std::string render_text(const std::string& text, std::size_t budget) {
-  const json::Json data = or_raise(json::parse(text));
-  const auto named = [](auto last, const std::string& name) {
-    while (static_cast<int>(last) > 0 && to_string(last) != name)
-      last = static_cast<decltype(last)>(static_cast<int>(last) - 1);
-    return last;
-  };
-  std::vector<Blocked> blocked;
-  for (const json::Json& entry : data["blocked"]) {
-    blocked.push_back({named(Layer::Limit, entry["layer"]), entry["action"], entry["target"],
-                       entry["count"], entry["hint"]});
-  }
-  if (!data.contains("outcome")) {
-    return render(Cell{.text = data["text"],
-                       .error = json::text(data, "error"),
-                       .images = std::vector<std::string>(json::count(data, "images")),
-                       .blocked = blocked,
-                       .truncated = data["truncated"],
-                       .timed_out = data["timed_out"]},
-                  budget);
-  }
-  RunResult result{.outcome = named(Outcome::Cancelled, data["outcome"]),
-                   .exit_code = data["exit_code"],
-                   .out = data["stdout"],
-                   .err = data["stderr"],
-                   .truncated = data["truncated"],
-                   .out_file = json::text(data, "stdout_file"),
-                   .err_file = json::text(data, "stderr_file"),
-                   .leftovers = data["leftovers"],
-                   .blocked = blocked};
-  if (data["job"].is_number()) result.job = data["job"];
-  return render(result, budget);
-}
-
 void define_sessions(nb::module_& module) {
   nb::class_<Handle>(module, "Session")
       .def_prop_ro("id", [](const Handle& handle) { return handle.session().id(); })
       .def("close", &Handle::close)
       .def("call", call)
-
       .def("policy",
            [](const Handle& handle) {
              return handle.with([](Session& session, auto&) { return session.policy(); }).to_toml();
@@ -241,10 +208,10 @@ void define_sessions(nb::module_& module) {
              });
            })
       .def("write",
-           [](const Handle& handle, const nb::bytes& path, const nb::callable& read,
-              bool as_upload) {
+           [](const Handle& handle, const nb::bytes& path, const nb::callable& read, bool as_upload,
+              bool executable) {
              handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
-               return as_upload ? session.upload(name, unlocked.source(read))
+               return as_upload ? session.upload(name, unlocked.source(read), executable)
                                 : session.write_file(name, unlocked.source(read));
              });
            })
@@ -289,9 +256,7 @@ void define_processes(nb::module_& module) {
 }
 
 void define_host(nb::module_& module) {
-  module.def("render", render_text);
-  module.def("check_policy_file",
-             [](const nb::bytes& path) { or_raise(Policy::load(from_bytes(path))); });
+  module.def("check_policy", [](const std::string& toml) { or_raise(Policy::parse(toml)); });
   module.def("memory_limit",
              [](const std::string& toml) { return or_raise(Policy::parse(toml)).limits.memory; });
   module.def("doctor", [](const std::string& helpers) {

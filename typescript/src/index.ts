@@ -1,8 +1,13 @@
+import { text } from "node:stream/consumers";
+
+import type * as api from "./api.js";
 import { Session } from "./session.js";
-import { type ConnectOptions, type Content, Transport } from "./transport.js";
+import { type ConnectOptions, type Content, pathOf, SESSIONS, Transport } from "./transport.js";
 import type { SessionInfo } from "./types.js";
 
-export type { Job, Session } from "./session.js";
+export type { Operations } from "./api.js";
+export type { Job } from "./job.js";
+export type { Session } from "./session.js";
 export type { ConnectOptions, Content } from "./transport.js";
 export * from "./types.js";
 
@@ -10,7 +15,12 @@ export interface Client {
   /** Makes the session if need be, with a random ID if none is given. `policy` is TOML that narrows the server's. */
   session(id?: string, options?: { policy?: string }): Promise<Session>;
   sessions(): Promise<SessionInfo[]>;
-  import(id: string, archive: Content): Promise<Session>;
+  /** Makes a session from what `export` gave. It takes no policy from the archive. */
+  import(id: string, archive: Content, options?: { policy?: string }): Promise<Session>;
+  /** Rejects unless the server is taking requests. */
+  health(): Promise<void>;
+  /** The server's metrics, in Prometheus's text format. */
+  metrics(): Promise<string>;
 }
 
 /** `url` is http://, https://, or the path of a Unix socket. */
@@ -19,15 +29,22 @@ export function connect(url: string, options: ConnectOptions = {}): Client {
   return {
     async session(id, { policy } = {}) {
       if (id && !policy && transport.token?.startsWith("hutch-session-")) return new Session(transport, id);
-      const made = await transport.json<SessionInfo>("POST", "", JSON.stringify({ id, policy }));
+      const made = await transport.json<SessionInfo>("POST", SESSIONS, JSON.stringify({ id, policy }));
       return new Session(transport, made.id);
     },
     async sessions() {
-      return (await transport.json<{ sessions: SessionInfo[] }>("GET", "")).sessions;
+      return (await transport.json<api.Sessions>("GET", SESSIONS)).sessions;
     },
-    async import(id, archive) {
-      await transport.json("PUT", `/${encodeURIComponent(id)}/archive`, archive);
+    async import(id, archive, { policy } = {}) {
+      const query = policy ? `?policy=${encodeURIComponent(policy)}` : "";
+      await transport.json("PUT", `${pathOf(id)}/archive${query}`, archive);
       return new Session(transport, id);
+    },
+    async health() {
+      await transport.json("GET", "/health");
+    },
+    async metrics() {
+      return text(await transport.send("GET", "/metrics"));
     },
   };
 }

@@ -1,55 +1,30 @@
+import { fstatSync, ReadStream, statSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 
-import { type Content, failureOf, type Transport } from "./transport.js";
-import type { Cell, FileInfo, JobState, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
+import type * as api from "./api.js";
+import { Job } from "./job.js";
+import { base64, perform } from "./operations.js";
+import { type Content, cutShort, jsonLinesOf, pathOf, type Transport } from "./transport.js";
+import type { AuditReport, Cell, FileInfo, JobOptions, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
+import { HutchError } from "./types.js";
 
 type Command = string | readonly string[];
-type ExactJobState = JobState & { stdout_base64?: string; stderr_base64?: string };
-
-const base64 = (data: string | Uint8Array) => Buffer.from(data).toString("base64");
+type Line = { stream: "stdout" | "stderr"; base64: string } | Result | Partial<api.Error>;
 
 function commandOf(command: Command, { timeout, env, cwd }: StartOptions) {
-  return { ...(typeof command === "string" ? { command } : { argv: command }), timeout, env, cwd };
+  return { ...(typeof command === "string" ? { command } : { argv: [...command] }), timeout, env, cwd };
 }
 
-/** A command in the background. It lasts no longer than the running sandbox. */
-export class Job {
-  #offsets = {};
-  // A read can end in the middle of a character.
-  readonly #decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-
-  constructor(
-    private readonly session: Session,
-    readonly id: number,
-  ) {}
-
-  /** Its output since the last read, waiting up to `wait` seconds for some. */
-  async read(wait = 0): Promise<JobState> {
-    const query = { job: this.id, wait, exact: true, ...this.#offsets };
-    const { stdout_base64, stderr_base64, ...state } = await this.session.call<ExactJobState>("read_job", query);
-    for (const [stream, exact] of [["stdout", stdout_base64], ["stderr", stderr_base64]] as const) {
-      const bytes = exact === undefined ? Buffer.from(state[stream]) : Buffer.from(exact, "base64");
-      state[stream] = this.#decoders[stream].decode(bytes, { stream: state.running });
-    }
-    this.#offsets = { stdout_from: state.stdout_end, stderr_from: state.stderr_end };
-    return state;
-  }
-
-  /** Its result, with all the output that was kept. */
-  async wait(): Promise<Result> {
-    for (;;) {
-      const query = { job: this.id, wait: 3600, until_end: true };
-      const { result, stdout, stderr } = await this.session.call<JobState>("read_job", query);
-      if (result) return { ...result, stdout, stderr };
-    }
-  }
-
-  async write(input: string | Uint8Array, { close = false } = {}): Promise<void> {
-    await this.session.call("write_job", { job: this.id, input_base64: base64(input), close });
-  }
-
-  async kill(signal = 9): Promise<void> {
-    await this.session.call("kill_job", { job: this.id, signal });
+/** Whether this streams a regular file that its owner may execute. */
+function isExecutable(content: Content): boolean {
+  if (!(content instanceof ReadStream)) return false;
+  const { fd } = content as { fd?: number | null };
+  try {
+    // Waiting here would leave the stream without a listener for its errors.
+    const status = typeof fd === "number" ? fstatSync(fd) : statSync(content.path);
+    return status.isFile() && (status.mode & 0o100) !== 0;
+  } catch {
+    return false; // The stream reports the same error when it is read.
   }
 }
 
@@ -63,7 +38,7 @@ export class Session {
     readonly id: string,
   ) {
     this.#transport = transport;
-    this.#path = `/${encodeURIComponent(id)}`;
+    this.#path = pathOf(id);
   }
 
   readonly files = {
@@ -73,11 +48,14 @@ export class Session {
     write: async (path: string, content: Content): Promise<void> => {
       await this.#transport.json("PUT", `${this.#path}/file?path=${encodeURIComponent(path)}`, content);
     },
-    list: async (path = "."): Promise<FileInfo[]> =>
-      (await this.call<{ files: FileInfo[] }>("list_files", { path })).files,
-    stat: (path: string): Promise<FileInfo> => this.call("stat_file", { path }),
+    /** Replaces `oldText`, which must be in the file exactly once. */
+    edit: async (path: string, oldText: string, newText: string): Promise<void> => {
+      await perform(this, "edit_file", { path, old_text: oldText, new_text: newText });
+    },
+    list: async (path = "."): Promise<FileInfo[]> => (await perform(this, "list_files", { path })).files,
+    stat: (path: string): Promise<FileInfo> => perform(this, "stat_file", { path }),
     remove: async (path: string): Promise<void> => {
-      await this.call("remove_file", { path });
+      await perform(this, "remove_file", { path });
     },
   };
 
@@ -96,45 +74,53 @@ export class Session {
       ...(idempotencyKey && { "idempotency-key": idempotencyKey }),
     };
     const response = await this.#transport.send("POST", `${this.#path}/run_command`, body, { headers, signal });
-    // Each piece of output is a line, and the last line is the result.
-    const decoder = new TextDecoder();
-    let last = "";
-    for await (const bytes of response) {
-      last += decoder.decode(bytes, { stream: true });
-      for (let end; last.startsWith('{"stream"') && (end = last.indexOf("\n")) >= 0; last = last.slice(end + 1)) {
-        const piece = JSON.parse(last.slice(0, end));
-        onOutput?.(piece.stream, Buffer.from(piece.base64, "base64"));
-      }
+    // Each piece of output is a line, and the last line is the result or an error.
+    let ending: Line = {};
+    for await (const line of jsonLinesOf<Line>(response)) {
+      if ("stream" in line) onOutput?.(line.stream, Buffer.from(line.base64, "base64"));
+      else ending = line;
     }
-    if (!last.startsWith('{"outcome"')) throw failureOf(last, 500);
-    return JSON.parse(last);
+    if ("outcome" in ending) return ending;
+    if (!ending.error) throw cutShort();
+    throw new HutchError(ending.error.code, ending.error.message, ending.error.hint, 500);
   }
 
   /** Runs code in an interpreter that keeps its state between calls. */
   python(code: string, { timeout, signal }: { timeout?: number; signal?: AbortSignal } = {}): Promise<Cell> {
-    return this.call("run_python", { code, timeout }, signal);
+    return perform(this, "run_python", { code, timeout }, signal) as Promise<Cell>;
   }
 
-  async start(command: Command, options: StartOptions = {}): Promise<Job> {
-    return new Job(this, (await this.call<{ job: number }>("start_job", commandOf(command, options))).job);
+  async start(command: Command, options: JobOptions = {}): Promise<Job> {
+    const { job } = await perform(this, "start_job", { ...commandOf(command, options), terminal: options.terminal });
+    return new Job(this, job);
   }
 
   async jobs(): Promise<Job[]> {
-    return (await this.call<{ jobs: JobState[] }>("list_jobs")).jobs.map(({ job }) => new Job(this, job));
+    return (await perform(this, "list_jobs", {})).jobs.map(({ job }) => new Job(this, job));
   }
 
-  /** Adds a read-only file, and gives its path inside. */
-  async upload(name: string, content: Content): Promise<string> {
-    await this.#transport.json("PUT", `${this.#path}/upload?name=${encodeURIComponent(name)}`, content);
+  /** Adds a read-only file, and gives its path inside. A stream from `fs` keeps its file's execute bit. */
+  async upload(name: string, content: Content, options: { executable?: boolean } = {}): Promise<string> {
+    const { executable = isExecutable(content) } = options;
+    const query = `name=${encodeURIComponent(name)}${executable ? "&executable=true" : ""}`;
+    await this.#transport.json("PUT", `${this.#path}/upload?${query}`, content);
     return `/workspace/uploads/${name}`;
   }
 
+  async removeUpload(name: string): Promise<void> {
+    await perform(this, "remove_upload", { name });
+  }
+
   async snapshot(name: string): Promise<void> {
-    await this.call("snapshot", { name });
+    await perform(this, "snapshot", { name });
   }
 
   async restore(name: string): Promise<void> {
-    await this.call("restore", { name });
+    await perform(this, "restore", { name });
+  }
+
+  async deleteSnapshot(name: string): Promise<void> {
+    await perform(this, "delete_snapshot", { name });
   }
 
   async fork(id: string): Promise<Session> {
@@ -147,21 +133,31 @@ export class Session {
 
   /** The keys of the TOML replace the session's, if each is narrower. */
   async tighten(policy: string): Promise<void> {
-    await this.call("tighten", { policy });
+    await perform(this, "tighten", { policy });
+  }
+
+  /** Its state, disk, snapshots and policy. */
+  describe(): Promise<SessionInfo> {
+    return perform(this, "describe", {});
   }
 
   /** Up to 1000 records of the audit log, after the one whose `seq` is `after`. */
   async audit(query: { after?: number; blocked?: boolean } = {}): Promise<Record<string, unknown>[]> {
-    return (await this.call<{ records: Record<string, unknown>[] }>("read_audit", query)).records;
+    return (await perform(this, "read_audit", query)).records;
+  }
+
+  /** Checks the audit log's hash chain, and sums the log up as lines and as a page. */
+  auditReport(): Promise<AuditReport> {
+    return perform(this, "audit_report", {});
   }
 
   /** A token that opens this session and no other. */
   async token(): Promise<string> {
-    return (await this.#transport.json<{ token: string }>("POST", `${this.#path}/token`)).token;
+    return (await this.#transport.json<api.Token>("POST", `${this.#path}/token`)).token;
   }
 
   async stop(): Promise<void> {
-    await this.call("stop");
+    await perform(this, "stop", {});
   }
 
   async delete(): Promise<void> {

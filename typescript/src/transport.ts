@@ -19,7 +19,34 @@ export interface Extras {
   signal?: AbortSignal;
 }
 
-export function failureOf(body: string, status: number): HutchError {
+export const SESSIONS = "/v1/sessions";
+
+export const pathOf = (id: string): string => `${SESSIONS}/${encodeURIComponent(id)}`;
+
+export const cutShort = (): HutchError =>
+  new HutchError("connection_failed", "the server's answer ended early, or was not hutch's", "", 500);
+
+/** Parses each line as it arrives. Only a line feed ends one, since JSON may hold U+2028 as it is. */
+export async function* jsonLinesOf<T>(response: AsyncIterable<Uint8Array>): AsyncIterable<T> {
+  const parse = (pieces: Uint8Array[]): T => {
+    try {
+      return Object(JSON.parse(Buffer.concat(pieces).toString()));
+    } catch {
+      throw cutShort();
+    }
+  };
+  let pieces: Uint8Array[] = [];
+  for await (let bytes of response) {
+    for (let end; (end = bytes.indexOf(0x0a)) >= 0; bytes = bytes.subarray(end + 1)) {
+      yield parse([...pieces, bytes.subarray(0, end)]);
+      pieces = [];
+    }
+    if (bytes.length > 0) pieces.push(bytes);
+  }
+  if (pieces.length > 0) yield parse(pieces);
+}
+
+function failureOf(body: string, status: number): HutchError {
   try {
     const { code, message, hint } = JSON.parse(body).error;
     return new HutchError(code, message, hint, status);
@@ -43,7 +70,7 @@ export class Transport {
 
   send(method: string, path: string, body?: Content, extras: Extras = {}): Promise<AsyncIterable<Uint8Array>> {
     const headers = { ...(this.token && { authorization: `Bearer ${this.token}` }), ...extras.headers };
-    const target = `${this.#base.pathname.replace(/\/$/, "")}/v1/sessions${path}`;
+    const target = `${this.#base.pathname.replace(/\/$/, "")}${path}`;
     const options = { ...this.#options, method, headers, path: target, signal: extras.signal };
     return new Promise((resolve, reject) => {
       const request = (this.#base.protocol === "https:" ? https : http).request(this.#base, options);

@@ -1,87 +1,37 @@
-/** These are the server's JSON, with its names. */
+import type * as api from "./api.js";
 
-export type Outcome =
-  | "exited"
-  | "signaled"
-  | "timeout"
-  | "out_of_memory"
-  | "syscall_denied"
-  | "refused"
-  | "cancelled";
+// The results are the server's JSON, with its names.
+
+/** How a command ended. `stdout_base64` and `stderr_base64` are there only for output that is not UTF-8. */
+export type Result = api.Result;
+export type Outcome = Result["outcome"];
 
 /** Something that a command tried, and the sandbox stopped. `hint` is written for the model. */
-export interface Blocked {
-  layer: "command" | "environment" | "filesystem" | "network" | "syscall" | "limit";
-  action: string;
-  target: string;
-  count: number;
-  hint: string;
-}
+export type Blocked = Result["blocked"][number];
 
-export interface Result {
-  outcome: Outcome;
-  exit_code: number;
-  signal: number | null;
-  stdout: string;
-  stderr: string;
-  /** Present only for output that is not UTF-8. */
-  stdout_base64?: string;
-  stderr_base64?: string;
-  truncated: boolean;
-  stdout_file?: string;
-  stderr_file?: string;
-  leftovers: number;
-  job?: number;
-  duration_ms: number;
-  usage: { cpu_ms: number; peak_memory_bytes: number };
-  blocked: Blocked[];
-  changes?: { path: string; kind: "created" | "modified" | "deleted" }[];
-}
-
-export interface Cell {
-  text: string;
-  value: string;
-  error: string | null;
+export interface Cell extends Omit<api.Cell, "images" | "tables"> {
   /** PNG, in base64. */
   images: string[];
   tables: { columns: unknown[]; index: unknown[]; data: unknown[] }[];
-  blocked: Blocked[];
-  truncated: boolean;
-  timed_out: boolean;
-  state_lost: boolean;
 }
 
-export interface JobState {
-  job: number;
-  command: string;
-  running: boolean;
-  stdout: string;
-  stderr: string;
-  stdout_end: number;
-  stderr_end: number;
-  result: Result | null;
-}
+export type JobState = api.Job;
+export type FileInfo = api.File;
+export type SessionInfo = api.Session;
 
-export interface FileInfo {
-  name: string;
-  type: "file" | "directory" | "symlink" | "other";
-  size: number;
-  mode: number;
-  modified: string;
-}
-
-export interface SessionInfo {
-  id: string;
-  created: string;
-  last_used: string;
-  running: boolean;
-}
+/** `ok` says that the log's hash chain is whole. `html` is one self-contained page. */
+export type AuditReport = api.Report;
 
 export interface StartOptions {
   /** In seconds. */
   timeout?: number;
   env?: Record<string, string>;
   cwd?: string;
+}
+
+export interface JobOptions extends StartOptions {
+  /** Gives it a terminal instead of pipes. */
+  terminal?: boolean;
 }
 
 export interface RunOptions extends StartOptions {

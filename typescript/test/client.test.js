@@ -1,12 +1,11 @@
 // The packed package, installed outside the checkout, against a real server.
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 
-import { env, program, root, scratch } from "./support.js";
+import { root, scratch, serve } from "./support.js";
 
 let server, client, hutch, address;
 
@@ -16,16 +15,12 @@ before(async () => {
   execFileSync("npm", ["install", "--silent", "--offline", "./hutch-0.1.0.tgz"], { cwd: scratch });
   writeFileSync(join(scratch, "user.js"), 'export * from "hutch";');
   hutch = await import(join(scratch, "user.js"));
-  server = spawn(program, ["serve"], { env });
-  ({ address } = JSON.parse(await once(server.stderr, "data")));
-  server.stderr.resume();
+  server = await serve();
+  ({ address } = server);
   client = hutch.connect(address, { token: "" });
 });
 
-after(async () => {
-  server.kill();
-  await once(server, "exit");
-});
+after(() => server.stop());
 
 test("commands stream, and say what was blocked", async () => {
   const box = await client.session();

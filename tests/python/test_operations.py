@@ -1,0 +1,223 @@
+"""Every operation in the server's OpenAPI document can be reached from every Python client."""
+
+import asyncio
+import dataclasses
+import inspect
+import json
+import types
+import typing
+import urllib.request
+
+import pytest
+from harness import Server
+
+import hutch
+from hutch._embedded import Embedded
+
+TOKEN = "t" * 20
+NOT_FOR_A_SERVERS_CLIENT = {"openapi": "The document describes the client's own methods."}
+NOT_WITHOUT_A_SERVER = {
+    "openapi": "It describes the HTTP routes.",
+    "health": "It is the server's own state. `doctor` and `Cluster.nodes` check a host.",
+    "metrics": "They count the server's requests.",
+    "issue_token": "Only a server checks tokens.",
+}
+
+# The operations that have a route of their own, by the method of a backend that performs each.
+BACKEND_METHODS = {
+    "run": "run_command",
+    "read": "download_file",
+    "write": "store_file",
+    "upload": "store_upload",
+    "export": "export_session",
+    "fork": "fork_session",
+    "delete": "delete_session",
+}
+
+
+@pytest.fixture(scope="module")
+def document(tmp_path_factory):
+    home = tmp_path_factory.mktemp("openapi") / "home"
+    with Server(home, "--listen", "127.0.0.1:0", token=TOKEN) as server:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"{server.url}/openapi.json") as response:
+            return json.load(response)
+
+
+def operations_of(document):
+    return {entry["operationId"] for path in document["paths"].values() for entry in path.values()}
+
+
+class Awaited:
+    """Runs each call of an asyncio object to its end, so that one script serves both interfaces."""
+
+    def __init__(self, wrapped):
+        self._wrapped = wrapped
+
+    def __getattr__(self, name):
+        member = getattr(self._wrapped, name)
+        if inspect.iscoroutinefunction(member):
+            return lambda *given, **options: awaited(asyncio.run(member(*given, **options)))
+        assert not callable(member), f"{name} would block the event loop"
+        return awaited(member)
+
+
+def awaited(value):
+    if isinstance(value, list):
+        return list(map(awaited, value))
+    is_async = isinstance(value, hutch.AsyncSession | hutch.AsyncFiles | hutch.AsyncJob)
+    return Awaited(value) if is_async else value
+
+
+def use_everything(host, archive):
+    """Calls each operation that needs no server, and checks what it did."""
+    box = host.session("all")
+    assert "all" in host.sessions()
+    assert box.run("echo hi").stdout == "hi\n"
+    assert box.python("6 * 7").value == "42"
+
+    box.files.write("note", "one two")
+    box.files.edit("note", "two", "three")
+    assert box.files.read("note") == b"one three"
+    box.call("write_file", path="text", content="abc")
+    assert box.call("read_file", path="text", offset=1)["text"] == "bc"
+    assert box.files.stat("text").size == 3
+    box.files.remove("text")
+    assert [file.name for file in box.files.list()] == ["note", "uploads"]
+    assert box.files.read(box.upload(b"x", "given")) == b"x"
+    box.remove_upload("given")
+    assert box.files.list("uploads") == []
+
+    job = box.start("read; stty size", terminal=True)
+    job.resize(50, 132)
+    job.write("\n")
+    assert job.wait().stdout.split() == ["50", "132"]
+    box.start("sleep 600")
+    sleeper = box.jobs()[1]
+    sleeper.kill()
+    assert sleeper.wait().exit_code == 137
+
+    box.snapshot("saved")
+    box.files.write("note", "changed")
+    forked = box.fork("all-forked")
+    box.restore("saved")
+    assert (box.files.read("note"), forked.files.read("note")) == (b"one three", b"changed")
+    assert box.describe()["snapshots"] == ["saved"]
+    box.delete_snapshot("saved")
+    assert box.describe()["snapshots"] == []
+    box.export(archive)
+    imported = host.import_from("all-imported", archive, hutch.Policy(pids=77))
+    assert imported.files.read("note") == b"one three"
+    assert imported.describe()["policy"]["limits"]["pids"] == 77
+    with pytest.raises(FileExistsError):
+        host.import_from("all", archive)
+    archive.write_bytes(b"not an archive")
+    with pytest.raises(ValueError, match="archive"):
+        host.import_from("all-refused", archive)
+
+    box.tighten(hutch.Policy(commands=["cat"]))
+    assert box.run("ls").outcome == "refused"
+    assert box.audit(blocked=True)[-1]["outcome"] == "refused"
+    assert box.audit_report().ok
+    with pytest.raises(hutch.HutchError) as caught:
+        box.call("no_such_operation")
+    assert caught.value.code == "not_found"
+    box.stop()
+    assert not box.describe()["running"]
+    for session in (box, forked, imported):
+        session.delete()
+    assert not [id for id in host.sessions() if id.startswith("all")]
+
+
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+def test_a_servers_client_reaches_every_operation(cli, document, tmp_path, is_async):
+    def connect(token):
+        if is_async:
+            return Awaited(hutch.AsyncClient(server.url, token=token))
+        return hutch.connect(server.url, token=token)
+
+    with Server(cli.home, "--listen", "127.0.0.1:0", token=TOKEN) as server:
+        client = connect(TOKEN)
+        client.health()
+        use_everything(client, tmp_path / "all.tar")
+        assert "\nhutch_" in client.metrics()
+        client.session("mine")
+        assert connect(client.token_for("mine")).session("mine").describe()["id"] == "mine"
+        client.close()
+    log = list(map(json.loads, server.log.read_text().splitlines()))
+    reached = {line["route"] for line in log if line.get("status") == 200}
+    assert operations_of(document) - reached == NOT_FOR_A_SERVERS_CLIENT.keys()
+
+
+@pytest.mark.parametrize("kind", ["embedded", "async", "ray"])
+def test_a_client_with_no_server_reaches_every_operation(
+    request, document, tmp_path, monkeypatch, kind
+):
+    if kind == "ray":
+        host, backend = request.getfixturevalue("nodes").cluster, hutch.ray._Placed
+    else:
+        request.getfixturevalue("cli")
+        host, backend = types.SimpleNamespace(sessions=hutch.sessions), Embedded
+        host.session, host.import_from = hutch.Session, hutch.Session.import_from
+    if kind == "async":
+        host.session = lambda id: Awaited(hutch.AsyncSession(id))
+        host.import_from = Awaited(hutch.AsyncSession).import_from
+    reached = set()
+
+    def record(owner, method, operation):
+        original = getattr(owner, method)
+
+        def recorded(*given, **options):
+            answer = original(*given, **options)
+            reached.add(operation or given[1])
+            return answer
+
+        monkeypatch.setattr(owner, method, recorded)
+
+    record(backend, "call", None)
+    for method, operation in BACKEND_METHODS.items():
+        record(backend, method, operation)
+    if kind == "async":
+        record(backend, "run_async", "run_command")
+    record(host, "session", "open_session")
+    record(host, "sessions", "list_sessions")
+    record(host, "import_from", "import_session")
+
+    use_everything(host, tmp_path / "all.tar")
+    assert operations_of(document) - reached == NOT_WITHOUT_A_SERVER.keys()
+
+
+def resolve(document, schema, *path):
+    """Follows references, lists, and then each member that `path` names."""
+    while "$ref" in schema or "items" in schema:
+        name = schema.get("$ref", "").rpartition("/")[2]
+        schema = document["components"]["schemas"][name] if name else schema["items"]
+    return resolve(document, schema["properties"][path[0]], *path[1:]) if path else schema
+
+
+@pytest.mark.parametrize(
+    ("kind", "path"),
+    [
+        (hutch.Result, ["Result"]),
+        (hutch.Blocked, ["Result", "blocked"]),
+        (hutch.Usage, ["Result", "usage"]),
+        (hutch.Change, ["Result", "changes"]),
+        (hutch.Cell, ["Cell"]),
+        (hutch.FileInfo, ["File"]),
+        (hutch.AuditReport, ["Report"]),
+    ],
+)
+def test_the_result_classes_match_the_schemas(document, kind, path):
+    schema = resolve(document, document["components"]["schemas"][path[0]], *path[1:])
+    # Bytes that are not UTF-8 have a second form on each side.
+    members = {name for name in schema["properties"] if not name.endswith("_base64")}
+    fields = [f for f in dataclasses.fields(kind) if f.name not in ("stdout_bytes", "stderr_bytes")]
+    assert {field.name for field in fields} == members
+    for field in fields:
+        member = resolve(document, schema["properties"][field.name])
+        if typing.get_origin(field.type) is typing.Literal:
+            assert set(typing.get_args(field.type)) == set(member["enum"])
+        elif field.type in (str, int, float, bool):
+            names = {str: "string", int: "integer", float: "number", bool: "boolean"}
+            assert names[field.type] == member["type"], field.name
+            assert field.name in schema["required"]

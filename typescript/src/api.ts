@@ -1,0 +1,370 @@
+// Generated from the server's /openapi.json by `npm run generate`. Do not edit it.
+
+export interface Cell {
+  blocked: Array<{
+    action: string;
+    count: number;
+    hint: string;
+    layer: "command" | "environment" | "filesystem" | "network" | "syscall" | "limit";
+    target: string;
+  }>;
+  error: string | null;
+  images?: string[];
+  state_lost: boolean;
+  tables: Array<Record<string, unknown>>;
+  text: string;
+  timed_out: boolean;
+  truncated: boolean;
+  value: string;
+}
+
+export interface Content {
+  image_type?: string;
+  next_offset?: number;
+  size: number;
+  text?: string;
+}
+
+export type Done = Record<string, unknown>;
+
+export interface Error {
+  error: {
+    code: string;
+    errno?: number;
+    hint: string;
+    message: string;
+  };
+}
+
+export interface File {
+  mode: number;
+  modified: string;
+  name: string;
+  name_base64?: string;
+  size: number;
+  type: "file" | "directory" | "symlink" | "other";
+}
+
+export interface Files {
+  files: File[];
+}
+
+export interface Job {
+  command: string;
+  job: number;
+  result: Result | null;
+  running: boolean;
+  stderr: string;
+  stderr_base64?: string;
+  stderr_end: number;
+  stdout: string;
+  stdout_base64?: string;
+  stdout_end: number;
+}
+
+export interface JobNumber {
+  job: number;
+}
+
+export interface Jobs {
+  jobs: Job[];
+}
+
+export interface Records {
+  records: Array<Record<string, unknown>>;
+}
+
+export interface Report {
+  headlines: string[];
+  html: string;
+  ok: boolean;
+  problem: string;
+}
+
+export interface Result {
+  blocked: Array<{
+    action: string;
+    count: number;
+    hint: string;
+    layer: "command" | "environment" | "filesystem" | "network" | "syscall" | "limit";
+    target: string;
+  }>;
+  changes?: Array<{
+    kind: "created" | "modified" | "deleted";
+    path: string;
+  }>;
+  duration_ms: number;
+  exit_code: number;
+  job?: number;
+  leftovers: number;
+  outcome: "exited" | "signaled" | "timeout" | "out_of_memory" | "syscall_denied" | "refused" | "cancelled";
+  signal: number | null;
+  stderr: string;
+  stderr_base64?: string;
+  stderr_file?: string;
+  stdout: string;
+  stdout_base64?: string;
+  stdout_file?: string;
+  truncated: boolean;
+  usage: {
+    cpu_ms: number;
+    peak_memory_bytes: number;
+  };
+}
+
+export interface Session {
+  created: string;
+  disk?: Record<string, unknown>;
+  id: string;
+  last_used: string;
+  policy?: Record<string, unknown>;
+  running: boolean;
+  snapshots?: string[];
+}
+
+export interface Sessions {
+  sessions: Session[];
+}
+
+export interface Token {
+  token: string;
+}
+
+/** The operations that take and give JSON. */
+export interface Operations {
+  audit_report: {
+    body: Record<string, never>;
+    result: Report;
+  };
+  delete_snapshot: {
+    body: {
+      /** Letters, digits, '.', '_' and '-'. */
+      name: string;
+    };
+    result: Done;
+  };
+  describe: {
+    body: Record<string, never>;
+    result: Session;
+  };
+  edit_file: {
+    body: {
+      /** What to put in its place. */
+      new_text: string;
+      /** Text that is in the file exactly once. */
+      old_text: string;
+      /** As the sandbox sees it. A relative one starts at /workspace. */
+      path: string;
+    };
+    result: Done;
+  };
+  fork_session: {
+    body: {
+      /** The new session's ID. */
+      id: string;
+    };
+    result: Session;
+  };
+  kill_job: {
+    body: {
+      /** The job's number. */
+      job: number;
+      /** 9 (KILL) unless given. */
+      signal?: number;
+    };
+    result: Done;
+  };
+  list_files: {
+    body: {
+      /** As the sandbox sees it; /workspace unless given. */
+      path?: string;
+      /** For a path that is not UTF-8. */
+      path_base64?: string;
+    };
+    result: Files;
+  };
+  list_jobs: {
+    body: Record<string, never>;
+    result: Jobs;
+  };
+  open_session: {
+    body: {
+      /** A random one unless given. */
+      id?: string;
+      /** TOML, whose keys narrow the server's policy. */
+      policy?: string;
+    };
+    result: Session;
+  };
+  read_audit: {
+    body: {
+      /** The `seq` of the last record already seen. */
+      after?: number;
+      /** Only what was stopped. */
+      blocked?: boolean;
+    };
+    result: Records;
+  };
+  read_file: {
+    body: {
+      /** The byte to start at. */
+      offset?: number;
+      /** As the sandbox sees it. A relative one starts at /workspace. */
+      path: string;
+    };
+    result: Content;
+  };
+  read_job: {
+    body: {
+      /** Also give output that is not UTF-8 in base64. */
+      exact?: boolean;
+      /** The job's number. */
+      job: number;
+      /** Its `stderr_end`. */
+      stderr_from?: number;
+      /** The `stdout_end` of the last read. */
+      stdout_from?: number;
+      /** Wait for its end instead. */
+      until_end?: boolean;
+      /** How many seconds to wait for new output. */
+      wait?: number;
+    };
+    result: Job;
+  };
+  remove_file: {
+    body: {
+      /** As the sandbox sees it. A relative one starts at /workspace. */
+      path: string;
+      /** For a path that is not UTF-8. */
+      path_base64?: string;
+    };
+    result: Done;
+  };
+  remove_upload: {
+    body: {
+      /** Its file name. */
+      name: string;
+    };
+    result: Done;
+  };
+  resize_job: {
+    body: {
+      /** Its width. */
+      columns: number;
+      /** The job's number. */
+      job: number;
+      /** Its height. */
+      rows: number;
+    };
+    result: Done;
+  };
+  restore: {
+    body: {
+      /** Letters, digits, '.', '_' and '-'. */
+      name: string;
+    };
+    result: Done;
+  };
+  run_command: {
+    body: {
+      /** A program and its arguments, in place of `command`. */
+      argv?: string[];
+      /** List the files that it changed. */
+      changes?: boolean;
+      /** A line for the shell. */
+      command?: string;
+      /** Where to start; /workspace unless given. */
+      cwd?: string;
+      /** Variables to add. */
+      env?: Record<string, string>;
+      /** Also give output that is not UTF-8 in base64. */
+      exact?: boolean;
+      /** Its standard input. */
+      stdin?: string;
+      /** For input that is not UTF-8. */
+      stdin_base64?: string;
+      /** In seconds, up to the policy's. */
+      timeout?: number;
+    };
+    result: Result;
+  };
+  run_python: {
+    body: {
+      /** The Python to run. */
+      code: string;
+      /** In seconds, up to the policy's. */
+      timeout?: number;
+    };
+    result: Cell;
+  };
+  snapshot: {
+    body: {
+      /** Letters, digits, '.', '_' and '-'. */
+      name: string;
+    };
+    result: Done;
+  };
+  start_job: {
+    body: {
+      /** A program and its arguments, in place of `command`. */
+      argv?: string[];
+      /** A line for the shell. */
+      command?: string;
+      /** Where to start; /workspace unless given. */
+      cwd?: string;
+      /** Variables to add. */
+      env?: Record<string, string>;
+      /** Its standard input. */
+      stdin?: string;
+      /** For input that is not UTF-8. */
+      stdin_base64?: string;
+      /** Give it a terminal instead of pipes. */
+      terminal?: boolean;
+      /** In seconds, up to the policy's. */
+      timeout?: number;
+    };
+    result: JobNumber;
+  };
+  stat_file: {
+    body: {
+      /** As the sandbox sees it; /workspace unless given. */
+      path?: string;
+      /** For a path that is not UTF-8. */
+      path_base64?: string;
+    };
+    result: File;
+  };
+  stop: {
+    body: Record<string, never>;
+    result: Done;
+  };
+  tighten: {
+    body: {
+      /** TOML, whose keys replace the session's. */
+      policy: string;
+    };
+    result: Done;
+  };
+  write_file: {
+    body: {
+      /** All of its text. */
+      content: string;
+      /** As the sandbox sees it. A relative one starts at /workspace. */
+      path: string;
+    };
+    result: Done;
+  };
+  write_job: {
+    body: {
+      /** Then close its input. */
+      close?: boolean;
+      /** The text. */
+      input?: string;
+      /** For input that is not UTF-8. */
+      input_base64?: string;
+      /** The job's number. */
+      job: number;
+    };
+    result: Done;
+  };
+}

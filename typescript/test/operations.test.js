@@ -1,0 +1,96 @@
+// Every operation of the server's OpenAPI document, through the client.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { test } from "node:test";
+
+import { connect } from "../dist/index.js";
+import { operationsOf, typesOf } from "../scripts/openapi-types.js";
+import { root, serve } from "./support.js";
+
+const NOT_FOR_THIS_CLIENT = {
+  openapi: "The client's types are generated from the document, so it does not fetch it.",
+};
+
+const names = (files) => files.map(({ name }) => name);
+const ids = async (client) => (await client.sessions()).map(({ id }) => id);
+
+/** Calls each operation and checks what it did. */
+async function useEverything(address) {
+  const client = connect(address, { token: "" });
+  await client.health();
+  const box = await client.session("all");
+  assert.deepEqual(await ids(client), ["all"]);
+  assert.equal((await box.run("echo hi")).stdout, "hi\n");
+  assert.match(await client.metrics(), /^hutch_/m);
+  assert.equal((await box.python("6 * 7")).value, "42");
+
+  await box.files.write("note", "one two");
+  await box.files.edit("note", "two", "three");
+  assert.equal(String(await box.files.read("note")), "one three");
+  await box.call("write_file", { path: "text", content: "abc" });
+  assert.equal((await box.call("read_file", { path: "text", offset: 1 })).text, "bc");
+  assert.equal((await box.files.stat("text")).size, 3);
+  await box.files.remove("text");
+  assert.deepEqual(names(await box.files.list()), ["note", "uploads"]);
+  await box.upload("given", "x");
+  assert.deepEqual(names(await box.files.list("uploads")), ["given"]);
+  await box.removeUpload("given");
+  assert.deepEqual(await box.files.list("uploads"), []);
+
+  const job = await box.start("read; stty size", { terminal: true });
+  await job.resize(50, 132);
+  await job.write("\n");
+  assert.equal((await job.wait()).stdout.trim(), "50 132");
+  await box.start("sleep 600");
+  const [, sleeper] = await box.jobs();
+  await sleeper.kill();
+  assert.equal((await sleeper.wait()).exit_code, 137);
+
+  await box.snapshot("saved");
+  await box.files.write("note", "changed");
+  const forked = await box.fork("forked");
+  await box.restore("saved");
+  assert.equal(String(await box.files.read("note")), "one three");
+  assert.equal(String(await forked.files.read("note")), "changed");
+  assert.deepEqual((await box.describe()).snapshots, ["saved"]);
+  await box.deleteSnapshot("saved");
+  assert.deepEqual((await box.describe()).snapshots, []);
+  const imported = await client.import("imported", await buffer(await box.export()), { policy: "limits.pids = 77" });
+  assert.equal(String(await imported.files.read("note")), "one three");
+  assert.equal((await imported.describe()).policy.limits.pids, 77);
+
+  await box.tighten('commands.allow = ["cat"]');
+  assert.equal((await box.run("ls")).outcome, "refused");
+  assert.equal((await box.audit({ blocked: true })).at(-1).outcome, "refused");
+  assert.ok((await box.auditReport()).ok);
+  const scoped = await connect(address, { token: await box.token() }).session("all");
+  assert.equal((await scoped.run("cat note")).stdout, "one three");
+  await box.stop();
+  assert.equal((await box.describe()).running, false);
+  for (const session of [box, forked, imported]) await session.delete();
+  assert.deepEqual(await ids(client), []);
+}
+
+test("every operation is reachable", async () => {
+  const server = await serve();
+  let document;
+  try {
+    await useEverything(server.address);
+    document = await server.openapi();
+  } finally {
+    await server.stop();
+  }
+  const served = server.log.map((line) => JSON.parse(line)).filter(({ status }) => status === 200);
+  const reached = new Set(served.map(({ route }) => route));
+  const missed = Object.keys(operationsOf(document)).filter((id) => !reached.has(id) && !(id in NOT_FOR_THIS_CLIENT));
+  assert.deepEqual(missed, []);
+});
+
+test("the generated types are current", async (t) => {
+  const server = await serve();
+  t.after(() => server.stop());
+  const committed = readFileSync(join(root, "src/api.ts"), "utf8");
+  assert.equal(committed, typesOf(await server.openapi()), "Run `npm run generate` in typescript/.");
+});
