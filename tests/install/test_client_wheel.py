@@ -8,18 +8,20 @@ import pytest
 from harness import ROOT, Server
 from installs import call
 
-BUILD = "import sys; from scikit_build_core import build; {}; build.build_wheel(sys.argv[1])"
+BUILD = "import os, platform, sys; from scikit_build_core import build; {}; build.build_wheel(sys.argv[1])"
 
 
 @pytest.mark.parametrize(
     "reason",
-    ["sys.platform = 'darwin'", "import os; os.environ['HUTCH_CLIENT_ONLY'] = '1'"],
+    [
+        "sys.platform = 'darwin'; platform.mac_ver = lambda: ('14.0', (), 'arm64')",
+        "os.environ['HUTCH_CLIENT_ONLY'] = '1'",
+    ],
     ids=["macos", "asked"],
 )
 def test_the_client_installs_with_no_compiler(cli, tmp_path, reason):
     # With an empty PATH, neither CMake nor a compiler can be found.
-    bare = {"PATH": "", "MACOSX_DEPLOYMENT_TARGET": "14.0"}
-    call(sys.executable, "-c", BUILD.format(reason), tmp_path, cwd=ROOT, env=bare)
+    call(sys.executable, "-c", BUILD.format(reason), tmp_path, cwd=ROOT, env={"PATH": ""})
     (wheel,) = tmp_path.glob("*.whl")
     assert wheel.name.endswith("-py3-none-any.whl")
     with zipfile.ZipFile(wheel) as archive:

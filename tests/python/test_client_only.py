@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -112,7 +113,9 @@ def test_for_model_gives_the_text_that_mcp_gives(cli):
             mcp.stdin.flush()
             expected = json.loads(mcp.stdout.readline())["result"]["content"][0]["text"]
             ended = (box.python if name == "run_python" else box.run)(**arguments)
-            assert ended.for_model() == expected, arguments
+            # The file that holds a long output is named for the time.
+            texts = [re.sub(r"/\d+\.stdout", "/", text) for text in (ended.for_model(), expected)]
+            assert texts[0] == texts[1], arguments
             assert all(len(ended.for_model(budget).encode()) <= budget for budget in range(120))
 
 
