@@ -6,6 +6,7 @@ the audit log stay whole, and no answer is wrong.
 
 import contextlib
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,11 +15,12 @@ from harness import Hutch, Server, eventually, running, unique_sleep
 
 import hutch
 
+BUILD_RELEASED = Path(__file__).with_name("build-released")
+
 
 @pytest.fixture(scope="session")
 def released_bin():
-    script = Path(__file__).with_name("build-released")
-    return Path(subprocess.check_output([script], text=True).strip())
+    return Path(subprocess.check_output([BUILD_RELEASED], text=True).strip())
 
 
 class Upgrade:
@@ -151,3 +153,13 @@ def test_a_server(upgrade):
     with Server(upgrade.new.home) as server, hutch.connect(server.url, token="") as client:
         assert client.session("kept").run("cat made").stdout == "made\n"
     upgrade.check_whole()
+
+
+def test_a_checkout_without_the_released_commit_is_told_what_to_do(tmp_path):
+    (tmp_path / "tests/compat").mkdir(parents=True)
+    script = shutil.copy(BUILD_RELEASED, tmp_path / "tests/compat")
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    done = subprocess.run(
+        [script], env={"PATH": os.environ["PATH"]}, capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "git fetch --unshallow" in done.stderr
