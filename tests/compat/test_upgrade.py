@@ -62,7 +62,7 @@ class Upgrade:
         assert len(records) > len(self.records)
         # Every command that began has a record of its end, the job among them.
         events = [record["event"] for record in records]
-        assert events.count("command_started") == events.count("command_ended") >= 3
+        assert events.count("command_started") == events.count("command_ended") >= 3, events
 
 
 @pytest.fixture
