@@ -6,12 +6,13 @@
 #include <string>
 #include <string_view>
 
+#include "audit/format.hpp"
 #include "audit/lines.hpp"
 #include "base/sys/fd.hpp"
 
 namespace hutch::audit {
 
-/// Of the pieces joined, in hexadecimal.
+/// The hash of the pieces joined together, in hexadecimal.
 std::string sha256(std::initializer_list<std::string_view> pieces);
 
 /// A record's place in the chain. The default is the place before the first.
@@ -24,16 +25,19 @@ struct Link {
 
 /// The line of the record that follows `link`, which becomes that record's link. `members` are
 /// JSON, each after a comma. `torn` counts the torn lines between the two records.
-std::string extend(Link& link, std::uint64_t torn, std::string_view members);
+std::string extend(Link& link, Format format, std::uint64_t sequence, std::uint64_t torn,
+                   std::string_view members);
 
-/// What the chain needs of a record. Found by position, with no JSON parser.
+/// The parts of a record that the chain needs. They are found by position, with no JSON parser.
 struct Sealed {
+  Format format = Format::Consecutive;
   Link link;
   std::uint64_t torn = 0;
   std::string_view hashed;
 
   static std::optional<Sealed> from(std::string_view line);
-  [[nodiscard]] bool follows(const Link& previous) const;
+  [[nodiscard]] bool is_numbered_after(const Link& previous) const;
+  [[nodiscard]] bool is_hashed_after(const Link& previous) const;
 };
 
 /// Whether `line`, which is no record, is what an interrupted append after `previous` leaves.
@@ -45,7 +49,8 @@ struct Head {
   Link link;
   std::uint64_t log_size = 0;
 
-  static std::optional<Head> read(const sys::Fd& file);
+  /// Gives nothing if the file's text is not a head.
+  static Result<std::optional<Head>> read(const sys::Fd& file, std::string_view name);
   Result<> write(const sys::Fd& file, std::string_view name) const;
 };
 

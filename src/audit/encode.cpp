@@ -1,46 +1,14 @@
 #include "audit/encode.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "audit/chain.hpp"
 #include "audit/format.hpp"
+#include "audit/secrets.hpp"
 #include "base/sys/text.hpp"
 
 namespace hutch::audit {
 namespace {
-
-/// Which bytes of `text` belong to a secret; empty if none do. Secrets may overlap.
-std::vector<bool> find_secrets(std::string_view text, std::span<const std::string> secrets) {
-  std::vector<bool> found;
-  for (const std::string& secret : secrets) {
-    if (secret.size() < kMinSecret) continue;
-    std::string_view rest = text;
-    while (rest.size() >= secret.size()) {
-      const void* match = memmem(rest.data(), rest.size(), secret.data(), secret.size());
-      if (match == nullptr) break;
-      const std::size_t start = static_cast<const char*>(match) - text.data();
-      found.resize(text.size());
-      std::fill_n(found.begin() + static_cast<long>(start), secret.size(), true);
-      rest = text.substr(start + secret.size());
-    }
-  }
-  return found;
-}
-
-std::string hide(std::string_view text, std::span<const std::string> secrets) {
-  const std::vector<bool> secret = find_secrets(text, secrets);
-  if (secret.empty()) return std::string(text);
-  std::string hidden;
-  for (std::size_t index = 0; index < text.size(); ++index) {
-    if (!secret[index]) {
-      hidden += text[index];
-    } else if (index == 0 || !secret[index - 1]) {
-      hidden += "[secret]";
-    }
-  }
-  return hidden;
-}
 
 /// Appends the characters that start in the first `limit` bytes of `text`, as a JSON string.
 void quote(std::string& json, std::string_view text, std::size_t limit) {
@@ -68,7 +36,8 @@ void quote(std::string& json, std::string_view text, std::size_t limit) {
 
 class Encoder {
  public:
-  explicit Encoder(std::span<const std::string> secrets) : secrets_(secrets) {}
+  /// Each limit on a text or a list is halved `halvings` times.
+  Encoder(const Secrets& secrets, int halvings) : secrets_(secrets), halvings_(halvings) {}
 
   std::string encode(const Event& event) && {
     name("event", kEventNames[event.index()]);
@@ -91,7 +60,7 @@ class Encoder {
 
   void members(const CommandStarted& event) {
     const std::string whole = event.argv.empty() ? line(event.line) : argv(event.argv);
-    if (whole.size() > kMaxCommand) {
+    if (whole.size() > reduced(kMaxCommand)) {
       number("full_bytes", whole.size());
       name("full_sha256", sha256({whole}));
     }
@@ -120,12 +89,12 @@ class Encoder {
   }
 
   void members(const NetworkRequest& event) {
-    text("method", event.method);
-    text("host", event.host);
+    text("method", event.method, kMaxMethod);
+    text("host", event.host, kMaxHost);
     number("port", event.port);
-    text("path", event.path);
+    text("path", event.path, kMaxRequestText);
     key("allowed") += event.denial.empty() ? "true" : "false";
-    text("denial", event.denial);
+    text("denial", event.denial, kMaxRequestText);
     number("status", event.status);
     number("sent_bytes", event.sent);
     number("received_bytes", event.received);
@@ -134,24 +103,25 @@ class Encoder {
   // These two return the command uncut. Secrets go first, or a cut could leave the start of one
   // and the hash could confirm a guess.
   std::string line(std::string_view command) {
-    std::string whole = hide(command, secrets_);
-    quote(key("line"), whole, kMaxCommand);
+    std::string whole = secrets_.hide(command);
+    quote(key("line"), whole, reduced(kMaxCommand));
     return whole;
   }
 
   std::string argv(const std::vector<std::string>& arguments) {
+    const std::size_t limit = reduced(kMaxCommand);
     std::string whole;
     key("argv") += '[';
     for (const std::string& argument : arguments) {
-      const std::string hidden = hide(argument, secrets_);
-      if (whole.size() < kMaxCommand) quote(separate(), hidden, kMaxCommand - whole.size());
+      const std::string hidden = secrets_.hide(argument);
+      if (whole.size() < limit) quote(separate(), hidden, limit - whole.size());
       whole.append(hidden).push_back('\0');
     }
     json_ += ']';
     return whole;
   }
 
-  void item(std::string_view value) { quote(json_, hide(value, secrets_), kMaxText); }
+  void item(std::string_view value) { quote(json_, secrets_.hide(value), reduced(kMaxText)); }
 
   void item(const Blocked& blocked) {
     json_ += '{';
@@ -178,7 +148,7 @@ class Encoder {
 
   template <class Item>
   void list(std::string_view label, const std::vector<Item>& items) {
-    const std::size_t end = (key(label) += '[').size() + kMaxList;
+    const std::size_t end = (key(label) += '[').size() + reduced(kMaxList);
     std::size_t written = 0;
     for (; written < items.size() && json_.size() < end; ++written) {
       separate();
@@ -197,18 +167,29 @@ class Encoder {
   void number(std::string_view label, auto value) { key(label) += std::to_string(value); }
   void name(std::string_view label, std::string_view value) { quote(key(label), value, kMaxText); }
   void text(std::string_view label, std::string_view value, std::size_t limit = kMaxText) {
-    quote(key(label), hide(value, secrets_), limit);
+    quote(key(label), secrets_.hide(value), reduced(limit));
   }
 
-  std::span<const std::string> secrets_;
+  [[nodiscard]] std::size_t reduced(std::size_t limit) const {
+    constexpr std::size_t kShortest = 32;
+    return std::max(limit >> halvings_, kShortest);
+  }
+
+  const Secrets& secrets_;
+  int halvings_;
   std::string json_;
   std::size_t omitted_ = 0;
 };
 
 }  // namespace
 
-std::string encode(const Event& event, std::span<const std::string> secrets) {
-  return Encoder(secrets).encode(event);
+std::string encode(const Event& event, std::span<const std::string> secrets, std::size_t room) {
+  constexpr int kMostHalvings = 13;
+  const Secrets hidden(secrets);
+  for (int halvings = 0;; ++halvings) {
+    std::string members = Encoder(hidden, halvings).encode(event);
+    if (members.size() <= room || halvings == kMostHalvings) return members;
+  }
 }
 
 }  // namespace hutch::audit

@@ -1,78 +1,100 @@
 #include "audit/log.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
-#include "audit/chain.hpp"
 #include "audit/encode.hpp"
-#include "audit/format.hpp"
-#include "base/sys/lock.hpp"
+#include "audit/overflow.hpp"
+#include "audit/snapshot.hpp"
 
 namespace hutch::audit {
 namespace {
 
-/// Where the next record joins the chain.
-struct End {
-  Link link;
-  std::uint64_t torn = 0;
-  bool terminated = true;
-};
+/// One append, made while the log's lock is held.
+class Writer {
+ public:
+  Writer(const sys::Dir& dir, std::uint64_t limit, const Share& share, Appender main, Ledger ledger)
+      : dir_(dir),
+        limit_(limit),
+        share_(share),
+        main_(std::move(main)),
+        ledger_(std::move(ledger)) {}
 
-Result<sys::Fd> open_log(const sys::Dir& dir) {
-  return dir.open_file(kLogFile, O_RDWR | O_APPEND | O_CREAT);
-}
-
-/// For when the log is not as the last append left it: after a crash, a full disk or an editor.
-Result<End> recover(const sys::Fd& log, const std::string& name, std::uint64_t size,
-                    const Link& head) {
-  End end;
-  bool foreign = false;
-  Lines lines(log.get(), name, size - std::min<std::uint64_t>(size, 4 * kMaxLine));
-  while (const std::optional<Line> line = TRY(lines.next(size))) {
-    if (const std::optional<Sealed> record = Sealed::from(line->text)) {
-      end = {record->link};
-      foreign = false;
-    } else {
-      ++end.torn;
-      foreign |= !is_torn(*line, end.link);
-    }
-    end.terminated = line->terminated;
+  [[nodiscard]] bool main_has_room(const std::string& members) {
+    const std::uint64_t size = members.size() + kFrameSize;
+    // The second test matters for a log that was written under a higher limit, or under none.
+    return ledger_.bytes_of(share_.kind) + size <= limit_ / kParts * share_.main_parts &&
+           main_.size() + size <= main_capacity(limit_);
   }
-  // Never cover up for an edit: go on from the head, so that a check still finds the break.
-  const bool head_was_torn =
-      !end.terminated && end.torn > 0 && end.link.sequence + 1 == head.sequence;
-  if (end.link.sequence <= head.sequence && !head_was_torn) end.link = head;
-  if (foreign) end.torn = 0;
-  return end;
-}
+
+  /// A blocked attempt says little without its command, so it takes along a copy of a start that
+  /// could be rotated away.
+  Result<> attach_start(const CommandEnded& ended, std::string& members) {
+    if (ledger_.last_overflowed < ended.started) return {};
+    const Overflow commands(dir_, share_of(CommandStarted{}), main_, ledger_);
+    const std::optional<std::string> start = TRY(commands.find(ended.started));
+    if (!start) return {};
+    std::string longer = members + R"(,"start":)" + *start;
+    if (longer.size() + kFrameSize <= kMaxLine && main_has_room(longer))
+      members = std::move(longer);
+    return {};
+  }
+
+  Result<std::uint64_t> append_to_main(const std::string& members) {
+    const std::uint64_t last = main_.last().sequence;
+    const std::uint64_t sequence = std::max(last, ledger_.last_overflowed) + 1;
+    const std::uint64_t size_before = main_.size();
+    TRY(main_.append(sequence == last + 1 ? Format::Consecutive : Format::Spread, sequence,
+                     members));
+    ledger_.bytes_of(share_.kind) += main_.size() - size_before;
+    TRY(ledger_.save());
+    return sequence;
+  }
+
+  Result<std::uint64_t> append_to_overflow(const std::string& members, std::uint64_t capacity) {
+    return Overflow(dir_, share_, main_, ledger_).append(members, capacity);
+  }
+
+ private:
+  const sys::Dir& dir_;
+  std::uint64_t limit_;
+  const Share& share_;
+  Appender main_;
+  Ledger ledger_;
+};
 
 }  // namespace
 
-Result<Log> Log::open(const sys::Dir& session_dir) {
-  TRY(open_log(session_dir));
-  return Log(sys::Dir(TRY(session_dir.fd().duplicate()), session_dir.path()));
+Result<std::uint64_t> append(const sys::Dir& session_dir, std::uint64_t limit, const Event& event,
+                             std::span<const std::string> secrets) {
+  const Share& share = share_of(event);
+  const std::uint64_t capacity = limit / kParts * share.overflow_parts;
+  std::string members =
+      encode(event, secrets, capacity - std::min(capacity, Overflow::kRotationSize + kFrameSize));
+
+  // It is opened each time, because threads and forks would share a kept description and its lock.
+  const sys::Fd file = TRY(session_dir.open_file(kLogFile, O_RDWR | O_APPEND | O_CREAT));
+  const std::string path = session_dir.path_of(kLogFile);
+  const sys::FileLock lock = TRY(lock_log(file, LOCK_EX, path));
+  Appender main = TRY(Appender::open(session_dir, file, kLogFile, kHeadFile));
+  Writer writer(session_dir, limit, share, std::move(main), TRY(Ledger::open(session_dir)));
+  if (share.kind == Kind::Blocked) TRY(writer.attach_start(std::get<CommandEnded>(event), members));
+  if (writer.main_has_room(members)) return writer.append_to_main(members);
+
+  // The main file's time is the session's time of last use.
+  TRY(sys::check(futimens(file.get(), nullptr), "set the time of", path));
+  return writer.append_to_overflow(members, capacity);
 }
 
-Result<std::uint64_t> Log::append(const Event& event, std::span<const std::string> secrets) const {
-  const std::string members = encode(event, secrets);
-  const std::string name = dir_.path_of(kLogFile);
-  // Opened each time: threads and forks would share a kept description, and with it the lock.
-  const sys::Fd log = TRY(open_log(dir_));
-  const sys::Fd head_file = TRY(dir_.open_file(kHeadFile, O_RDWR | O_CREAT));
-  const sys::FileLock lock = TRY(sys::FileLock::take(log, LOCK_EX, name));
-
-  const Head head = Head::read(head_file).value_or(Head{});
-  const auto size = static_cast<std::uint64_t>(TRY(log.status()).st_size);
-  End end = size == head.log_size ? End{head.link} : TRY(recover(log, name, size, head.link));
-
-  std::string line = extend(end.link, end.torn, members);
-  if (!end.terminated) line.insert(0, 1, '\n');
-  TRY(sys::write_all(log.get(), line, name));
-  TRY(Head{end.link, size + line.size()}.write(head_file, dir_.path_of(kHeadFile)));
-  return end.link.sequence;
+Result<bool> fits_within(const sys::Dir& session_dir, std::uint64_t limit) {
+  const Snapshot log = TRY(Snapshot::take(session_dir));
+  return log.main.size <= main_capacity(limit) &&
+         std::ranges::all_of(log.overflows, [&](const Snapshot::OverflowFiles& files) {
+           return std::max(files.old.size, files.current.size) <=
+                  limit / kParts * files.share->overflow_parts;
+         });
 }
 
 }  // namespace hutch::audit

@@ -7,22 +7,16 @@
 #include "audit/event.hpp"
 #include "base/sys/dir.hpp"
 
+/// The writing end of a session's log. Any number of threads and processes may append at once.
 namespace hutch::audit {
 
-/// The writing end of a session's log. Any number of threads and processes may append at once.
-class Log {
- public:
-  /// Creates the log if it is absent.
-  static Result<Log> open(const sys::Dir& session_dir);
+/// Appends a record, creating the log if it is absent, and returns the record's sequence number.
+/// The log's files stay within `limit` bytes. Each of `secrets` that is `kMinSecret` bytes or
+/// longer becomes "[secret]" wherever it occurs. The record reaches the kernel, but is not synced.
+Result<std::uint64_t> append(const sys::Dir& session_dir, std::uint64_t limit, const Event& event,
+                             std::span<const std::string> secrets = {});
 
-  /// Returns the record's sequence number. Each of `secrets` that is `kMinSecret` bytes or longer
-  /// becomes "[secret]" wherever it occurs. The record reaches the kernel, but is not synced.
-  Result<std::uint64_t> append(const Event& event, std::span<const std::string> secrets = {}) const;
-
- private:
-  explicit Log(sys::Dir dir) : dir_(std::move(dir)) {}
-
-  sys::Dir dir_;
-};
+/// Whether the log could be held to `limit` without losing a record that it has now.
+Result<bool> fits_within(const sys::Dir& session_dir, std::uint64_t limit);
 
 }  // namespace hutch::audit

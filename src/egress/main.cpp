@@ -8,6 +8,7 @@
 #include "egress/client.hpp"
 #include "egress/confine.hpp"
 #include "egress/key_store.hpp"
+#include "policy/stored.hpp"
 
 namespace hutch::egress {
 namespace {
@@ -22,7 +23,7 @@ Result<> prepare(Proxy& proxy) {
 }
 
 Result<wire::Authorities> set_rules(Proxy& proxy, const wire::SetRules& order) {
-  proxy.gate.set_rules(TRY(Policy::parse(order.toml)).network);
+  proxy.gate.set_rules(TRY(policy::from_stored(order.toml)).network);
   const std::string pem = proxy.authority.pem() + proxy.trust.pem();
   return wire::Authorities{pem, java_key_store(pem)};
 }

@@ -102,6 +102,9 @@ class Description {
     line("Limits", limits.disk
                        ? format_size(*limits.disk) + " of disk, " + (hard ? "hard" : "by watchdog")
                        : "no cap on disk");
+    line("Limits", (limits.snapshots ? format_size(*limits.snapshots) + " of snapshots"
+                                     : "no cap on the size of snapshots") +
+                       ", " + format_size(limits.audit) + " of audit log");
   }
 
   std::string origin(auto has) const {

@@ -35,6 +35,13 @@ using Type = Value::Type;
 constexpr std::size_t kMaxDotsInALine = 1000;
 constexpr int kMaxDepth = 8;
 
+/// Every value holds a copy of its parents' names, so a long name must not be kept whole.
+constexpr std::size_t kLongestName = 128;
+
+std::size_t dots_in(std::string_view text) {
+  return static_cast<std::size_t>(std::ranges::count(text, '.'));
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): at most kMaxDepth deep
 Value convert(const toml::node& node, std::string key, const std::string& name, int depth) {
   Value value{Type::Date, std::move(key), name, node.source().begin.line};
@@ -43,7 +50,8 @@ Value convert(const toml::node& node, std::string key, const std::string& name, 
     for (const auto& [label, item] : *table) {
       const std::string own(label.str());
       if (depth == kMaxDepth) break;
-      value.items.push_back(convert(item, own, name.empty() ? own : name + "." + own, depth + 1));
+      const std::string dotted = (name.empty() ? own : name + "." + own).substr(0, kLongestName);
+      value.items.push_back(convert(item, own, dotted, depth + 1));
     }
     std::ranges::stable_sort(value.items, {}, &Value::line);
   } else if (const auto* list = node.as_array()) {
@@ -87,10 +95,14 @@ Result<Value> Value::parse(std::string_view toml) {
   }
   // toml++ recurses once for each part of a dotted key, with no limit of its own.
   for (const std::string_view line : sys::split(toml, "\n")) {
-    if (static_cast<std::size_t>(std::ranges::count(line, '.')) > kMaxDotsInALine) {
+    if (dots_in(line) > kMaxDotsInALine) {
       return sys::fail(ErrorCode::InvalidPolicy, "a line has more than 1000 dots in it");
     }
   }
+  return parse_own(toml);
+}
+
+Result<Value> Value::parse_own(std::string_view toml) {
   const toml::parse_result parsed = toml::parse(sys::without_bom(toml));
   if (!parsed) {
     const Value place{.line = parsed.error().source().begin.line};
@@ -101,7 +113,7 @@ Result<Value> Value::parse(std::string_view toml) {
 
 sys::Failure Value::complain(const std::string& problem, std::string hint) const {
   const std::string place = line > 0 ? "line " + std::to_string(line) + ": " : "";
-  const std::string subject = name.empty() ? "" : sys::printable(name.substr(0, 200)) + ": ";
+  const std::string subject = name.empty() ? "" : sys::printable(name) + ": ";
   return sys::fail(ErrorCode::InvalidPolicy, place + subject + problem, std::move(hint));
 }
 
@@ -158,10 +170,12 @@ std::string suggest(std::string_view given, const std::vector<std::string_view>&
 }
 
 std::string toml_string(std::string_view text) {
+  // A line has at most three strings outside a list, and has to stay within the limit on dots.
+  const bool escape_dots = dots_in(text) > kMaxDotsInALine / 4;
   std::string string = "\"";
   for (const char letter : text) {
     const auto byte = static_cast<unsigned char>(letter);
-    if (byte < 0x20 || byte == 0x7f) {
+    if (byte < 0x20 || byte == 0x7f || (letter == '.' && escape_dots)) {
       string += {'\\', 'u', '0', '0', "01234567"[byte >> 4], "0123456789abcdef"[byte & 0xf]};
       continue;
     }
@@ -169,6 +183,14 @@ std::string toml_string(std::string_view text) {
     string += letter;
   }
   return string + '"';
+}
+
+std::string toml_list(const std::set<std::string>& texts) {
+  std::vector<std::string> strings;
+  for (const std::string& text : texts) strings.push_back(toml_string(text));
+  const std::string line = sys::join(strings, ", ");
+  if (dots_in(line) <= kMaxDotsInALine) return "[" + line + "]";
+  return "[\n  " + sys::join(strings, ",\n  ") + ",\n]";
 }
 
 }  // namespace hutch::policy

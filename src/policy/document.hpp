@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,12 +18,15 @@ struct Value {
 
   Type type = Type::Table;
   std::string key;   ///< Its own, without the table's.
-  std::string name;  ///< Dotted, from the top.
+  std::string name;  ///< Dotted, from the top. A very long one is cut.
   std::uint32_t line = 0;
   std::string text;  ///< Of a scalar.
   std::vector<Value> items;
 
   static Result<Value> parse(std::string_view toml);
+
+  /// For text that hutch wrote. It has no limit on its size or on the dots in a line.
+  static Result<Value> parse_own(std::string_view toml);
 
   [[nodiscard]] sys::Failure complain(const std::string& problem, std::string hint = {}) const;
 
@@ -50,11 +54,7 @@ std::string suggest(std::string_view given, const std::vector<std::string_view>&
 /// `text` as a TOML string.
 std::string toml_string(std::string_view text);
 
-template <class Range>
-std::string toml_list(const Range& texts) {
-  std::string list;
-  for (const auto& text : texts) list += (list.empty() ? "" : ", ") + toml_string(text);
-  return "[" + list + "]";
-}
+/// A TOML list of strings. It takes one line, unless `Value::parse` would refuse that line.
+std::string toml_list(const std::set<std::string>& texts);
 
 }  // namespace hutch::policy

@@ -4,7 +4,10 @@
 
 #include "base/sys/fd.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/transient.hpp"
 #include "policy/keys.hpp"
+#include "policy/stored.hpp"
+#include "policy/units.hpp"
 #include "policy/validate.hpp"
 
 namespace hutch {
@@ -58,7 +61,32 @@ Result<Policy> read_keys(const Value& document, Policy policy) {
   return policy;
 }
 
+Result<Policy> read_policy(const Value& document, std::optional<Profile> profile) {
+  // The profile sets the defaults for the other keys, wherever it stands.
+  Policy named;
+  if (const Value* value = document.find("profile")) TRY(read_key(*value, named));
+  Policy parsed = TRY(read_keys(document, Policy::of(profile.value_or(named.profile))));
+  parsed.profile = profile.value_or(named.profile);
+  return parsed;
+}
+
 }  // namespace
+
+Result<Policy> from_stored(std::string_view toml) {
+  return read_policy(TRY(Value::parse_own(toml)), {});
+}
+
+Result<std::string> to_stored(const Policy& policy) {
+  std::string toml = to_toml(policy);
+  if (toml.size() > kMaxStored) {
+    return sys::fail(
+        ErrorCode::InvalidPolicy,
+        "the policy is larger than " + format_size(kMaxStored) + " when it is written out",
+        "Use fewer or shorter paths and variables.");
+  }
+  TRY(from_stored(toml));
+  return toml;
+}
 
 Result<> set_key(Policy& policy, std::string_view name, const std::string& text) {
   return read_key({.type = Value::Type::Text, .name = std::string(name), .text = text}, policy);
@@ -70,7 +98,7 @@ Result<Policy> overlay(Policy base, std::string_view toml) {
 
 Result<std::string> read_policy_file(const std::string& file) {
   return sys::read_file(file, kMaxDocument).map_error([](Error error) {
-    error.code = ErrorCode::InvalidPolicy;
+    if (!sys::is_transient(error)) error.code = ErrorCode::InvalidPolicy;
     return error;
   });
 }
@@ -91,8 +119,8 @@ std::vector<std::string> differences(const Policy& before, const Policy& after) 
 
 Result<> check_narrower(const Policy& before, const Policy& after) {
   for (const Key& key : keys()) {
-    if (key.write(before) == key.write(after) || (key.narrows && key.narrows(before, after)))
-      continue;
+    if (key.write(before) == key.write(after)) continue;
+    if (key.narrows && TRY(key.narrows(before, after))) continue;
     return sys::fail(
         ErrorCode::PolicyConflict,
         std::string(key.name) + (key.narrows ? " would be widened" : " cannot be changed"),
@@ -134,13 +162,7 @@ Policy Policy::of(Profile profile) {
 }
 
 Result<Policy> Policy::parse(std::string_view toml, std::optional<Profile> profile) {
-  const policy::Value document = TRY(policy::Value::parse(toml));
-  // The profile sets the defaults for the other keys, wherever it stands.
-  Policy named;
-  if (const policy::Value* value = document.find("profile")) TRY(policy::read_key(*value, named));
-  Policy parsed = TRY(policy::read_keys(document, of(profile.value_or(named.profile))));
-  parsed.profile = profile.value_or(named.profile);
-  return parsed;
+  return policy::read_policy(TRY(policy::Value::parse(toml)), profile);
 }
 
 Result<Policy> Policy::load(const std::filesystem::path& file, std::optional<Profile> profile) {

@@ -32,9 +32,14 @@ Key make_key(std::string_view name, auto field, auto read, auto write, auto narr
 
 constexpr auto kNoMore = [](const auto& before, const auto& after) { return after <= before; };
 constexpr auto kNoLess = [](const auto& before, const auto& after) { return after >= before; };
-constexpr auto kSubset = [](const auto& before, const auto& after) {
-  return std::ranges::all_of(after, [&](const auto& item) { return sys::contains(before, item); });
+constexpr auto kSubset = [](const Names& before, const Names& after) {
+  return std::ranges::includes(before, after);
 };
+
+bool mounts_narrow(const std::vector<Mount>& before, const std::vector<Mount>& after) {
+  return std::ranges::all_of(after,
+                             [&](const Mount& mount) { return sys::contains(before, mount); });
+}
 
 /// For a key that is no limit at all until it is set.
 constexpr auto once_set(auto narrows) {
@@ -101,7 +106,7 @@ std::vector<Key> make_keys() {
     return make_key(name, field, read_size, write_size, kNoMore);
   };
   const auto names = [](std::string_view name, auto field, auto narrows) {
-    return make_key(name, field, read_names, toml_list<Names>, narrows);
+    return make_key(name, field, read_names, toml_list, narrows);
   };
   return {
       choice<Profile>("profile", FIELD(profile), {"default", "strict"}, nullptr),
@@ -136,10 +141,10 @@ std::vector<Key> make_keys() {
                nullptr),
       make_key("filesystem.tmp_exec", FIELD(filesystem.tmp_exec), std::mem_fn(&Value::as_flag),
                write_flag, kNoMore),
-      make_key("filesystem.mounts", FIELD(filesystem.mounts), read_mounts, write_mounts, kSubset),
+      make_key("filesystem.mounts", FIELD(filesystem.mounts), read_mounts, write_mounts,
+               mounts_narrow),
       make_key("environment", FIELD(environment), read_environment, write_environment, nullptr),
-      make_key("commands.allow", FIELD(commands), read_names, if_set(toml_list<Names>),
-               once_set(kSubset)),
+      make_key("commands.allow", FIELD(commands), read_names, if_set(toml_list), once_set(kSubset)),
       names("syscalls.allow", FIELD(syscalls), kSubset),
       choice<AuditLevel>("audit.level", FIELD(audit.level), {"minimal", "standard", "full"},
                          kNoLess),

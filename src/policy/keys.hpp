@@ -17,7 +17,7 @@ struct Key {
   std::function<std::string(const Policy&)> write;
 
   /// Whether the second policy's value allows no more than the first's. Null if it has no order.
-  std::function<bool(const Policy&, const Policy&)> narrows;
+  std::function<Result<bool>(const Policy&, const Policy&)> narrows;
 };
 
 std::span<const Key> keys();

@@ -5,6 +5,7 @@
 #include "base/sys/text.hpp"
 #include "policy/address.hpp"
 #include "policy/environment.hpp"
+#include "policy/glob.hpp"
 
 namespace hutch::policy {
 namespace {
@@ -56,28 +57,6 @@ bool is_token(std::string_view text) {
                               "abcdefghijklmnopqrstuvwxyz0123456789-_") == std::string::npos;
 }
 
-/// "*" stands for any run of characters.
-bool glob_matches(std::string_view pattern, std::string_view text) {
-  const std::size_t first = pattern.find('*');
-  if (first == std::string_view::npos) return pattern == text;
-  const std::size_t last = pattern.rfind('*');
-  if (!text.starts_with(pattern.substr(0, first))) return false;
-  text.remove_prefix(first);
-  for (const std::string_view middle : sys::split(pattern.substr(first, last - first), "*")) {
-    const std::size_t found = text.find(middle);
-    if (found == std::string_view::npos) return false;
-    text.remove_prefix(found + middle.size());
-  }
-  return text.ends_with(pattern.substr(last + 1));
-}
-
-std::optional<std::string> normalise_pattern(std::string_view pattern) {
-  if (!pattern.starts_with("*.")) return normalise_host(pattern);
-  const std::optional<std::string> domain = normalise_host(pattern.substr(2));
-  if (!domain || Address::parse(*domain)) return std::nullopt;
-  return "*." + *domain;
-}
-
 bool allows_method(const NetworkRule& rule, std::string_view method) {
   return rule.methods.empty() || std::ranges::any_of(rule.methods, [&](const std::string& allowed) {
            return sys::lower(allowed) == sys::lower(method);
@@ -88,23 +67,6 @@ bool allows_path(const NetworkRule& rule, std::string_view path) {
   return rule.paths.empty() || std::ranges::any_of(rule.paths, [&](const std::string& pattern) {
            return glob_matches(normalise_path(pattern).value_or(""), path);
          });
-}
-
-bool lies_within(const NetworkRule& inner, const NetworkRule& outer) {
-  const auto each = [&](const std::set<std::string>& own, bool outer_has_any, auto allowed) {
-    return outer_has_any || (!own.empty() && std::ranges::all_of(own, allowed));
-  };
-  const std::string host = normalise_pattern(inner.host).value_or("");
-  return std::ranges::all_of(inner.ports,
-                             [&](auto port) { return matches_destination(outer, host, port); }) &&
-         each(inner.methods, outer.methods.empty(),
-              [&](const std::string& method) { return allows_method(outer, method); }) &&
-         each(inner.paths, outer.paths.empty(),
-              [&](const std::string& path) {
-                return allows_path(outer, normalise_path(path).value_or(""));
-              }) &&
-         (outer.is_private || !inner.is_private) &&
-         (!inner.credential || inner.credential == outer.credential);
 }
 
 }  // namespace
@@ -141,7 +103,7 @@ Result<> check_rule(const NetworkRule& rule) {
   const auto refuse = [](const std::string& problem, std::string hint = {}) {
     return sys::fail(ErrorCode::InvalidPolicy, "network.allow: " + problem, std::move(hint));
   };
-  if (!normalise_pattern(rule.host)) {
+  if (!normalise_host_pattern(rule.host)) {
     return refuse(sys::quoted(rule.host) + " is not a host",
                   "Write api.example.com, *.example.com or an address, with no scheme or port.");
   }
@@ -174,16 +136,16 @@ Result<> check_rule(const NetworkRule& rule) {
   return {};
 }
 
-bool rules_narrow(const Rules& before, const Rules& after) {
-  return std::ranges::all_of(after, [&](const NetworkRule& inner) {
-    return std::ranges::any_of(before,
-                               [&](const auto& outer) { return lies_within(inner, outer); });
-  });
+std::optional<std::string> normalise_host_pattern(std::string_view pattern) {
+  if (!pattern.starts_with("*.")) return normalise_host(pattern);
+  const std::optional<std::string> domain = normalise_host(pattern.substr(2));
+  if (!domain || Address::parse(*domain)) return std::nullopt;
+  return "*." + *domain;
 }
 
 bool matches_destination(const NetworkRule& rule, std::string_view host, std::uint16_t port) {
   if (!rule.ports.contains(port)) return false;
-  const std::optional<std::string> pattern = normalise_pattern(rule.host);
+  const std::optional<std::string> pattern = normalise_host_pattern(rule.host);
   return pattern && glob_matches(*pattern, host) &&
          !(pattern->starts_with('*') && Address::parse(host));
 }

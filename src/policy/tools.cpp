@@ -4,6 +4,7 @@
 
 #include "base/sys/dir.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/transient.hpp"
 #include "embedded/tools.hpp"
 #include "policy/keys.hpp"
 
@@ -40,7 +41,9 @@ void fold_in(Policy& policy, const Bundle& bundle) {
 Result<std::vector<Bundle>> known_bundles(const std::string& home) {
   constexpr std::string_view kSuffix = ".toml";
   std::map<std::string, std::string> files(embedded::kTools.begin(), embedded::kTools.end());
-  if (const Result<sys::Dir> own = sys::Dir::open(home + "/tools")) {
+  const Result<sys::Dir> own = sys::Dir::open(home + "/tools");
+  if (!own && sys::is_transient(own.error())) return sys::Failure(own.error());
+  if (own) {
     for (const sys::Dir::Entry& entry : TRY(own->entries())) {
       if (entry.name.ends_with(kSuffix))
         files[entry.name] = TRY(read_policy_file(own->path_of(entry.name)));

@@ -6,6 +6,7 @@
 
 #include "base/sys/dir.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/transient.hpp"
 #include "policy/document.hpp"
 #include "policy/environment.hpp"
 #include "policy/network.hpp"
@@ -44,6 +45,8 @@ Result<> check_limits(const Limits& limits) {
   TRY(size("file_size", limits.file_size, 1));
   TRY(size("tmp", limits.tmp, 4 << 10));
   TRY(size("output", limits.output, 2, 1 << 30));
+  TRY(size("audit", limits.audit, 256 << 10));
+  if (limits.snapshots) TRY(size("snapshots", *limits.snapshots, 0));
   return limits.disk ? size("disk", *limits.disk, 1 << 20) : Result<>();
 }
 
@@ -78,7 +81,7 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
 }
 
 Result<> check_syscall(const std::string& name) {
-  const std::vector<std::string_view> known = syscalls::all_names();
+  static const std::vector<std::string_view> known = syscalls::all_names();
   if (!sys::contains(known, name)) {
     return invalid("syscalls.allow: " + sys::quoted(name) + " is not a system call",
                    suggest(name, known));
@@ -151,6 +154,7 @@ Result<std::vector<Mount>> resolve_mounts(const Policy& policy, const std::strin
   std::vector<Mount> mounts = policy.filesystem.mounts;
   for (Mount& mount : mounts) {
     const Result<std::string> source = sys::real_path(mount.source);
+    if (!source && sys::is_transient(source.error())) return sys::Failure(source.error());
     if (!source) return invalid("filesystem.mounts: " + source.error().message);
     mount = {*source, sys::normalise(mount.target), mount.writable};
     TRY(check_source(mount.source, mount.writable, home));

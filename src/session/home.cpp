@@ -7,6 +7,7 @@
 
 #include "base/sys/claim.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/transient.hpp"
 #include "isolation/namespaces/host.hpp"
 #include "storage/disk/volume.hpp"
 
@@ -37,6 +38,7 @@ Result<Home> Home::open(const Host& host) {
       fd = sys::Fd::open(host.home, O_RDONLY | O_DIRECTORY);
     }
   }
+  if (!fd && sys::is_transient(fd.error())) return sys::Failure(fd.error());
   if (!fd) {
     return sys::fail(ErrorCode::HostNotReady, fd.error().message,
                      "Set HUTCH_HOME to a directory of your own.");
@@ -46,17 +48,24 @@ Result<Home> Home::open(const Host& host) {
     return sys::fail(ErrorCode::HostNotReady, host.home.string() + " belongs to another user",
                      "Set HUTCH_HOME to a directory of your own.");
   }
-  std::string path = TRY(sys::read_link(fd->proc_path()));
-  return Home(sys::Dir(*std::move(fd), std::move(path)));
+  return Home(TRY(sys::read_link(fd->proc_path())));
+}
+
+Result<struct stat> Home::session_status(const std::string& id) const {
+  const std::string path = path_ + "/sessions/" + id;
+  struct stat status {};
+  TRY(sys::check(lstat(path.c_str(), &status), "examine", path));
+  return status;
 }
 
 Result<sys::Dir> Home::open_part(const std::string& name) const {
-  Result<sys::Dir> part = dir_.open_dir(name);
+  const sys::Dir home = TRY(sys::Dir::open(path_));
+  Result<sys::Dir> part = home.open_dir(name);
   // This can be the first use of openat2, before any sandbox starts.
   if (!part && part.error().system_error == ENOSYS) TRY(sandbox::check_kernel());
   if (!part && part.error().system_error == ENOENT) {
-    TRY(dir_.make_dir_if_missing(name));
-    part = dir_.open_dir(name);
+    TRY(home.make_dir_if_missing(name));
+    part = home.open_dir(name);
   }
   if (part && TRY(part->fd().status()).st_uid != geteuid()) {
     return sys::fail(ErrorCode::HostNotReady, part->path() + " belongs to another user",
@@ -71,24 +80,20 @@ void Home::sweep(const sys::Dir& run) const {
 }
 
 Result<Scratch> Scratch::make(const Home& home) {
-  Scratch scratch(home.path(), TRY(home.run()), TRY(sys::claimed_name(kScratchPrefix)));
-  home.sweep(scratch.run_);
-  TRY(scratch.run_.make_dir(scratch.name_));
-  TRY(scratch.claim());
+  const sys::Dir run = TRY(home.run());
+  home.sweep(run);
+  Scratch scratch(home, TRY(sys::claimed_name(kScratchPrefix)));
+  TRY(run.make_dir(scratch.name_));
+  scratch.dir_ = sys::Dir(TRY(sys::hold_claim(run, scratch.name_)), run.path_of(scratch.name_));
   return scratch;
 }
 
 Result<Scratch> Scratch::seize(const Home& home, const sys::Dir& parent, const std::string& name) {
-  Scratch scratch(home.path(), TRY(home.run()), TRY(sys::claimed_name(kScratchPrefix)));
-  TRY(sys::check(
-      renameat(parent.fd().get(), name.c_str(), scratch.run_.fd().get(), scratch.name_.c_str()),
-      "remove", parent.path_of(name)));
+  const sys::Dir run = TRY(home.run());
+  Scratch scratch(home, TRY(sys::claimed_name(kScratchPrefix)));
+  TRY(sys::check(renameat(parent.fd().get(), name.c_str(), run.fd().get(), scratch.name_.c_str()),
+                 "remove", parent.path_of(name)));
   return scratch;
-}
-
-Result<> Scratch::claim() {
-  dir_ = sys::Dir(TRY(sys::hold_claim(run_, name_)), run_.path_of(name_));
-  return {};
 }
 
 Scratch::~Scratch() {
@@ -96,18 +101,20 @@ Scratch::~Scratch() {
 }
 
 Result<> Scratch::remove() {
-  const sys::Dir run = std::move(run_);
-  return run ? remove_scratch(home_, run, name_) : Result<>();
+  const std::string name = std::exchange(name_, {});
+  if (name.empty()) return {};
+  return remove_scratch(home_.path(), TRY(home_.run()), name);
 }
 
 Result<> Scratch::keep_as(const sys::Dir& parent, const std::string& name) {
-  if (renameat2(run_.fd().get(), name_.c_str(), parent.fd().get(), name.c_str(), RENAME_NOREPLACE) <
+  const sys::Dir run = TRY(home_.run());
+  if (renameat2(run.fd().get(), name_.c_str(), parent.fd().get(), name.c_str(), RENAME_NOREPLACE) <
       0) {
     if (errno != EEXIST) return sys::fail_errno("create", parent.path_of(name));
     return sys::fail(ErrorCode::SessionExists,
                      "the session " + sys::quoted(name) + " exists already");
   }
-  run_ = {};
+  name_.clear();
   flock(dir_.fd().get(), LOCK_UN);
   return sys::check(fsync(parent.fd().get()), "write", parent.path());
 }

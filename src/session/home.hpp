@@ -11,26 +11,29 @@ namespace hutch::session {
 inline constexpr const char* kData = "data";
 
 /// HUTCH_HOME. Kept sessions are in `sessions`, and prepared roots in `roots`. All else that is
-/// temporary or half-made is in `run`.
+/// temporary or half-made is in `run`. This object holds no descriptor.
 class Home {
  public:
   /// Creates it if need be.
   static Result<Home> open(const Host& host);
 
-  /// With no symlink in it.
-  [[nodiscard]] const std::string& path() const { return dir_.path(); }
+  /// It has no symlink in it.
+  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] Result<sys::Dir> sessions() const { return open_part("sessions"); }
   [[nodiscard]] Result<sys::Dir> roots() const { return open_part("roots"); }
   [[nodiscard]] Result<sys::Dir> run() const { return open_part("run"); }
+
+  /// The status of `sessions/ID`, without following a symlink there. It needs no descriptor.
+  [[nodiscard]] Result<struct stat> session_status(const std::string& id) const;
 
   /// Removes what crashed processes left in `run`.
   void sweep(const sys::Dir& run) const;
 
  private:
-  explicit Home(sys::Dir dir) : dir_(std::move(dir)) {}
+  explicit Home(std::string path) : path_(std::move(path)) {}
   [[nodiscard]] Result<sys::Dir> open_part(const std::string& name) const;
 
-  sys::Dir dir_;
+  std::string path_;
 };
 
 /// A directory in `run` that is removed when this object goes, or by the next process after a
@@ -39,31 +42,31 @@ class Scratch {
  public:
   static Result<Scratch> make(const Home& home);
 
-  /// Takes `name` out of `parent` at one stroke, to be removed.
+  /// Atomically moves `name` out of `parent`, so that it can be removed.
   static Result<Scratch> seize(const Home& home, const sys::Dir& parent, const std::string& name);
 
-  Scratch(Scratch&& other) noexcept = default;
+  Scratch(Scratch&& other) noexcept
+      : home_(std::move(other.home_)),
+        name_(std::exchange(other.name_, {})),
+        dir_(std::move(other.dir_)) {}
   Scratch& operator=(Scratch&&) = delete;
   ~Scratch();
 
   [[nodiscard]] const sys::Dir& dir() const { return dir_; }
 
-  /// Gives it a lasting name at one stroke. `SessionExists` if that is taken.
+  /// Atomically moves it to a lasting name. `SessionExists` if that is taken.
   Result<> keep_as(const sys::Dir& parent, const std::string& name);
 
-  /// Makes an empty directory of the caller's, which goes when this does.
+  /// Makes an empty directory at `path`, outside this one, and removes it together with this one.
   Result<> lend_directory(const std::string& path) const;
 
   Result<> remove();
 
  private:
-  Scratch(std::string home, sys::Dir run, std::string name)
-      : home_(std::move(home)), run_(std::move(run)), name_(std::move(name)) {}
-  Result<> claim();
+  Scratch(Home home, std::string name) : home_(std::move(home)), name_(std::move(name)) {}
 
-  std::string home_;
-  sys::Dir run_;
-  std::string name_;
+  Home home_;
+  std::string name_;  ///< In `run`. It is empty once there is nothing left to remove.
   sys::Dir dir_;
   pid_t maker_ = getpid();
 };

@@ -2,30 +2,27 @@
 
 #include <mutex>
 
-#include "audit/log.hpp"
+#include "audit/event.hpp"
 #include "base/sys/child.hpp"
 #include "isolation/namespaces/request.hpp"
 #include "session/home.hpp"
+#include "session/policy_file.hpp"
 #include "session/users.hpp"
-#include "storage/disk/volume.hpp"
+#include "session/volume_layout.hpp"
 
 namespace hutch::session {
 
-/// What a volume holds.
-inline constexpr std::array<const char*, 4> kParts{"home", "tmp", "uploads", "workspace"};
-
 inline constexpr const char* kFilesLock = "files.lock";
 
-/// Puts files in a new volume.
-using Filler = std::function<Result<>(const sys::Dir& root, sys::Owner user)>;
-
-/// A session's directory: its policy, its audit log and its files. It is thread-safe.
+/// A session's directory, and the locks on it. It ties together the session's record, policy file,
+/// audit log and volume, each of which has a file of its own here. It is thread-safe, and holds two
+/// descriptors at most.
 class Store {
  public:
   static Result<std::shared_ptr<Store>> temporary(const Host& host, const Policy& policy,
                                                   const std::string& workspace);
 
-  /// It appears whole or not at all. `origin` is the first record of its audit log.
+  /// The session appears whole or not at all. `origin` is the first record of its audit log.
   static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id,
                                                const Policy& policy,
                                                const audit::SessionEvent& origin,
@@ -43,7 +40,7 @@ class Store {
   /// The caller's own directory that stands for the volume's workspace, if there is one.
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
 
-  /// As they are now, though another process may have tightened them.
+  /// The rules in force now, which includes any tightening by another process.
   Result<std::shared_ptr<const sandbox::Rules>> rules();
   Result<> set_policy(const Policy& policy, std::vector<std::string> differences);
 
@@ -61,6 +58,8 @@ class Store {
   [[nodiscard]] Result<> check_exists() const;
 
   /// Held until the descriptor is closed: shared to read its files, exclusive to replace them.
+  /// Waiting for it ends with `SessionBusy` after two minutes, or with `SessionNotFound` as soon as
+  /// the session is deleted.
   [[nodiscard]] Result<sys::Fd> lock(int operation) const {
     return lock_file(kFilesLock, operation);
   }
@@ -94,7 +93,6 @@ class Store {
   static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy, bool kept);
   Result<> choose_workspace(const std::string& workspace, const Limits& limits);
   Result<> read_record();
-  [[nodiscard]] Result<> write_record() const;
   [[nodiscard]] Result<sys::Fd> lock_file(const char* name, int operation) const;
 
   sys::Fd user_reservation_;
@@ -112,8 +110,7 @@ class Store {
 
   std::mutex mutex_;
   std::shared_ptr<const sandbox::Rules> rules_;
-  sys::Fd policy_file_;  ///< The one that `rules_` came from. It loses its link when replaced.
-  std::optional<audit::Log> log_;
+  PolicyFile policy_file_;  ///< The one that `rules_` came from.
 };
 
 }  // namespace hutch::session

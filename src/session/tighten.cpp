@@ -2,7 +2,10 @@
 
 #include <sys/file.h>
 
+#include "audit/log.hpp"
 #include "policy/keys.hpp"
+#include "policy/stored.hpp"
+#include "policy/units.hpp"
 #include "session/history.hpp"
 #include "session/state.hpp"
 
@@ -19,6 +22,18 @@ bool applies_live(const Policy& before, Policy after) {
   return after == before && tmp == before.limits.tmp;
 }
 
+/// Makes the checks that could refuse `after`, before anything has been changed.
+Result<> check_usable(const session::Store& store, const Policy& before, const Policy& after) {
+  TRY(sandbox::Rules::of(after, store.home().path()));
+  TRY(policy::to_stored(after));
+  const std::uint64_t limit = after.limits.audit;
+  if (limit == before.limits.audit || TRY(audit::fits_within(store.dir(), limit))) return {};
+  return sys::fail(
+      ErrorCode::PolicyConflict,
+      "the audit log is already too large for a limits.audit of " + policy::format_size(limit),
+      "Lowering the limit never removes records. Choose a higher one.");
+}
+
 }  // namespace
 
 Result<> Session::tighten(std::string_view toml) {
@@ -29,7 +44,7 @@ Result<> Session::tighten(std::string_view toml) {
   TRY(policy::check_narrower(before, after));
   std::vector<std::string> differences = policy::differences(before, after);
   if (differences.empty()) return {};
-  TRY(sandbox::Rules::of(after, store.home().path()));
+  TRY(check_usable(store, before, after));
 
   const Limits& limits = after.limits;
   const bool new_kind = limits.disk && (!before.limits.disk ||
@@ -51,7 +66,7 @@ Result<> Session::tighten(std::string_view toml) {
     if (const auto link = TRY(state_->link_if_running())) TRY(link->ask(session::Refresh{}));
     return {};
   }();
-  // A sandbox that cannot be held to the new limits does not go on under the old ones.
+  // If the new limits cannot be applied, the sandbox must not go on running under the old ones.
   return applied ? applied : stop();
 }
 

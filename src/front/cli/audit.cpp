@@ -23,6 +23,7 @@ Result<int> check_log(const Session& session, const Context& context) {
   TRY(context.report({{"ok", whole},
                       {"records", verdict.records},
                       {"torn_lines", verdict.torn},
+                      {"dropped", verdict.dropped},
                       {"head", verdict.head},
                       {"problem", verdict.problem}},
                      whole ? "ok: " + std::to_string(verdict.records) + " records, ending in " +
@@ -67,9 +68,8 @@ Result<int> tell_account(report::Reader& reader, const AuditOptions& options,
     return 0;
   }
   for (const std::string& line : account.headlines()) print(sys::printable(line) + ".\n");
-  print(account.dropped > 0
-            ? "\n(" + std::to_string(account.dropped) + " earlier entries are left out)\n"
-            : "\n");
+  print(account.dropped > 0 ? "\n(" + std::to_string(account.dropped) + " entries are left out)\n"
+                            : "\n");
   return repeat(options.follow, [&]() -> Result<std::string> {
     TRY(account.read(reader));
     std::string text;

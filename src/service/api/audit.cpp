@@ -7,7 +7,7 @@ Result<Answer> read_audit(const Call& call) {
   constexpr std::size_t kMaxRecords = 1000;
   const report::Filter filter{.only_blocked = json::member(call.arguments, "blocked") == true,
                               .after = json::count(call.arguments, "after")};
-  report::Reader reader = TRY(report::Reader::open(call.session.directory()));
+  report::Reader reader = TRY(report::Reader::open(call.session.directory(), filter.after));
   Json records = Json::array();
   while (records.size() < kMaxRecords) {
     std::optional<Json> record = TRY(reader.next());

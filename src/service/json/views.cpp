@@ -133,7 +133,7 @@ Json view(const Check& check) {
 }
 
 Json view(const Policy& policy) {
-  return from_toml(policy::Value::parse(policy.to_toml()).value_or(policy::Value()));
+  return from_toml(policy::Value::parse_own(policy.to_toml()).value_or(policy::Value()));
 }
 
 Result<Json> describe(const Session& session) {

@@ -43,6 +43,11 @@ std::string in_workspace(const std::string& path) {
   return path.starts_with(kPrefix) ? path.substr(kPrefix.size()) : path;
 }
 
+std::string describe_kind(const std::string& name) {
+  const auto* share = std::ranges::find(audit::kShares, name, &audit::Share::name);
+  return share == audit::kShares.end() ? name : std::string(share->description);
+}
+
 Moment other_moment(const Json& record) {
   const std::string event = text(record, "event");
   Moment moment{text(record, "time")};
@@ -60,6 +65,9 @@ Moment other_moment(const Json& record) {
                      policy::approximate_size(count(record, "sent_bytes")) + ", received " +
                      policy::approximate_size(count(record, "received_bytes"));
     if (member(record, "allowed") == false) moment.denials.push_back(text(record, "denial"));
+  } else if (event == "overflow") {
+    moment.what = "the log is full for " + describe_kind(text(record, "kind")) +
+                  ", so it keeps only the latest from here on";
   } else {
     moment.what = sys::trim(event + " " + text(record, "action") + " " + text(record, "detail"));
   }
@@ -70,6 +78,7 @@ Moment other_moment(const Json& record) {
 
 Result<> Account::read(Reader& reader) {
   while (const std::optional<Json> record = TRY(reader.next())) add(*record);
+  thin();
   return {};
 }
 
@@ -79,19 +88,45 @@ void Account::add(const Json& record) {
     running_[count(record, "seq")] = record;
     return;
   }
+  if (event == "rotation") {
+    rotated_away_[text(record, "kind")] = count(record, "dropped");
+    return;
+  }
   const bool shown = filter_.passes(record);
   Moment moment = event == "command_ended" ? command_ended(record, shown) : other_moment(record);
   if (!shown) return;
+  moment.kind = event + (moment.denials.empty() ? "" : ", blocked");
   moments.push_back(std::move(moment));
+  if (moments.size() >= kMaxMoments + kMaxMoments / 2) thin();
+}
+
+void Account::thin() {
   if (moments.size() <= kMaxMoments) return;
-  moments.pop_front();
-  ++dropped;
+  std::map<std::string, std::size_t> totals;
+  for (const Moment& moment : moments) ++totals[moment.kind];
+  // Each kind gets an equal allowance, and what a small kind does not need goes to the others.
+  std::vector<std::size_t> sizes;
+  for (const auto& [kind, total] : totals) sizes.push_back(total);
+  std::ranges::sort(sizes);
+  std::size_t left = kMaxMoments;
+  std::size_t allowance = 0;
+  for (std::size_t index = 0; index < sizes.size(); ++index) {
+    allowance = left / (sizes.size() - index);
+    if (sizes[index] > allowance) break;
+    left -= sizes[index];
+  }
+  std::map<std::string, std::size_t> seen;
+  dropped += std::erase_if(moments, [&](const Moment& moment) {
+    const std::size_t place = seen[moment.kind]++;
+    return place >= allowance / 2 && totals[moment.kind] - place > allowance - allowance / 2;
+  });
 }
 
 Moment Account::command_ended(const Json& record, bool counts) {
-  const auto started = running_.extract(count(record, "started"));
-  Moment moment{text(started ? started.mapped() : record, "time"),
-                started ? command_of(started.mapped()) : "$ ?"};
+  const auto running = running_.extract(count(record, "started"));
+  const Json& started = running ? running.mapped() : member(record, "start");
+  Moment moment{text(started.is_object() ? started : record, "time"),
+                started.is_object() ? command_of(started) : "$ ?"};
   const std::string outcome = text(record, "outcome");
   moment.outcome = (outcome == "exited" ? "" : outcome + ", ") + "exit " +
                    std::to_string(count(record, "exit_code")) + ", " +
@@ -158,6 +193,11 @@ std::vector<std::string> Account::headlines() const {
     const auto& [number, examples, after_reading] = found->second;
     lines.push_back(plural(number, "attempt") + " " + attempt + " (" + sys::join(examples, ", ") +
                     ")" + (after_reading.empty() ? "" : ", right after reading " + after_reading));
+  }
+  for (const auto& [kind, number] : rotated_away_) {
+    if (number == 0) continue;
+    lines.push_back("To stay within limits.audit, the log dropped " + plural(number, "record") +
+                    " of " + describe_kind(kind));
   }
   lines.push_back(plural(commands_, "command") + ", of which " + std::to_string(failures_) +
                   " failed" + (attempts_.empty() ? ". Nothing was blocked" : ""));

@@ -14,6 +14,7 @@ struct Moment {
   std::string outcome;
   std::vector<std::string> denials;
   std::vector<std::string> details;
+  std::string kind;  ///< Its record's event, and whether something was blocked.
 
   /// To the second, as in "2030-01-31 12:00:00".
   [[nodiscard]] std::string short_time() const;
@@ -26,7 +27,8 @@ class Account {
 
   explicit Account(Filter filter) : filter_(std::move(filter)) {}
 
-  /// Takes records up to the reader's end. Of the moments, only the last `kMaxMoments` are kept.
+  /// Takes records up to the reader's end. Only `kMaxMoments` moments are kept: the most numerous
+  /// kinds lose those in their middle, so that a flood hides neither other kinds nor earlier ones.
   Result<> read(Reader& reader);
 
   [[nodiscard]] std::vector<std::string> headlines() const;
@@ -45,12 +47,14 @@ class Account {
   };
 
   void add(const Json& record);
+  void thin();
   Moment command_ended(const Json& record, bool counts);
   void count_attempt(const Json& denial);
 
   Filter filter_;
   std::map<std::uint64_t, Json> running_;
   std::map<std::string, Attempts> attempts_;
+  std::map<std::string, std::uint64_t> rotated_away_;  ///< By the name of a share.
   std::string last_upload_;
   std::uint64_t commands_since_upload_ = 0;
   std::uint64_t commands_ = 0;

@@ -56,7 +56,7 @@ std::string to_html(const Account& account, const std::string& title, const Verd
     html += element(&line == &headlines.back() ? "li" : "li class=alarm", line);
   html += "</ul>\n" + element("h2", "Timeline (UTC)");
   if (account.dropped > 0)
-    html += element("p", std::to_string(account.dropped) + " earlier entries are left out.");
+    html += element("p", std::to_string(account.dropped) + " entries are left out.");
   html += "<ol>\n";
   for (const Moment& moment : account.moments) {
     html += (moment.denials.empty() ? "<li>" : "<li class=blocked>") +

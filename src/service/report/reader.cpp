@@ -1,10 +1,6 @@
 #include "service/report/reader.hpp"
 
-#include <fcntl.h>
-
-#include "audit/chain.hpp"
-#include "audit/format.hpp"
-#include "base/sys/lock.hpp"
+#include <algorithm>
 
 namespace hutch::report {
 
@@ -23,77 +19,70 @@ bool Filter::passes(const Json& record) const {
   });
 }
 
-Result<Reader> Reader::open(const std::string& directory) {
-  const sys::Dir dir = TRY(sys::Dir::open(directory));
-  Result<sys::Fd> file = dir.open_file(audit::kLogFile, O_RDONLY);
-  // A temporary session has no log until something has happened in it.
-  if (!file && file.error().system_error == ENOENT) file = sys::Fd::open("/dev/null", O_RDONLY);
-  return Reader(TRY(std::move(file)), dir.path_of(audit::kLogFile));
+Result<Reader> Reader::open(const std::string& directory, std::uint64_t after) {
+  return Reader(TRY(sys::Dir::open(directory)), after);
 }
 
-Result<std::optional<Json>> Reader::next() {
-  while (const std::optional<audit::Line> line = TRY(lines_.next(UINT64_MAX))) {
+Result<> Reader::add_source(audit::File file) {
+  const std::uint64_t start = TRY(file.offset_before(last_ + 1));
+  audit::Lines lines(file.fd.get(), file.path, start);
+  sources_.push_back({std::move(file), std::move(lines), last_});
+  return {};
+}
+
+// The files are read only as far as they reached at one moment. Otherwise a record could be
+// appended to one file after a later record had been taken from another.
+Result<> Reader::take_snapshot() {
+  audit::Snapshot log = TRY(audit::Snapshot::take(dir_));
+  // A temporary session has no log until something has happened in it.
+  if (!log.main.fd) return {};
+  const std::uint64_t main_size = log.main.size;
+  if (sources_.empty()) TRY(add_source(std::move(log.main)));
+  sources_.erase(sources_.begin() + 1, sources_.end());
+  sources_.front().file.size = main_size;
+  for (audit::Snapshot::OverflowFiles& files : log.overflows) {
+    const bool has_nothing_new = files.head && files.head->link.sequence <= last_ &&
+                                 files.head->log_size == files.current.size;
+    if (has_nothing_new) continue;
+    if (files.old.fd) TRY(add_source(std::move(files.old)));
+    if (files.current.fd) TRY(add_source(std::move(files.current)));
+  }
+  return {};
+}
+
+Result<> Reader::Source::fill() {
+  while (!pending) {
+    const std::optional<audit::Line> line = TRY(lines.next(file.size));
+    if (!line) break;
     if (!line->terminated) continue;
     Result<Json> record = json::parse(line->text);
     if (!record || !json::member(*record, "seq").is_number()) continue;
-    if (json::count(*record, "v") > audit::kFormatVersion) {
+    if (json::count(*record, "v") > static_cast<std::uint64_t>(audit::kNewestFormat)) {
       return sys::fail(ErrorCode::SessionDamaged, "the audit log has a newer format",
-                       "It takes a newer hutch.");
+                       "Read it with the release of hutch that wrote it, or a later one.");
     }
-    return *std::move(record);
+    sequence = json::count(*record, "seq");
+    if (sequence > after) pending = *std::move(record);
   }
-  return std::nullopt;
+  return {};
+}
+
+Result<std::optional<Json>> Reader::next() {
+  if (at_end_) TRY(take_snapshot());
+  Source* earliest = nullptr;
+  for (Source& source : sources_) {
+    TRY(source.fill());
+    if (source.pending && (earliest == nullptr || source.sequence < earliest->sequence))
+      earliest = &source;
+  }
+  at_end_ = earliest == nullptr;
+  if (at_end_) return std::nullopt;
+  last_ = std::max(last_, earliest->sequence);
+  return std::exchange(earliest->pending, std::nullopt);
 }
 
 Result<Verdict> check_chain(const std::string& directory) {
-  const sys::Dir dir = TRY(sys::Dir::open(directory));
-  const Result<sys::Fd> file = dir.open_file(audit::kLogFile, O_RDONLY);
-  if (!file) return Verdict{.problem = file.error().message};
-  std::uint64_t size = 0;
-  std::optional<audit::Head> head;
-  {
-    const sys::FileLock lock = TRY(sys::FileLock::take(*file, LOCK_SH, dir.path()));
-    size = TRY(file->status()).st_size;
-    if (const auto head_file = dir.open_file(audit::kHeadFile, O_RDONLY))
-      head = audit::Head::read(*head_file);
-  }
-
-  Verdict verdict;
-  const auto broken = [&](const audit::Line& line, const std::string& why) {
-    verdict.problem = "line " + std::to_string(line.number) + ": " + why;
-    return verdict;
-  };
-  audit::Link link;
-  std::uint64_t torn = 0;
-  audit::Lines lines(file->get(), dir.path_of(audit::kLogFile));
-  while (const std::optional<audit::Line> line = TRY(lines.next(size))) {
-    const std::optional<audit::Sealed> record = audit::Sealed::from(line->text);
-    if (!record && !audit::is_torn(*line, link)) return broken(*line, "it is not a record");
-    if (!record) {
-      ++torn;
-      ++verdict.torn;
-      continue;
-    }
-    if (record->link.sequence != link.sequence + 1) {
-      return broken(*line,
-                    "record " + std::to_string(link.sequence + 1) + " is missing or out of place");
-    }
-    const bool is_head = head && head->link.sequence == record->link.sequence;
-    if (!record->follows(link) || (is_head && head->link != record->link))
-      return broken(*line, "the record was changed");
-    if (record->torn != std::exchange(torn, 0))
-      return broken(*line, "a line before it was added or removed");
-    link = record->link;
-    ++verdict.records;
-  }
-  verdict.head = link.hash;
-  // After a power failure, the last record may be torn although the head has it.
-  if (!head) {
-    verdict.problem = std::string(audit::kHeadFile) + " is missing or damaged";
-  } else if (head->link.sequence > link.sequence + std::min<std::uint64_t>(torn, 1)) {
-    verdict.problem = "the records after " + std::to_string(link.sequence) + " were removed";
-  }
-  return verdict;
+  return audit::check(TRY(sys::Dir::open(directory)));
 }
 
 }  // namespace hutch::report

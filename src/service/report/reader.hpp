@@ -1,6 +1,7 @@
 #pragma once
 
-#include "audit/lines.hpp"
+#include "audit/check.hpp"
+#include "audit/snapshot.hpp"
 #include "base/sys/dir.hpp"
 #include "service/json/json.hpp"
 
@@ -19,31 +20,42 @@ struct Filter {
   [[nodiscard]] bool passes(const Json& record) const;
 };
 
+/// Gives the records of all of a log's files, in order.
 class Reader {
  public:
-  /// `directory` is a session's.
-  static Result<Reader> open(const std::string& directory);
+  /// `directory` is a session's. Reading starts after the record `after`, without reading up to it.
+  static Result<Reader> open(const std::string& directory, std::uint64_t after = 0);
 
-  /// Nothing at the end, for now: more may be appended. Lines that are not records are passed over.
+  /// Gives nothing at the end of the log, and a later call goes on with what has been appended
+  /// since. Lines that are not records are passed over.
   Result<std::optional<Json>> next();
 
  private:
-  Reader(sys::Fd file, const std::string& name)
-      : file_(std::move(file)), lines_(file_.get(), name) {}
+  /// One file, with its next record.
+  struct Source {
+    audit::File file;
+    audit::Lines lines;
+    std::uint64_t after = 0;
+    std::optional<Json> pending;
+    std::uint64_t sequence = 0;  ///< Of `pending`.
 
-  sys::Fd file_;
-  audit::Lines lines_;
+    Result<> fill();
+  };
+
+  Reader(sys::Dir dir, std::uint64_t after) : dir_(std::move(dir)), last_(after) {}
+  Result<> take_snapshot();
+  Result<> add_source(audit::File file);
+
+  sys::Dir dir_;
+  std::uint64_t last_;
+  std::vector<Source> sources_;  ///< The first is the main file.
+  bool at_end_ = true;
 };
 
 /// What a record says was stopped, in the form of a result's `blocked`.
 std::vector<Json> denials_in(const Json& record);
 
-struct Verdict {
-  std::uint64_t records = 0;
-  std::uint64_t torn = 0;  ///< Lines that a crash cut short.
-  std::string head;        ///< The last hash. Keep it elsewhere to detect a rewritten log.
-  std::string problem;     ///< Empty if the chain is whole.
-};
+using Verdict = audit::Verdict;
 
 Result<Verdict> check_chain(const std::string& directory);
 

@@ -1,0 +1,22 @@
+#include "session/journal.hpp"
+
+#include "audit/log.hpp"
+
+namespace hutch::session {
+
+Result<std::uint64_t> write_journal(const sys::Dir& session, const Policy& policy,
+                                    const audit::Event& event, const Environment& more) {
+  std::vector<std::string> secrets;
+  for (const Environment* variables : {&policy.environment, &more}) {
+    for (const auto& [name, value] : *variables) secrets.push_back(value);
+  }
+  return audit::append(session, policy.limits.audit, event, secrets);
+}
+
+audit::PolicySet policy_event(Policy policy, std::vector<std::string> differences) {
+  using enum audit::PolicySet::Reason;
+  for (auto& variable : policy.environment) variable.second.clear();
+  return {differences.empty() ? Created : Tightened, policy.to_toml(), std::move(differences)};
+}
+
+}  // namespace hutch::session

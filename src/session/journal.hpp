@@ -1,0 +1,17 @@
+#pragma once
+
+#include "audit/event.hpp"
+#include "base/sys/dir.hpp"
+#include "hutch/policy.hpp"
+
+/// Writing to a session's audit log under its policy.
+namespace hutch::session {
+
+/// Returns the record's number. The values of the policy's variables, and of `more`, are hidden.
+Result<std::uint64_t> write_journal(const sys::Dir& session, const Policy& policy,
+                                    const audit::Event& event, const Environment& more);
+
+/// The record of a policy, without its variables' values. A new session's has no `differences`.
+audit::PolicySet policy_event(Policy policy, std::vector<std::string> differences);
+
+}  // namespace hutch::session

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "base/sys/dir.hpp"
+#include "hutch/policy.hpp"
+
+namespace hutch::session {
+
+/// The file `policy.toml` in a kept session's directory. It is only ever replaced whole, so an
+/// open one that has lost its link is out of date.
+class PolicyFile {
+ public:
+  /// Fails, with nothing changed, unless the policy could be read back.
+  static Result<> write(const sys::Dir& session, const Policy& policy);
+
+  /// Reads the file that is there now, and keeps it open.
+  Result<Policy> read(const sys::Dir& session, const std::string& id);
+
+  /// Whether the file has been read, and has not been replaced since.
+  [[nodiscard]] Result<bool> is_current() const;
+
+ private:
+  sys::Fd file_;
+};
+
+}  // namespace hutch::session

@@ -1,0 +1,67 @@
+#include "session/session_record.hpp"
+
+#include "base/sys/text.hpp"
+#include "base/sys/transient.hpp"
+
+namespace hutch::session {
+namespace {
+
+constexpr const char* kSessionRecord = "session";
+constexpr std::uint64_t kSessionFormat = 1;
+
+std::optional<std::uint64_t> number_in(std::string_view record, const char* key) {
+  return sys::to_integer(sys::field(sys::without_bom(record), key).value_or(""));
+}
+
+}  // namespace
+
+Result<SessionRecord> SessionRecord::read(const sys::Dir& session, const std::string& id) {
+  const Result<std::string> text = session.read(kSessionRecord);
+  if (!text) return unreadable_session(id, text.error());
+  const auto format = number_in(*text, "format");
+  const auto uid = number_in(*text, "user");
+  const auto created = number_in(*text, "created");
+  if (format > kSessionFormat) {
+    return sys::fail(ErrorCode::SessionDamaged,
+                     "the session " + sys::quoted(id) + " has a newer format",
+                     "Open it with the release of hutch that made it, or a later one.");
+  }
+  if (!format || !uid || !created) return damaged_session(id, "its record is unreadable");
+  const std::uint64_t gid = number_in(*text, "group").value_or(*uid);
+  return SessionRecord{{static_cast<uid_t>(*uid), static_cast<gid_t>(gid)},
+                       static_cast<std::int64_t>(*created)};
+}
+
+Result<> SessionRecord::write(const sys::Dir& session) const {
+  std::string text = "format " + std::to_string(kSessionFormat) + "\nuser " +
+                     std::to_string(user.uid) + "\ncreated " + std::to_string(created) + "\n";
+  if (geteuid() == 0 && user.gid != user.uid) text += "group " + std::to_string(user.gid) + "\n";
+  return session.replace_file(kSessionRecord, text);
+}
+
+Result<std::set<uid_t>> recorded_users(const Home& home) {
+  const sys::Dir sessions = TRY(home.sessions());
+  std::set<uid_t> uids;
+  for (const sys::Dir::Entry& entry : TRY(sessions.entries())) {
+    const Result<std::string> record = sessions.read(entry.name + "/" + kSessionRecord);
+    if (!record && sys::is_transient(record.error())) return sys::Failure(record.error());
+    if (const auto uid = number_in(record.value_or(""), "user")) uids.insert(*uid);
+  }
+  return uids;
+}
+
+sys::Failure no_such_session(const std::string& id) {
+  return sys::fail(ErrorCode::SessionNotFound, "there is no session " + sys::quoted(id),
+                   "`hutch session list` shows the sessions.");
+}
+
+sys::Failure damaged_session(const std::string& id, const std::string& why) {
+  return sys::fail(ErrorCode::SessionDamaged,
+                   "the session " + sys::quoted(id) + " is damaged: " + why);
+}
+
+sys::Failure unreadable_session(const std::string& id, const Error& cause) {
+  return sys::is_transient(cause) ? sys::Failure(cause) : damaged_session(id, cause.message);
+}
+
+}  // namespace hutch::session

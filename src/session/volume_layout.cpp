@@ -1,0 +1,61 @@
+#include "session/volume_layout.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/tree/copy.hpp"
+
+namespace hutch::session {
+namespace {
+
+Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner user) {
+  const Result<> made = parent.make_dir(name, 0700);
+  if (!made) return made.error().system_error == EEXIST ? Result<>() : made;
+  if (user == sys::Owner{geteuid(), getegid()}) return {};
+  return sys::check(fchownat(parent.fd().get(), name, user.uid, user.gid, AT_SYMLINK_NOFOLLOW),
+                    "set the owner of", parent.path_of(name));
+}
+
+}  // namespace
+
+Result<> lay_out_volume(disk::Volume& volume, sys::Owner user, const std::string& own_workspace,
+                        const Filler& fill) {
+  const sys::Dir& root = volume.root();
+  if (fill) TRY(fill(root, user));
+  for (const std::string_view part : kParts) {
+    // With the caller's own workspace, the uploads are made only when they are first needed.
+    if (own_workspace.empty() || part == "home" || part == "tmp")
+      TRY(make_owned_dir(root, part.data(), user));
+  }
+  if (own_workspace.empty()) {
+    tree::Cursor workspace(root, W_OK | X_OK);
+    TRY(workspace.descend("workspace"));
+    if (fill) TRY(tree::remove(workspace.dir(), "uploads"));
+    TRY(make_owned_dir(workspace.dir(), "uploads", user));
+  }
+  if (!fill) return {};
+  TRY(volume.check_fits());
+  return sys::check(syncfs(root.fd().get()), "write", root.path());
+}
+
+Result<sys::Dir> open_uploads(const disk::Volume& volume, sys::Owner user,
+                              const std::string& own_workspace) {
+  if (!own_workspace.empty() && !volume.root().status("uploads")) {
+    const sys::Dir workspace = TRY(sys::Dir::open(own_workspace));
+    if (workspace.open_dir("uploads"))
+      TRY(tree::copy(workspace, std::array{"uploads"}, volume.root(), user));
+    TRY(make_owned_dir(volume.root(), "uploads", user));
+  }
+  return volume.root().open_dir("uploads");
+}
+
+Result<> give_volume_to(const disk::Volume& volume, sys::Owner user) {
+  return tree::walk(volume.root(), {[&](const tree::Entry& entry) -> Result<bool> {
+                      TRY(sys::check(fchownat(entry.parent.fd().get(), entry.name.c_str(), user.uid,
+                                              user.gid, AT_SYMLINK_NOFOLLOW),
+                                     "set the owner of", entry.path));
+                      return true;
+                    }});
+}
+
+}  // namespace hutch::session

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "storage/disk/volume.hpp"
+
+/// The directories in a session's volume, and who owns them. `own_workspace` is the caller's own
+/// directory that stands in for the volume's workspace, or is empty if there is none.
+namespace hutch::session {
+
+/// The directories at the top of a volume.
+inline constexpr std::array<const char*, 4> kParts{"home", "tmp", "uploads", "workspace"};
+
+/// Puts files in a new volume.
+using Filler = std::function<Result<>(const sys::Dir& root, sys::Owner user)>;
+
+/// Fills a new volume, if `fill` is given, and makes the directories that it still lacks.
+Result<> lay_out_volume(disk::Volume& volume, sys::Owner user, const std::string& own_workspace,
+                        const Filler& fill);
+
+/// The volume's uploads. With the caller's own workspace, they start as a copy of that one's.
+Result<sys::Dir> open_uploads(const disk::Volume& volume, sys::Owner user,
+                              const std::string& own_workspace);
+
+/// Makes `user` the owner of everything in the volume.
+Result<> give_volume_to(const disk::Volume& volume, sys::Owner user);
+
+}  // namespace hutch::session
