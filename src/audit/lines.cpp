@@ -16,7 +16,8 @@ std::string_view clean(std::string_view line) { return sys::trim(sys::without_bo
 
 Result<bool> Lines::refill(std::uint64_t end) {
   constexpr std::uint64_t kBlock = 64 << 10;
-  block_.resize(std::min(kBlock, end - std::min(end, offset_)));
+  if (offset_ >= end) return false;
+  block_.resize(std::min(kBlock, end - offset_));
   used_ = 0;
   const ssize_t count = sys::retry(
       [&] { return pread(fd_, block_.data(), block_.size(), static_cast<off_t>(offset_)); });
