@@ -42,6 +42,38 @@ std::size_t dots_in(std::string_view text) {
   return static_cast<std::size_t>(std::ranges::count(text, '.'));
 }
 
+/// toml++ searches a list of all the tables so far each time that it enters one. A policy with the
+/// most rules and mounts that are allowed needs less than half of this.
+constexpr std::size_t kMaxStructure = 30'000;
+
+/// The size of the TOML string that starts `text`.
+std::size_t string_size(std::string_view text) {
+  const char quote = text[0];
+  const std::string delimiter(text.starts_with(std::string(3, quote)) ? 3 : 1, quote);
+  std::size_t at = delimiter.size();
+  while (at < text.size() && !text.substr(at).starts_with(delimiter))
+    at += quote == '"' && text[at] == '\\' ? 2 : 1;
+  // A multi-line string may end in quotes of its own, just before its delimiter.
+  const std::size_t end = delimiter.size() == 1 ? at + 1 : text.find_first_not_of(quote, at);
+  return std::min(end, text.size());
+}
+
+/// Counts the dots and opening brackets outside strings and comments. Each can make a table.
+std::size_t structure_in(std::string_view toml) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = toml.find_first_of(".[#\"'", at)) != std::string_view::npos;) {
+    if (toml[at] == '#') {
+      at = toml.find('\n', at);
+    } else if (toml[at] == '.' || toml[at] == '[') {
+      ++count;
+      ++at;
+    } else {
+      at += string_size(toml.substr(at));
+    }
+  }
+  return count;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): at most kMaxDepth deep
 Value convert(const toml::node& node, std::string key, const std::string& name, int depth) {
   Value value{Type::Date, std::move(key), name, node.source().begin.line};
@@ -98,6 +130,10 @@ Result<Value> Value::parse(std::string_view toml) {
     if (dots_in(line) > kMaxDotsInALine) {
       return sys::fail(ErrorCode::InvalidPolicy, "a line has more than 1000 dots in it");
     }
+  }
+  if (structure_in(toml) > kMaxStructure) {
+    return sys::fail(ErrorCode::InvalidPolicy,
+                     "it has more than 30000 dots and brackets outside strings");
   }
   return parse_own(toml);
 }

@@ -25,7 +25,7 @@ struct Value {
 
   static Result<Value> parse(std::string_view toml);
 
-  /// For text that hutch wrote. It has no limit on its size or on the dots in a line.
+  /// For text that hutch wrote. It has no limit on its size or its shape.
   static Result<Value> parse_own(std::string_view toml);
 
   [[nodiscard]] sys::Failure complain(const std::string& problem, std::string hint = {}) const;

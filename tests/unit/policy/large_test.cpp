@@ -58,6 +58,20 @@ TEST(LargePolicy, WithManyDotsIsWrittenSoThatItParses) {
   EXPECT_EQ(test::must(Policy::parse(policy.to_toml())), policy);
 }
 
+TEST(LargePolicy, MayHaveManyDotsInStringsButNotManyTables) {
+  std::string variables = "[environment]\n";
+  std::string tables;
+  for (int number = 0; number < 8000; ++number) {
+    const std::string name = "V" + std::to_string(number);
+    const std::array values{R"("\"....")", R"('....\')", R"("""\n"...."""")", "1 # '...."};
+    variables += name + " = " + values[number % values.size()] + "\n";
+    tables += name + ".a.b.c.d = 1\n";
+  }
+  EXPECT_EQ(test::must(Policy::parse(variables)).environment.size(), 8000U);
+  EXPECT_EQ(test::error_of(Policy::parse(variables + tables)).message,
+            "it has more than 30000 dots and brackets outside strings");
+}
+
 TEST(LargePolicy, IsStoredOnlyIfItCanBeReadBack) {
   Policy policy;
   const auto add_variables = [&](int count) {
