@@ -23,7 +23,10 @@ Json from_toml(const policy::Value& value) {
   if (value.type != Table && value.type != List) return value.text;
   Json made = value.type == Table ? Json::object() : Json::array();
   for (const policy::Value& item : value.items) {
-    (value.type == Table ? made[item.key] : made.emplace_back()) = from_toml(item);
+    // A table's keys are distinct, and `made[key]` would search all the earlier ones.
+    if (value.type == Table)
+      made.get_ref<Json::object_t&>().emplace_back(item.key, from_toml(item));
+    if (value.type == List) made.push_back(from_toml(item));
   }
   return made;
 }
