@@ -1,47 +1,73 @@
 #include "session/history.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include <cstdio>
 
-#include "base/sys/text.hpp"
 #include "base/tree/copy.hpp"
-#include "session/state.hpp"
-#include "storage/archive/tar.hpp"
+#include "policy/units.hpp"
 
-namespace hutch {
-namespace {
+namespace hutch::session {
 
-using Event = audit::SessionEvent::Action;
-
-constexpr const char* kSnapshots = "snapshots";
-constexpr std::size_t kMaxSnapshots = 64;
-
-Result<sys::Fd> lock_files(const session::Store& store, int operation) {
-  TRY(session::check_holds_workspace(store));
-  return store.lock(operation);
+Result<> check_holds_workspace(const Store& store) {
+  if (store.workspace().empty()) return {};
+  return sys::fail(ErrorCode::InvalidArgument,
+                   "hutch does not copy or replace a workspace of your own",
+                   "Use a kept or throwaway session.");
 }
 
-Result<> record_event(session::Store& store, Event action, const std::string& detail = {}) {
-  TRY(store.record(audit::SessionEvent{action, detail}));
-  return {};
+Result<> with_files_locked(const Store& store, int operation,
+                           const std::function<Result<>()>& work) {
+  TRY(check_holds_workspace(store));
+  const sys::Fd lock = TRY(store.lock(operation));
+  Result<> done = work();
+  if (!done) TRY(store.check_exists());
+  return done;
 }
 
-session::Filler copy_of(const sys::Dir& source) {
-  return [&source](const sys::Dir& root, sys::Owner user) {
-    return tree::copy(source, session::kParts, root, user);
+tree::Bounds bounds_within(const Store& store, const Limits& limits) {
+  tree::Bounds bounds;
+  // A delete moves the session away before it removes any file. So a copy is whole if the session
+  // still exists after it. This runs for each file, so it first tries a single lstat.
+  const Result<sys::Dir> sessions = store.home().sessions();
+  bounds.check = [&store, path = sessions ? sessions->path_of(store.id()) : std::string(),
+                  own = store.dir().fd().status()]() -> Result<> {
+    struct stat named {};
+    if (!store.is_kept() ||
+        (own && lstat(path.c_str(), &named) == 0 && named.st_ino == own->st_ino))
+      return {};
+    return store.check_exists();
+  };
+  if (!limits.disk) return bounds;
+  bounds.most = {*limits.disk, disk::inodes_for(*limits.disk)};
+  bounds.excess = {ErrorCode::NoSpace,
+                   "a copy of the session's files does not fit in limits.disk (" +
+                       policy::format_size(bounds.most.bytes) + ", " +
+                       std::to_string(bounds.most.inodes) + " files)",
+                   "Remove some files. If commands are moving or writing files, stop them first."};
+  return bounds;
+}
+
+Result<tree::Bounds> bounds_for_live(const Store& store, const Limits& limits,
+                                     const sys::Dir& root) {
+  tree::Bounds bounds = bounds_within(store, limits);
+  if (limits.disk) return bounds;
+  constexpr tree::Space kRoomToGrow{256 << 20, 100'000};
+  const tree::Space now = TRY(tree::measure(root));
+  bounds.most = {2 * now.bytes + kRoomToGrow.bytes, 2 * now.inodes + kRoomToGrow.inodes};
+  bounds.excess = {ErrorCode::SessionBusy,
+                   "the session's files kept moving or growing while they were copied",
+                   "Try again when the session's commands have finished."};
+  return bounds;
+}
+
+Filler copy_of(const sys::Dir& source, tree::Bounds bounds) {
+  return [&source, bounds = std::move(bounds)](const sys::Dir& root, sys::Owner user) -> Result<> {
+    TRY(tree::copy(source, kParts, root, user, bounds));
+    return {};
   };
 }
 
-Result<sys::Dir> open_snapshot(const session::Store& store, const std::string& name) {
-  TRY(session::check_name("snapshot name", name));
-  Result<sys::Dir> snapshot = store.dir().open_dir(kSnapshots + ("/" + name));
-  if (snapshot || snapshot.error().system_error != ENOENT) return snapshot;
-  return sys::fail(ErrorCode::NotFound, "there is no snapshot " + sys::quoted(name));
-}
-
-/// The two change places at one stroke, or the first simply moves if there is no second.
 Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& to,
                  const std::string& name) {
   const unsigned how = to.status(name) ? RENAME_EXCHANGE : RENAME_NOREPLACE;
@@ -50,94 +76,12 @@ Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& 
   return sys::check(fsync(to.fd().get()), "write", to.path());
 }
 
-}  // namespace
-
-Result<> session::check_holds_workspace(const Store& store) {
-  if (store.workspace().empty()) return {};
-  return sys::fail(ErrorCode::InvalidArgument,
-                   "hutch does not copy or replace a workspace of your own",
-                   "Use a kept or throwaway session.");
-}
-
-Result<> session::change_volume(Store& store, const Limits& limits) {
-  const session::Scratch scratch = TRY(session::Scratch::make(store.home()));
+Result<> change_volume(Store& store, const Limits& limits) {
+  const Scratch scratch = TRY(Scratch::make(store.home()));
   const disk::Volume volume = TRY(store.volume());
-  TRY(store.make_volume(scratch.dir(), limits, copy_of(volume.root())));
-  return swap_in(scratch.dir(), session::kData, store.dir(), session::kData);
+  TRY(store.make_volume(scratch.dir(), limits,
+                        copy_of(volume.root(), bounds_within(store, limits))));
+  return swap_in(scratch.dir(), kData, store.dir(), kData);
 }
 
-Result<> Session::snapshot(const std::string& name) {
-  TRY(session::check_name("snapshot name", name));
-  session::Store& store = state_->store();
-  const sys::Fd lock = TRY(lock_files(store, LOCK_SH));
-  const std::vector<std::string> existing = TRY(snapshots());
-  if (existing.size() >= kMaxSnapshots && !sys::contains(existing, name)) {
-    return sys::fail(ErrorCode::TooLarge, "the session has 64 snapshots already",
-                     "Reuse a name, or remove one.");
-  }
-  const session::Scratch scratch = TRY(session::Scratch::make(store.home()));
-  const sys::Dir copy = TRY(scratch.dir().make_and_open_dir("copy"));
-  TRY(tree::copy(TRY(store.volume()).root(), session::kParts, copy, store.user()));
-  TRY(sys::check(syncfs(copy.fd().get()), "write", copy.path()));
-  (void)store.dir().make_dir(kSnapshots);
-  TRY(record_event(store, Event::Snapshot, name));
-  return swap_in(scratch.dir(), "copy", TRY(store.dir().open_dir(kSnapshots)), name);
-}
-
-Result<std::vector<std::string>> Session::snapshots() const {
-  std::vector<std::string> names;
-  if (const Result<sys::Dir> dir = state_->store().dir().open_dir(kSnapshots)) {
-    for (sys::Dir::Entry& entry : TRY(dir->entries())) names.push_back(std::move(entry.name));
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-Result<> Session::remove_snapshot(const std::string& name) {
-  const session::Store& store = state_->store();
-  const sys::Fd lock = TRY(lock_files(store, LOCK_EX));
-  TRY(open_snapshot(store, name));
-  return TRY(session::Scratch::seize(store.home(), TRY(store.dir().open_dir(kSnapshots)), name))
-      .remove();
-}
-
-Result<> Session::restore(const std::string& name) {
-  session::Store& store = state_->store();
-  const sys::Fd lock = TRY(lock_files(store, LOCK_EX));
-  const sys::Dir snapshot = TRY(open_snapshot(store, name));
-  const session::Scratch scratch = TRY(session::Scratch::make(store.home()));
-  TRY(store.make_volume(scratch.dir(), TRY(policy()).limits, copy_of(snapshot)));
-  return state_->while_stopped([&]() -> Result<> {
-    TRY(record_event(store, Event::Restore, name));
-    return swap_in(scratch.dir(), session::kData, store.dir(), session::kData);
-  });
-}
-
-Result<Session> Session::fork(const std::string& id) {
-  session::Store& store = state_->store();
-  const sys::Fd lock = TRY(lock_files(store, LOCK_SH));
-  const disk::Volume volume = TRY(store.volume());
-  auto forked = TRY(session::Store::create(store.host(), id, TRY(policy()),
-                                           {Event::Created, "forked from " + store.id()},
-                                           copy_of(volume.root())));
-  TRY(record_event(store, Event::Fork, id));
-  return Session(std::make_shared<State>(std::move(forked)));
-}
-
-Result<> Session::export_to(int archive) {
-  session::Store& store = state_->store();
-  const sys::Fd lock = TRY(lock_files(store, LOCK_SH));
-  TRY(record_event(store, Event::Export));
-  return archive::pack(TRY(store.volume()).root(), session::kParts, archive);
-}
-
-Result<Session> Session::import_from(const Host& host, const std::string& id, int archive,
-                                     const Policy& policy) {
-  const auto unpack = [&](const sys::Dir& root, sys::Owner user) {
-    return archive::unpack(archive, session::kParts, root, user);
-  };
-  return Session(std::make_shared<State>(
-      TRY(session::Store::create(host, id, policy, {Event::Import}, unpack))));
-}
-
-}  // namespace hutch
+}  // namespace hutch::session

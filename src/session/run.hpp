@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/tree/listing.hpp"
 #include "isolation/namespaces/capture.hpp"
 #include "session/link.hpp"
 

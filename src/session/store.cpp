@@ -239,7 +239,8 @@ Result<disk::Volume> Store::make_volume(const sys::Dir& parent, const Limits& li
   if (workspace_.empty()) {
     tree::Cursor workspace(root, W_OK | X_OK);
     TRY(workspace.descend("workspace"));
-    if (fill) TRY(tree::remove(workspace.dir(), "uploads"));
+    if (fill && !tree::is_empty_dir(workspace.dir(), "uploads"))
+      TRY(tree::remove(workspace.dir(), "uploads"));
     TRY(make_owned_dir(workspace.dir(), "uploads", user_));
   }
   if (!fill) return volume;

@@ -152,7 +152,7 @@ def test_a_damaged_or_hostile_archive_changes_nothing(cli, outside):
         with tarfile.open(fileobj=made, mode="w") as archive:
             for info in members:
                 archive.addfile(info)
-        archives.append(whole[:1024] + made.getvalue())
+        archives.append(whole[:2048] + made.getvalue())
     for archive in archives:
         assert (
             cli.error("session", "import", "new", "-", input=archive)["code"] == "invalid_archive"

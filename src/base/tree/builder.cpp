@@ -3,10 +3,17 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <climits>
+#include <cstdio>
+
 #include "base/sys/text.hpp"
+#include "base/tree/walk.hpp"
 
 namespace hutch::tree {
 namespace {
+
+/// Holds an extra link to each deep file that has several, until the tree is finished.
+constexpr std::string_view kShortcuts = "volume.links";
 
 bool is_name(std::string_view name) { return !name.empty() && name != "." && name != ".."; }
 
@@ -14,16 +21,37 @@ sys::Failure misplaced(std::string_view path) {
   return sys::fail(ErrorCode::InvalidArchive, sys::quoted(path) + " is not inside the tree");
 }
 
+/// Has the kernel follow as much of the path as it can in each call.
+Result<sys::Dir> open_deep(const sys::Dir& root, std::string_view path) {
+  sys::Dir reached;
+  do {
+    const std::size_t size = path.size() < PATH_MAX ? path.size() : path.rfind('/', PATH_MAX - 1);
+    const std::string part = path.empty() ? "." : std::string(path.substr(0, size));
+    reached = sys::Dir(TRY((reached ? reached : root).open_file(part, O_PATH | O_DIRECTORY)), ".");
+    path.remove_prefix(size < path.size() ? size + 1 : path.size());
+  } while (!path.empty());
+  return reached;
+}
+
 }  // namespace
 
 Builder::Builder(const sys::Dir& root, sys::Owner owner)
     : root_(root), owner_(owner), cursor_(root, W_OK | X_OK) {}
 
-Result<> Builder::add(const Item& item, const std::function<Result<>(const sys::Fd&)>& fill) {
+Result<> Builder::check_place(const Item& item) const {
   const std::string name = sys::name_of(item.path);
   const std::string_view parent = item.path.substr(0, item.path.size() - name.size());
-  while (path_.size() > parent.size()) TRY(leave());
-  if (path_ != parent || !is_name(name)) return misplaced(item.path);
+  if (!path_.starts_with(parent) || !is_name(name)) return misplaced(item.path);
+  if (S_ISREG(item.mode) && !item.link.empty() &&
+      (item.link.starts_with('/') || !std::ranges::all_of(sys::split(item.link, "/"), is_name))) {
+    return misplaced(item.link);
+  }
+  return {};
+}
+
+Result<> Builder::add(const Item& item, const Fill& fill) {
+  const std::string name = sys::name_of(item.path);
+  while (path_.size() > item.path.size() - name.size()) TRY(leave());
 
   const sys::Dir& dir = cursor_.dir();
   if (S_ISDIR(item.mode)) {
@@ -44,9 +72,22 @@ Result<> Builder::add(const Item& item, const std::function<Result<>(const sys::
   return stamp(name, item.mode & ~(S_ISUID | S_ISGID), item.modified);
 }
 
+Result<std::string> Builder::shortcut_to(const Item& item) {
+  constexpr std::size_t kShallow = 32;
+  constexpr std::size_t kShort = 512;
+  if (cursor_.depth() <= kShallow && item.path.size() <= kShort) return std::string(item.path);
+  if (shortcuts_ == 0) TRY(root_.make_dir(std::string(kShortcuts)));
+  const std::string name = sys::name_of(item.path);
+  std::string shortcut = std::string(kShortcuts) + "/" + std::to_string(++shortcuts_);
+  TRY(sys::check(
+      linkat(cursor_.dir().fd().get(), name.c_str(), root_.fd().get(), shortcut.c_str(), 0), "link",
+      name));
+  return shortcut;
+}
+
 Result<> Builder::finish() {
   while (!open_.empty()) TRY(leave());
-  return {};
+  return shortcuts_ == 0 ? Result<>() : remove(root_, std::string(kShortcuts));
 }
 
 Result<> Builder::leave() {
@@ -58,16 +99,24 @@ Result<> Builder::leave() {
 }
 
 Result<> Builder::link(const std::string& name, std::string_view earlier) const {
+  const std::string last = sys::name_of(earlier);
+  const std::string_view parent = earlier.substr(0, earlier.size() - last.size());
+  const int target = cursor_.dir().fd().get();
+  const auto link_from = [&](const sys::Dir& source) {
+    const int from = source.fd().get();
+    if (linkat(from, last.c_str(), target, name.c_str(), 0) == 0) return Result<>();
+    // If the file has as many links as the filesystem allows, the shortcut becomes the last one.
+    if (errno == EMLINK && earlier.starts_with(kShortcuts) && shortcuts_ > 0)
+      return sys::check(renameat(from, last.c_str(), target, name.c_str()), "link", name);
+    return Result<>(sys::fail_errno("link", name));
+  };
+  Result<> linked = open_deep(root_, parent).and_then(link_from);
+  if (linked || linked.error().system_error != EACCES) return linked;
+  // A directory on the way has a mode that shuts its owner out, and a cursor can open it up.
   Cursor source(root_, X_OK);
-  std::string last;
-  for (const std::string_view part : sys::split(earlier, "/")) {
-    if (!is_name(part)) return misplaced(earlier);
-    if (!last.empty()) TRY(source.descend(last));
-    last = part;
-  }
-  return sys::check(
-      linkat(source.dir().fd().get(), last.c_str(), cursor_.dir().fd().get(), name.c_str(), 0),
-      "link", name);
+  for (const std::string_view part : sys::split(parent, "/"))
+    TRY(source.descend(std::string(part)));
+  return link_from(source.dir());
 }
 
 Result<> Builder::stamp(const std::string& name, mode_t mode, timespec modified) const {

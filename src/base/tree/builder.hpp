@@ -3,27 +3,28 @@
 #include <functional>
 
 #include "base/tree/cursor.hpp"
+#include "base/tree/items.hpp"
 
 namespace hutch::tree {
-
-/// One entry of a tree that is being carried from one place to another.
-struct Item {
-  std::string_view path;
-  mode_t mode = 0;  ///< With its type: a directory, a regular file, a symlink or a FIFO.
-  timespec modified{};
-  off_t size = 0;
-  std::string
-      link;  ///< What a symlink says; for a file, the earlier path that it is a hard link to.
-};
 
 /// Makes a tree where no command can reach, from items in the order of a walk. No file gets a
 /// set-id bit.
 class Builder {
  public:
+  /// Writes a regular file's content.
+  using Fill = std::function<Result<>(const sys::Fd&)>;
+
   Builder(const sys::Dir& root, sys::Owner owner);
 
-  /// `fill` writes a regular file's content.
-  Result<> add(const Item& item, const std::function<Result<>(const sys::Fd&)>& fill);
+  /// Checks that an item from an untrusted source belongs in a directory that is being built.
+  [[nodiscard]] Result<> check_place(const Item& item) const;
+
+  Result<> add(const Item& item, const Fill& fill);
+
+  /// A path to the file that was just added, which is quick to follow however deep the file is.
+  /// Later items can give it as their `link`.
+  Result<std::string> shortcut_to(const Item& item);
+
   Result<> finish();
 
  private:
@@ -43,6 +44,7 @@ class Builder {
   Cursor cursor_;
   std::vector<Open> open_;
   std::string path_;  ///< Of the cursor, with a slash after each name.
+  std::size_t shortcuts_ = 0;
 };
 
 }  // namespace hutch::tree

@@ -63,7 +63,7 @@ Result<sys::Fd> open_regular(const sys::Dir& dir, const std::string& name) {
   const mode_t mode = TRY(pinned.status()).st_mode;
   if (!S_ISREG(mode)) return sys::fail_errno("read", name, EINVAL);
   const std::optional<mode_t> before = open_up(pinned, mode, R_OK);
-  // Not blocking, or a lease that a command holds on it would make this wait.
+  // Without O_NONBLOCK, a command that holds a lease on the file could make this wait.
   Result<sys::Fd> file = sys::Fd::open(pinned.proc_path(), O_RDONLY | O_NONBLOCK);
   if (before) chmod(pinned.proc_path().c_str(), *before);
   if (!file) return sys::fail_errno("read", name, file.error().system_error);

@@ -12,8 +12,8 @@ namespace hutch::tree {
 /// A place in a tree, which moves one level at a time.
 class Cursor {
  public:
-  /// `access` is the `R_OK`, `W_OK` and `X_OK` needed of each directory. One whose owner has taken
-  /// that away is opened up until the cursor leaves it.
+  /// `access` is the `R_OK`, `W_OK` and `X_OK` needed of each directory. If a directory's mode
+  /// denies that to its owner, the mode is changed until the cursor leaves it.
   Cursor(const sys::Dir& root, int access) : root_(root), access_(access) {}
   Cursor(const Cursor&) = delete;
   Cursor& operator=(const Cursor&) = delete;
@@ -24,7 +24,7 @@ class Cursor {
 
   Result<> descend(const std::string& name);
 
-  /// `SessionBusy` if the way back has been moved.
+  /// Gives `SessionBusy` if the directory has been moved, so that its old parent cannot be found.
   Result<> ascend();
 
  private:

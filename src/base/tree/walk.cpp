@@ -1,57 +1,120 @@
 #include "base/tree/walk.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 
 #include <algorithm>
-#include <climits>
+#include <array>
+#include <cstring>
+#include <ctime>
 #include <set>
+#include <tuple>
 
 namespace hutch::tree {
 namespace {
 
+/// How many more changed directories than unchanged ones a walk may meet.
+constexpr std::int64_t kMaxChangedDirectories = 100'000;
+
+/// The names in one directory, packed together because there can be millions.
+class Names {
+ public:
+  Names() = default;
+  explicit Names(const std::string& only) : text_(only + '\0'), left_{0} {}
+
+  static Result<Names> of(const sys::Dir& dir, std::size_t max_bytes) {
+    Names names;
+    const Result<> read = names.read(dir, max_bytes);
+    // The kernel gives ENOENT for a directory that has been removed, which is therefore empty.
+    if (!read && read.error().system_error != ENOENT) TRY(read);
+    const char* text = names.text_.data();
+    std::ranges::sort(names.left_, [text](std::size_t first, std::size_t second) {
+      return std::strcmp(text + first, text + second) > 0;
+    });
+    return names;
+  }
+
+  [[nodiscard]] bool empty() const { return left_.empty(); }
+  [[nodiscard]] std::size_t bytes() const { return text_.size(); }
+
+  std::string take_first() {
+    std::string name = &text_[left_.back()];
+    left_.pop_back();
+    return name;
+  }
+
+ private:
+  Result<> read(const sys::Dir& dir, std::size_t max_bytes) {
+    const sys::Fd listing = TRY(dir.open_file(".", O_RDONLY | O_DIRECTORY));
+    alignas(dirent64) std::array<char, 8192> block;
+    while (true) {
+      const ssize_t size = getdents64(listing.get(), block.data(), block.size());
+      if (size <= 0) return sys::check(size, "list", dir.path());
+      for (ssize_t offset = 0; offset < size;) {
+        const auto* entry = reinterpret_cast<const dirent64*>(&block[offset]);
+        offset += entry->d_reclen;
+        const std::string_view name = entry->d_name;
+        if (name == "." || name == "..") continue;
+        left_.push_back(text_.size());
+        text_.append(name).push_back('\0');
+      }
+      if (text_.size() > max_bytes)
+        return sys::fail(ErrorCode::TooLarge, "a directory has too many entries to list");
+    }
+  }
+
+  std::string text_;               ///< Each name, followed by a null.
+  std::vector<std::size_t> left_;  ///< Where those not yet taken start, with the last name first.
+};
+
 struct Frame {
-  std::vector<sys::Dir::Entry> left;  ///< Last first.
+  Names names;
   std::string name;
   std::size_t path_size = 0;
   struct stat status {};
 };
 
-Result<std::vector<sys::Dir::Entry>> list_backwards(const sys::Dir& dir) {
-  Result<std::vector<sys::Dir::Entry>> entries = dir.entries();
-  if (!entries && has_changed(entries.error())) return std::vector<sys::Dir::Entry>();
-  if (entries) std::ranges::sort(*entries, std::greater<>(), &sys::Dir::Entry::name);
-  return entries;
-}
-
 /// The walk, over `names` in `root`.
-Result<> walk_names(const sys::Dir& root, std::vector<sys::Dir::Entry> names,
-                    const Visitor& visitor, int access) {
+Result<> walk_names(const sys::Dir& root, Names names, const Visitor& visitor, int access) {
+  const ChangeClock clock;
+  std::int64_t changed_directories = 0;
+  std::size_t name_bytes = names.bytes();
   Cursor cursor(root, access);
   std::vector<Frame> frames;
   frames.push_back({std::move(names)});
   std::string path;
-  while (frames.size() > 1 || !frames.back().left.empty()) {
+  while (frames.size() > 1 || !frames.back().names.empty()) {
     path.resize(frames.back().path_size);
-    if (frames.back().left.empty()) {
+    if (frames.back().names.empty()) {
       const Frame done = std::move(frames.back());
       frames.pop_back();
+      name_bytes -= done.names.bytes();
       TRY(cursor.ascend());
-      if (visitor.leave) TRY(visitor.leave({cursor.dir(), done.name, path, done.status}));
+      if (visitor.leave)
+        TRY(visitor.leave({cursor.dir(), done.name, path, done.status, cursor.depth()}));
       continue;
     }
-    const std::string name = std::move(frames.back().left.back().name);
-    frames.back().left.pop_back();
+    const std::string name = frames.back().names.take_first();
     path.append(path.empty() ? "" : "/").append(name);
     const Result<struct stat> status = cursor.dir().status(name);
     if (!status && has_changed(status.error())) continue;
-    const Entry entry{cursor.dir(), name, path, TRY(status)};
-    if (!TRY(visitor.visit(entry)) || !S_ISDIR(status->st_mode)) continue;
+    const struct stat found = TRY(status);
+    const Entry entry{cursor.dir(), name, path, found, cursor.depth()};
+    if (!TRY(visitor.visit(entry)) || !S_ISDIR(found.st_mode)) continue;
+    changed_directories += clock.has_seen_change(found) ? 1 : -1;
+    if (changed_directories > kMaxChangedDirectories) {
+      return sys::fail(ErrorCode::SessionBusy, "directories kept changing while they were read",
+                       "Try again when the session's commands have finished.");
+    }
     if (const Result<> entered = cursor.descend(name)) {
-      frames.push_back({TRY(list_backwards(cursor.dir())), name, path.size(), *status});
-    } else if (!has_changed(entered.error()) && entered.error().system_error != EXDEV) {
-      return entered;
-    } else if (visitor.leave) {
-      TRY(visitor.leave({cursor.dir(), name, path, *status}));
+      frames.push_back({TRY(Names::of(cursor.dir(), visitor.max_name_bytes - name_bytes)), name,
+                        path.size(), found});
+      name_bytes += frames.back().names.bytes();
+    } else {
+      const bool is_mount = entered.error().system_error == EXDEV;
+      if (!is_mount && !has_changed(entered.error())) return entered;
+      if (is_mount && visitor.mount_point) visitor.mount_point();
+      if (visitor.leave) TRY(visitor.leave(entry));
     }
   }
   return {};
@@ -61,21 +124,25 @@ Result<> unless_gone(Result<> removed) {
   return removed || removed.error().system_error == ENOENT ? Result<>() : removed;
 }
 
-/// Another user's private directory, such as lost+found, which commands cannot look into either.
-bool is_closed(const Entry& entry) {
-  return S_ISDIR(entry.status.st_mode) && entry.status.st_uid != geteuid() &&
-         faccessat(entry.parent.fd().get(), entry.name.c_str(), X_OK, 0) < 0 && errno == EACCES;
-}
-
-std::int64_t nanoseconds(timespec time) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000 +
-                                   time.tv_nsec);
-}
-
 }  // namespace
 
+// The kernel stamps files from the coarse clock, which lags behind the exact one.
+ChangeClock::ChangeClock() { clock_gettime(CLOCK_REALTIME_COARSE, &start_); }
+
+bool ChangeClock::has_seen_change(const struct stat& status) const {
+  const timespec& changed = status.st_ctim;
+  // A time in the future comes from a clock that has since been set back.
+  return std::tie(changed.tv_sec, changed.tv_nsec) >= std::tie(start_.tv_sec, start_.tv_nsec) &&
+         changed.tv_sec <= std::time(nullptr) + 1;
+}
+
+bool is_closed(const Entry& entry, int access) {
+  return S_ISDIR(entry.status.st_mode) && entry.status.st_uid != geteuid() &&
+         faccessat(entry.parent.fd().get(), entry.name.c_str(), access, 0) < 0 && errno == EACCES;
+}
+
 Result<> walk(const sys::Dir& root, const Visitor& visitor, int access) {
-  return walk_names(root, TRY(list_backwards(root)), visitor, access);
+  return walk_names(root, TRY(Names::of(root, visitor.max_name_bytes)), visitor, access);
 }
 
 Result<> remove(const sys::Dir& parent, const std::string& name, const Guard& guard) {
@@ -92,14 +159,19 @@ Result<> remove(const sys::Dir& parent, const std::string& name, const Guard& gu
                             [](const Entry& entry) {
                               return unless_gone(entry.parent.remove_empty_dir(entry.name));
                             }};
-  // A command may be refilling it, which is worth a few more tries and no more.
+  // A command may be refilling the tree, so try a few times before giving up.
   constexpr int kPasses = 4;
   Result<> removed;
   for (int pass = 0; pass < kPasses; ++pass) {
-    removed = walk_names(parent, {{name, 0}}, remover, R_OK | W_OK | X_OK);
+    removed = walk_names(parent, Names(name), remover, R_OK | W_OK | X_OK);
     if (removed) break;
   }
   return removed;
+}
+
+bool is_empty_dir(const sys::Dir& parent, const std::string& name) {
+  const Result<sys::Dir> dir = parent.open_dir(name);
+  return dir && Names::of(*dir, 0).has_value();
 }
 
 Result<Space> measure(const sys::Dir& root) {
@@ -112,49 +184,9 @@ Result<Space> measure(const sys::Dir& root) {
                space.bytes += static_cast<std::uint64_t>(status.st_blocks) * 512;
                ++space.inodes;
              }
-             return !is_closed(entry);
+             return !is_closed(entry, X_OK);
            }}));
   return space;
-}
-
-Result<Listing> Listing::of(const sys::Dir& root) {
-  Listing listing;
-  TRY(walk(root, {[&](const Entry& entry) -> Result<bool> {
-             if (entry.path.size() > PATH_MAX) return false;
-             const struct stat& status = entry.status;
-             // A directory's times change with what is in it, and that is listed for itself.
-             listing.stamps_[entry.path] =
-                 S_ISDIR(status.st_mode)
-                     ? Stamp{S_IFDIR}
-                     : Stamp{status.st_mode, status.st_ino, status.st_size,
-                             nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
-             return !is_closed(entry);
-           }}));
-  return listing;
-}
-
-bool Listing::has_entries_in(const std::string& path) const {
-  const auto next = stamps_.lower_bound(path + "/");
-  return next != stamps_.end() && next->first.starts_with(path + "/");
-}
-
-std::vector<Change> Listing::changes_since(const Listing& before) const {
-  std::vector<Change> changes;
-  for (const auto& [path, stamp] : stamps_) {
-    const auto old = before.stamps_.find(path);
-    if (old == before.stamps_.end()) {
-      if (!has_entries_in(path)) changes.push_back({path, Change::Kind::Created});
-    } else if (old->second != stamp) {
-      changes.push_back({path, Change::Kind::Modified});
-    }
-  }
-  for (const auto& [path, stamp] : before.stamps_) {
-    if (!stamps_.contains(path) && !before.has_entries_in(path)) {
-      changes.push_back({path, Change::Kind::Deleted});
-    }
-  }
-  std::ranges::sort(changes, {}, &Change::path);
-  return changes;
 }
 
 }  // namespace hutch::tree

@@ -2,15 +2,17 @@
 
 #include <span>
 
-#include "base/sys/dir.hpp"
+#include "base/tree/items.hpp"
 
 /// A session's files as a pax tar. Its first member gives the format's version, and its last a
-/// SHA-256 of all between, so that a cut or changed archive is told from a whole one.
+/// SHA-256 of the others, so that an import can refuse an archive that was cut or changed.
 namespace hutch::archive {
 
-Result<> pack(const sys::Dir& root, std::span<const char* const> tops, int output);
+/// After an error, what has been written has no checksum and cannot be imported.
+Result<> pack(const sys::Dir& root, std::span<const char* const> tops, int output,
+              const tree::Bounds& bounds = {});
 
-/// Into an empty directory. Only the directories `tops` may be in the archive.
+/// Unpacks into an empty directory. Only the directories `tops` may be in the archive.
 Result<> unpack(int input, std::span<const char* const> tops, const sys::Dir& root,
                 sys::Owner owner);
 

@@ -1,6 +1,8 @@
 #include <unistd.h>
 
 #include "base/sys/text.hpp"
+#include "base/tree/builder.hpp"
+#include "storage/archive/digest.hpp"
 #include "storage/archive/format.hpp"
 #include "storage/archive/tar.hpp"
 
@@ -17,34 +19,45 @@ class Unpacker {
   Result<> unpack(int input, std::span<const char* const> tops, tree::Builder builder) {
     archive_read_support_format_tar(handle_.get());
     TRY(check(archive_read_open_fd(handle_.get(), input, 64 << 10)));
-    if (TRY(next()).path != kVersionMember) return damaged("it has no version");
-    if (const std::string version = TRY(read_note()); version != kVersion) {
-      return sys::fail(ErrorCode::InvalidArchive,
-                       "the archive has format " + sys::quoted(sys::trim(version)),
-                       "It takes a newer hutch.");
-    }
+    const int format = TRY(read_format());
+    digest_ = Digest(format);
     for (tree::Item item = TRY(next()); item.path != kDigestMember; item = TRY(next())) {
       const std::string_view top = item.path.substr(0, item.path.find('/'));
       if (!sys::contains(tops, top) || (top == item.path && !S_ISDIR(item.mode))) {
         return damaged("it has the member " + sys::quoted(item.path));
       }
       digest_.add(item);
-      const Result<> added =
-          builder.add(item, [&](const sys::Fd& file) { return fill(file, item.size); });
+      const Result<> added = builder.check_place(item).and_then([&] {
+        return builder.add(item, [&](const sys::Fd& file) { return fill(file, item.size); });
+      });
       if (!added && added.error().code == ErrorCode::NoSpace) return added;
       if (!added) return added.error().hint.empty() ? damaged(added.error().message) : added;
     }
     if (TRY(read_note()) != digest_.finish()) return damaged("its checksum does not match");
+    archive_entry* extra = nullptr;
+    if (format > 1 && archive_read_next_header(handle_.get(), &extra) != ARCHIVE_EOF)
+      return damaged("it does not end after its checksum");
     return builder.finish();
   }
 
  private:
+  Result<int> read_format() {
+    if (TRY(next()).path != kVersionMember) return damaged("it has no version");
+    const std::string version = TRY(read_note());
+    for (int format = 1; format <= kFormat; ++format) {
+      if (version == std::to_string(format) + "\n") return format;
+    }
+    return sys::fail(ErrorCode::InvalidArchive,
+                     "the archive has format " + sys::quoted(sys::trim(version)),
+                     "Import it with the release of hutch that made it, or a later one.");
+  }
+
   Result<> check(long status) const {
     if (status == ARCHIVE_OK || status == ARCHIVE_WARN) return {};
     return damaged(status == ARCHIVE_EOF ? "it ends early" : reason(handle_));
   }
 
-  /// Valid until the next call.
+  /// The item's path is valid until the next call.
   Result<tree::Item> next() {
     archive_entry* entry = nullptr;
     TRY(check(archive_read_next_header(handle_.get(), &entry)));
@@ -56,7 +69,7 @@ class Unpacker {
                     {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)},
                     archive_entry_size(entry),
                     std::string(text(archive_entry_hardlink(entry)))};
-    if (!item.link.empty()) item.mode = S_IFREG;
+    if (!item.link.empty()) item.mode = S_IFREG | (item.mode & ~S_IFMT);
     if (S_ISLNK(item.mode)) item.link = text(archive_entry_symlink(entry));
     if (S_ISDIR(item.mode) && item.path.ends_with('/')) item.path.remove_suffix(1);
     if (item.path.size() > kMaxPath) return damaged("a path is longer than 64KiB");
@@ -83,7 +96,7 @@ class Unpacker {
     while ((status = archive_read_data_block(handle_.get(), &block, &count, &at)) != ARCHIVE_EOF) {
       TRY(check(status));
       const std::string_view bytes(static_cast<const char*>(block), count);
-      digest_.add(bytes);
+      digest_.add(at, bytes);
       TRY(sys::check(lseek(file.get(), at, SEEK_SET), "write a file"));
       TRY(sys::write_all(file.get(), bytes, "a file"));
     }
@@ -91,7 +104,7 @@ class Unpacker {
   }
 
   Handle handle_{archive_read_new(), archive_read_free};
-  Digest digest_;
+  Digest digest_{kFormat};
 };
 
 }  // namespace

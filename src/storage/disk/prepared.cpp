@@ -4,6 +4,8 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include <map>
+
 #include "base/sys/installation.hpp"
 #include "base/sys/lock.hpp"
 #include "base/tree/walk.hpp"
@@ -13,16 +15,16 @@ namespace {
 
 constexpr const char* kToken = "volume.claim";
 
-Result<sys::Dir> open_shelf(const std::string& home) {
+Result<sys::Dir> open_volumes(const std::string& home) {
   return sys::Dir::open(home + "/" + kPreparedDir);
 }
 
 /// The mounted ones, by the bytes that each can hold.
-Result<std::multimap<std::uint64_t, std::string>> list_mounted(const sys::Dir& shelf) {
+Result<std::multimap<std::uint64_t, std::string>> list_mounted(const sys::Dir& volumes) {
   std::multimap<std::uint64_t, std::string> found;
-  const dev_t own_device = TRY(shelf.fd().status()).st_dev;
-  for (const sys::Dir::Entry& entry : TRY(shelf.entries())) {
-    const Result<sys::Dir> dir = shelf.open_dir(entry.name);
+  const dev_t own_device = TRY(volumes.fd().status()).st_dev;
+  for (const sys::Dir::Entry& entry : TRY(volumes.entries())) {
+    const Result<sys::Dir> dir = volumes.open_dir(entry.name);
     struct statfs statistics {};
     if (!dir || TRY(dir->fd().status()).st_dev == own_device ||
         fstatfs(dir->fd().get(), &statistics) < 0)
@@ -40,7 +42,7 @@ Result<> empty_out(const sys::Dir& dir) {
 }  // namespace
 
 bool has_prepared(const std::string& home) {
-  const auto mounted = open_shelf(home).and_then(list_mounted);
+  const auto mounted = open_volumes(home).and_then(list_mounted);
   return mounted && !mounted->empty();
 }
 
@@ -54,18 +56,18 @@ std::string command_to_prepare(const std::string& home, std::size_t count, std::
 
 Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant,
                                    std::uint64_t cap) {
-  const sys::Dir shelf = TRY(open_shelf(home));
-  const sys::FileLock lock = TRY(sys::FileLock::take(shelf.fd(), LOCK_EX, shelf.path()));
-  const auto mounted = TRY(list_mounted(shelf));
+  const sys::Dir volumes = TRY(open_volumes(home));
+  const sys::FileLock lock = TRY(sys::FileLock::take(volumes.fd(), LOCK_EX, volumes.path()));
+  const auto mounted = TRY(list_mounted(volumes));
   for (const auto& [size, name] : mounted) {
     const std::string claim = name + ".claim";
-    const Result<struct stat> held = shelf.status(claim);
+    const Result<struct stat> held = volumes.status(claim);
     if (size < cap || (held && held->st_nlink > 1)) continue;
-    TRY(tree::remove(shelf, claim));
-    TRY(empty_out(TRY(shelf.open_dir(name))));
+    TRY(tree::remove(volumes, claim));
+    TRY(empty_out(TRY(volumes.open_dir(name))));
     TRY(claimant.create_file(kToken, {}));
-    TRY(sys::check(linkat(claimant.fd().get(), kToken, shelf.fd().get(), claim.c_str(), 0), "claim",
-                   shelf.path_of(name)));
+    TRY(sys::check(linkat(claimant.fd().get(), kToken, volumes.fd().get(), claim.c_str(), 0),
+                   "claim", volumes.path_of(name)));
     return name;
   }
   return sys::fail(ErrorCode::NoSpace,
@@ -75,17 +77,17 @@ Result<std::string> claim_prepared(const std::string& home, const sys::Dir& clai
 }
 
 Result<sys::Dir> open_prepared(const std::string& home, const std::string& name) {
-  return TRY(open_shelf(home)).open_dir(name);
+  return TRY(open_volumes(home)).open_dir(name);
 }
 
 Result<> release_prepared(const std::string& home, const std::string& name,
                           const sys::Dir& claimant) {
-  const sys::Dir shelf = TRY(open_shelf(home));
-  const Result<struct stat> claim = shelf.status(name + ".claim");
+  const sys::Dir volumes = TRY(open_volumes(home));
+  const Result<struct stat> claim = volumes.status(name + ".claim");
   const Result<struct stat> token = claimant.status(kToken);
   if (!claim || !token || claim->st_ino != token->st_ino) return {};
-  TRY(empty_out(TRY(shelf.open_dir(name))));
-  return shelf.remove_file(name + ".claim");
+  TRY(empty_out(TRY(volumes.open_dir(name))));
+  return volumes.remove_file(name + ".claim");
 }
 
 }  // namespace hutch::disk

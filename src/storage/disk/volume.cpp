@@ -58,7 +58,7 @@ Result<Volume> Volume::create(const std::string& home, const sys::Dir& parent,
     TRY(volume.dir_.make_dir(kMountPoint));
     TRY(make_image(volume.dir_, kImage, volume.cap_));
   }
-  TRY(volume.attach(home));
+  TRY(volume.attach(home, MountedImage::Use::Filling));
   TRY(volume.impose_cap());
   return volume;
 }
@@ -67,7 +67,7 @@ Result<Volume> Volume::open(const std::string& home, const sys::Dir& parent,
                             const std::string& name) {
   Volume volume(TRY(parent.open_dir(name)));
   TRY(volume.read_record());
-  TRY(volume.attach(home));
+  TRY(volume.attach(home, MountedImage::Use::Working));
   if (!volume.is_hard()) return volume;
   // After a reboot the quota may be off, or a prepared volume not mounted.
   const struct statfs statistics = TRY(statistics_of(volume.root()));
@@ -116,19 +116,16 @@ Result<> Volume::write_record() const {
   return dir_.replace_file(kRecord, sys::join(fields, " ") + "\n");
 }
 
-Result<> Volume::attach(const std::string& home) {
+Result<> Volume::attach(const std::string& home, MountedImage::Use use) {
   if (method_ == Method::ProjectQuota) root_ = TRY(dir_.open_dir(kMountPoint));
   if (method_ == Method::Prepared) root_ = TRY(open_prepared(home, detail_));
   if (method_ != Method::LoopImage) return {};
-  device_ = TRY(open_loop_device(dir_));
-  const sys::Dir mounted(TRY(mount()), dir_.path_of(kMountPoint));
-  root_ = sys::Dir(TRY(mounted.open_file(".", O_RDONLY | O_DIRECTORY)), mounted.path());
-  // A detached mount lasts only as long as the descriptor that made it.
-  mount_ = TRY(mounted.fd().duplicate());
+  image_ =
+      std::make_unique<MountedImage>(TRY(MountedImage::open(dir_, dir_.path_of(kMountPoint), use)));
   return {};
 }
 
-Result<sys::Fd> Volume::mount() const { return device_ ? mount_device(device_) : sys::Fd(); }
+Result<sys::Fd> Volume::mount() const { return image_ ? image_->mount_again() : sys::Fd(); }
 
 // A filesystem is larger than its cap, for its own tables. A file that commands cannot see takes
 // up the rest, so the cap is exact and can be lowered.
@@ -147,9 +144,12 @@ Result<> Volume::impose_cap() const {
 }
 
 Result<tree::Space> Volume::used() const {
-  if (!is_hard()) return tree::measure(root());
-  const struct statfs statistics = TRY(statistics_of(root()));
-  const Result<struct stat> ballast = root().status(kBallast);
+  return is_hard() ? used_on(root()) : tree::measure(root());
+}
+
+Result<tree::Space> used_on(const sys::Dir& root) {
+  const struct statfs statistics = TRY(statistics_of(root));
+  const Result<struct stat> ballast = root.status(kBallast);
   const std::uint64_t taken = (statistics.f_blocks - statistics.f_bfree) * statistics.f_bsize;
   return tree::Space{taken - std::min<std::uint64_t>(taken, ballast ? ballast->st_blocks * 512 : 0),
                      statistics.f_files - statistics.f_ffree};

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "base/tree/walk.hpp"
 #include "hutch/policy.hpp"
+#include "storage/disk/loop.hpp"
 
 namespace hutch::disk {
 
@@ -24,7 +26,8 @@ std::uint64_t inodes_for(std::uint64_t bytes);
 /// `home` is HUTCH_HOME.
 class Volume {
  public:
-  /// Makes the directory `name`. Without `limits.disk` that is all it does.
+  /// Makes the directory `name`. Without `limits.disk` that is all it does. A write to the
+  /// new volume is known to be stored only once syncfs has succeeded.
   static Result<Volume> create(const std::string& home, const sys::Dir& parent,
                                const std::string& name, const Limits& limits);
   static Result<Volume> open(const std::string& home, const sys::Dir& parent,
@@ -40,7 +43,10 @@ class Volume {
 
   /// Starts empty. Names in it that begin with "volume." are reserved. Its path is where a new
   /// mount namespace finds it, once `mount()` is attached there.
-  [[nodiscard]] const sys::Dir& root() const { return root_ ? root_ : dir_; }
+  [[nodiscard]] const sys::Dir& root() const {
+    if (image_) return image_->root();
+    return root_ ? root_ : dir_;
+  }
 
   /// A fresh detached mount; empty unless the method is `LoopImage`.
   [[nodiscard]] Result<sys::Fd> mount() const;
@@ -59,17 +65,19 @@ class Volume {
   explicit Volume(sys::Dir dir) : dir_(std::move(dir)) {}
   Result<> read_record();
   Result<> write_record() const;
-  Result<> attach(const std::string& home);
+  Result<> attach(const std::string& home, MountedImage::Use use);
   Result<> impose_cap() const;
 
   sys::Dir dir_;
   Method method_ = Method::None;
   std::uint64_t cap_ = 0;
   std::string detail_ = "-";  ///< The project's number, or the prepared volume's name.
-  sys::Fd device_;
-  sys::Fd mount_;
+  std::unique_ptr<MountedImage> image_;
   sys::Dir root_;
 };
+
+/// What the kernel counts as used on the hard-capped volume whose root this is.
+Result<tree::Space> used_on(const sys::Dir& root);
 
 /// Whether the hard-capped volume that `dir` is on is so near its cap that a write may have failed.
 bool is_nearly_full(const sys::Fd& dir);

@@ -35,12 +35,13 @@ void grow(const sys::Dir& top, const std::string& outside, std::mt19937& chance)
 
 std::string describe(const sys::Dir& root) {
   std::string text;
-  must(for_each_item(root, kTop, [&](const Item& item, const sys::Fd& file) -> Result<> {
-    text += std::string(item.path) + " " + std::to_string(item.mode) + " " + item.link + " " +
-            std::to_string(item.size) + " " + std::to_string(item.modified.tv_nsec) +
-            (file && item.size < 100 ? must(sys::read_all(file.get(), {})) : "");
-    return {};
-  }));
+  must(for_each_item(root, kTop, {[&](const Item& item, const sys::Fd& file) -> Result<> {
+                       text += std::string(item.path) + " " + std::to_string(item.mode) + " " +
+                               item.link + " " + std::to_string(item.size) + " " +
+                               std::to_string(item.modified.tv_nsec) +
+                               (file && item.size < 100 ? must(sys::read_all(file.get(), {})) : "");
+                       return {};
+                     }}));
   return text;
 }
 

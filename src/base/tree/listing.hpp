@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "base/sys/dir.hpp"
+#include "hutch/command.hpp"
+
+namespace hutch::tree {
+
+/// Enough of each file's status to tell later that it changed. An entry takes 48 bytes and its own
+/// name, however deep it is.
+class Listing {
+ public:
+  static constexpr std::size_t kMaxEntries = 500'000;
+  static constexpr std::size_t kMaxNameBytes = 16 << 20;
+  static constexpr std::size_t kMaxPathBytes = 64 << 20;  ///< Of files and empty directories.
+
+  static constexpr std::size_t kMaxChanges = 200'000;
+  static constexpr std::size_t kMaxChangeBytes = 16 << 20;
+
+  /// Gives `TooLarge` for a tree that passes one of the first three limits.
+  static Result<Listing> of(const sys::Dir& root);
+
+  /// Files and empty directories, in order of path. A directory that only one of the listings could
+  /// read is `Modified`, and nothing is said of what is in it.
+  [[nodiscard]] std::vector<Change> changes_since(const Listing& before) const;
+
+  /// The same, or `TooLarge` if they pass one of the last two limits.
+  [[nodiscard]] Result<std::vector<Change>> capped_changes_since(const Listing& before) const;
+
+ private:
+  struct Stamp {
+    ino_t inode = 0;
+    off_t size = 0;
+    std::int64_t modified = 0;
+    std::int64_t changed = 0;
+
+    bool operator==(const Stamp&) const = default;
+  };
+
+  struct Node {
+    Stamp stamp;
+    mode_t mode = 0;
+    std::uint32_t depth = 0;
+    std::uint32_t name_start = 0;
+    std::uint16_t name_size = 0;
+    bool is_unread = false;  ///< A directory that could not be looked into.
+    bool has_entries = false;
+  };
+
+  [[nodiscard]] std::string_view name_of(const Node& node) const {
+    return std::string_view(names_).substr(node.name_start, node.name_size);
+  }
+
+  /// The index of the first node after this one and all that is in it.
+  [[nodiscard]] std::size_t skip(std::size_t index) const;
+
+  void compare(const Listing& before,
+               const std::function<void(const std::string& path, Change::Kind)>& report) const;
+
+  std::deque<Node> nodes_;  ///< In the order of a walk.
+  std::string names_;
+};
+
+}  // namespace hutch::tree
