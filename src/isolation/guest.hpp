@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/sys/origin.hpp"
-#include "base/tree/walk.hpp"
+#include "base/tree/listing.hpp"
 #include "isolation/execution.hpp"
 #include "isolation/rules.hpp"
 #include "isolation/whole_file.hpp"
