@@ -1,7 +1,7 @@
 # Each folder names every folder that it includes from, and may name only those above it here.
 
 # What any program of ours needs. init uses nothing else.
-hutch_folder(base/sys)
+hutch_folder(base/sys LIBRARIES Boost::headers)
 hutch_folder(base/wire USES base/sys)
 hutch_folder(base/tree USES base/sys)
 hutch_folder(base/http USES base/sys LIBRARIES OpenSSL::SSL Boost::headers Threads::Threads)
@@ -30,7 +30,9 @@ hutch_folder(session/keeper USES isolation/namespaces session)
 # The one table of operations, with JSON forms and reports.
 hutch_folder(service/json USES base/sys policy audit session)
 hutch_folder(service/report USES base/sys policy/shell policy audit service/json)
-hutch_folder(service/api USES base/sys policy service/json service/report)
+hutch_folder(service/registry USES base/sys policy audit session)
+hutch_folder(service/api USES base/sys policy isolation/namespaces service/json service/report
+             service/registry)
 
 # Checking and setting up a host.
 hutch_folder(host/probe USES base/sys)
@@ -38,11 +40,12 @@ hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/
              isolation/cgroup isolation/rootfs isolation/namespaces session service/report)
 
 # Ways to turn a request into an operation.
+hutch_folder(front/args USES base/sys policy service/json)
 hutch_folder(front/mcp USES base/sys service/api)
 hutch_folder(front/cli USES base/sys policy audit isolation/namespaces service/json service/report
-             host front/mcp)
-hutch_folder(front/rest USES base/sys base/http policy audit isolation/namespaces session
-             service/json service/api front/mcp front/cli)
+             host front/args front/mcp)
+hutch_folder(front/rest USES base/sys base/http policy audit session service/json service/registry
+             service/api host front/args front/mcp)
 
 hutch_program(hutch-init init STATIC)
 hutch_program(hutch-keeper session/keeper PREFER_STATIC)
@@ -61,4 +64,4 @@ if(SKBUILD)
   set(prefix /usr/local)
 endif()
 target_compile_definitions(hutch_sys PRIVATE HUTCH_INSTALLED_HELPERS="${prefix}/libexec/hutch")
-target_compile_definitions(hutch_mcp PUBLIC HUTCH_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(hutch_json PUBLIC HUTCH_VERSION="${PROJECT_VERSION}")

@@ -12,7 +12,7 @@
 #define TRY(...)                                                        \
   ({                                                                    \
     auto tried = (__VA_ARGS__);                                         \
-    if (!tried) return ::hutch::sys::Failure(std::move(tried.error())); \
+    if (!tried) return ::tl::make_unexpected(std::move(tried.error())); \
     ::hutch::sys::unwrap(std::move(tried));                             \
   })
 
@@ -20,8 +20,8 @@ namespace hutch::sys {
 
 using Failure = tl::unexpected<Error>;
 
-template <class T>
-T unwrap(Result<T>&& result) {
+template <class T, class E>
+T unwrap(tl::expected<T, E>&& result) {
   if constexpr (!std::is_void_v<T>) return *std::move(result);
 }
 

@@ -1,7 +1,8 @@
 #include "base/sys/text.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include <boost/locale/utf.hpp>
 
 namespace hutch::sys {
 namespace {
@@ -12,24 +13,15 @@ struct Character {
 };
 
 std::optional<Character> decode_utf8(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return Character{lead, 1};
-  if (lead < 0xc2 || lead > 0xf4) return std::nullopt;
-  const std::size_t size = lead < 0xe0 ? 2 : (lead < 0xf0 ? 3 : 4);
-  if (text.size() < size) return std::nullopt;
-  char32_t code = lead & (0x7fU >> size);
-  for (const char next : text.substr(1, size - 1)) {
-    if ((next & 0xc0) != 0x80) return std::nullopt;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> kSmallest{0, 0, 0x80, 0x800, 0x10000};
-  if (code < kSmallest[size] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
-    return std::nullopt;
-  }
-  return Character{code, size};
+  namespace utf = boost::locale::utf;
+  auto next = text.begin();
+  const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+  if (code == utf::illegal || code == utf::incomplete) return std::nullopt;
+  return Character{code, static_cast<std::size_t>(next - text.begin())};
 }
 
-bool steers_terminal(char32_t code) {
+/// Control characters, line separators and the marks that change the direction of text.
+bool is_unsafe_for_terminal(char32_t code) {
   return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
          (code >= 0x2066 && code <= 0x2069);
 }
@@ -39,7 +31,7 @@ bool steers_terminal(char32_t code) {
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {
-    // Looking for one character is many times faster than looking for any of one.
+    // With a single separator, find is many times faster than find_first_of.
     const std::size_t end =
         std::min(separators.size() == 1 ? text.find(separators[0]) : text.find_first_of(separators),
                  text.size());
@@ -152,7 +144,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::optional<Character> character = decode_utf8(text);
     const std::string_view bytes = text.substr(0, character ? character->size : 1);
-    if (character && !steers_terminal(character->code)) {
+    if (character && !is_unsafe_for_terminal(character->code)) {
       safe += bytes;
     } else if (bytes == "\n" || bytes == "\t") {
       safe += bytes == "\n" ? "\\n" : "\\t";

@@ -17,11 +17,12 @@ Result<int> list_files(const FileOptions& options, Session& session, const Conte
   Result<std::vector<FileInfo>> files = session.list_files(options.path);
   if (!files && files.error().system_error == ENOTDIR)
     files = std::vector{TRY(session.stat_file(options.path))};
-  const json::Json view = json::view(TRY(files));
+  if (!files) return sys::Failure(files.error());
+  const json::Json view = json::view(json::Files{*files});
   std::vector<std::vector<std::string>> rows;
-  for (const json::Json& file : view)
+  for (const json::Json& file : view["files"])
     rows.push_back({file["type"], json::dump(file["size"]), file["modified"], file["name"]});
-  return context.report({{"files", view}}, table(rows));
+  return context.report(view, table(rows));
 }
 
 Result<int> get_file(const FileOptions& options, Session& session, const Context& context) {

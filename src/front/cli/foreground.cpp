@@ -22,7 +22,7 @@ void catch_signal(int number, void (*handler)(int), int flags) {
 
 }  // namespace
 
-Result<RunResult> attend(Session& session, Command command) {
+Result<RunResult> run_in_foreground(Session& session, Command command) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     catch_signal(
         number, [](int caught) { stopped_by = caught; }, static_cast<int>(SA_RESETHAND));

@@ -6,7 +6,7 @@ namespace hutch::cli {
 
 /// Waits for a command on the user's behalf. Ctrl-C cancels it, and a second one ends hutch at
 /// once. A change of the terminal's size is passed on.
-Result<RunResult> attend(Session& session, Command command);
+Result<RunResult> run_in_foreground(Session& session, Command command);
 
 /// The "hutch:" lines for a result.
 void say_what_happened(const RunResult& result);

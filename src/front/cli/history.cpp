@@ -41,16 +41,16 @@ void define_history(Parser session) {
         return options.name == "-" ? 0 : done(context, {});
       });
 
-  Parser import = session.verb("import", "Make a session from an exported tar");
-  import.required("ID", options.id, "The new session")
+  Parser importer = session.verb("import", "Make a session from an exported tar");
+  importer.required("ID", options.id, "The new session")
       .required("FILE", options.name, "The archive, or - for standard input");
-  options.add_to(import);
-  import.does([&](Context& context) -> Result<int> {
+  options.add_to(importer);
+  importer.does([&](Context& context) -> Result<int> {
     const sys::Fd archive = TRY(open_input(options.name));
-  const Session made =
-      TRY(Session::import_from(context.host, options.id, archive.get(), TRY(options.policy())));
-  return context.report(TRY(json::describe(made)), {});
-});
-}  // namespace hutch::cli
+    const Session made =
+        TRY(Session::import_from(context.host, options.id, archive.get(), TRY(options.policy())));
+    return context.report(TRY(json::describe(made)), {});
+  });
+}
 
 }  // namespace hutch::cli

@@ -32,7 +32,7 @@ Result<int> list_jobs(Session& session, Context& context) {
                                          : "running";
     rows.push_back({std::to_string(job.id), state, job.command.substr(0, 100)});
   }
-  return context.report({{"jobs", json::view(jobs)}}, table(rows));
+  return context.report(json::view(json::Jobs{jobs}), table(rows));
 }
 
 Result<int> show_logs(const JobOptions& options, Session& session, const Context& context) {

@@ -24,7 +24,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
 });
 
 /// The server is a program of its own, so that `hutch run` never loads its libraries.
-Result<> become_server(char** argv) {
+Result<> exec_server(char** argv) {
   const std::string server =
       TRY(sandbox::helper_program(TRY(Host::from_environment()), "hutch-serve"));
   return sys::check(execv(server.c_str(), argv), "start", server);
@@ -37,7 +37,7 @@ int main(int argc, char** argv) {
   using namespace hutch::cli;
   std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
   if (!arguments.empty() && arguments[0] == "serve") {
-    say(become_server(argv).error().message);
+    say(exec_server(argv).error().message);
     return kOwnFailure;
   }
   return dispatch(kVerbs, std::move(arguments));

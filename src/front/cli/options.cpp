@@ -5,7 +5,6 @@
 
 #include "base/sys/random.hpp"
 #include "base/sys/text.hpp"
-#include "policy/keys.hpp"
 #include "policy/units.hpp"
 
 namespace hutch::cli {
@@ -26,36 +25,6 @@ Result<> check_uploads(const std::vector<std::string>& paths) {
 }
 
 }  // namespace
-
-void PolicyOptions::add_to(Parser& parser) {
-  parser.optional("-p,--policy", "FILE", file, "A policy file")
-      .optional("--profile", "NAME", profile, "default or strict")
-      .optional("--timeout", "30s", timeout, "How long a command may take")
-      .optional("--memory", "512M", memory, "Memory for the whole session")
-      .optional("--pids", "100", pids, "Processes and threads for the whole session")
-      .optional("--cpus", "1.5", cpus, "CPUs for the whole session")
-      .optional("--disk", "1G", disk, "Disk space for the whole session");
-}
-
-Result<Policy> PolicyOptions::policy(const Policy& base) const {
-  const auto set = [](Policy& policy, const char* key, const std::optional<std::string>& text) {
-    return (text ? policy::set_key(policy, key, *text) : Result<>()).map_error([](Error error) {
-      error.code = ErrorCode::InvalidArgument;
-      return error;
-    });
-  };
-  Policy named;
-  TRY(set(named, "profile", profile));
-  Policy chosen = profile && named.profile != base.profile ? Policy::of(named.profile) : base;
-  if (file)
-    chosen = TRY(Policy::load(*file, profile ? std::optional(named.profile) : std::nullopt));
-  TRY(set(chosen, "limits.timeout", timeout));
-  TRY(set(chosen, "limits.memory", memory));
-  TRY(set(chosen, "limits.pids", pids));
-  TRY(set(chosen, "limits.cpus", cpus));
-  TRY(set(chosen, "limits.disk", disk));
-  return chosen;
-}
 
 void SandboxOptions::add_to(Parser& parser) {
   parser.optional("-s,--session", "ID", session, "A kept session, created on first use")
@@ -152,13 +121,6 @@ Result<sys::Fd> open_input(const std::string& path) {
   if (path == "-")
     return sys::Fd::adopt(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), "read standard input");
   return sys::Fd::open(path, O_RDONLY);
-}
-
-Result<std::uint64_t> parse_count(const std::string& text, std::string_view what,
-                                  std::uint64_t most) {
-  const std::optional<std::uint64_t> count = sys::to_integer(text);
-  if (count && *count <= most) return *count;
-  return sys::fail(ErrorCode::InvalidArgument, sys::quoted(text) + " is not " + std::string(what));
 }
 
 }  // namespace hutch::cli

@@ -1,19 +1,10 @@
 #pragma once
 
 #include "base/sys/fd.hpp"
+#include "front/args/policy_options.hpp"
 #include "front/cli/verb.hpp"
 
 namespace hutch::cli {
-
-/// The flags that choose a policy.
-struct PolicyOptions {
-  std::optional<std::string> file, profile, timeout, memory, pids, cpus, disk;
-
-  void add_to(Parser& parser);
-
-  /// The file or profile, or `base` if neither was given, with the other flags on top.
-  [[nodiscard]] Result<Policy> policy(const Policy& base = {}) const;
-};
 
 /// The flags that choose a sandbox and what a command in it starts with.
 struct SandboxOptions : PolicyOptions {
@@ -45,8 +36,5 @@ Result<> save_to(const std::string& path, const std::function<Result<>(int fd)>&
 
 /// "-" is standard input.
 Result<sys::Fd> open_input(const std::string& path);
-
-Result<std::uint64_t> parse_count(const std::string& text, std::string_view what,
-                                  std::uint64_t most = UINT64_MAX);
 
 }  // namespace hutch::cli

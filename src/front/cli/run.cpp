@@ -50,7 +50,7 @@ Result<int> run_command(const RunOptions& options, const Context& context) {
     command.output_fd = STDOUT_FILENO;
     command.error_fd = STDERR_FILENO;
   }
-  RunResult result = TRY(attend(session, std::move(command)));
+  RunResult result = TRY(run_in_foreground(session, std::move(command)));
   // What it left running lasts only as long as the sandbox.
   if (!options.session) result.job.reset();
   if (result.job) TRY(session.start());

@@ -28,7 +28,7 @@ Result<int> list_sessions(Context& context) {
     rows.push_back(
         {info.id, info.running ? "running" : "stopped", json::timestamp(info.last_used)});
   }
-  return context.report({{"sessions", json::view(sessions)}}, table(rows));
+  return context.report(json::view(json::Sessions{sessions}), table(rows));
 }
 
 Result<int> show_session(Session& session, Context& context) {

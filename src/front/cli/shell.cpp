@@ -39,7 +39,7 @@ Result<int> open_shell(const SandboxOptions& options, const Context& context) {
   Session session = TRY(options.open(context.host, false));
   const RunResult result = TRY([&] {
     const RawMode raw;
-    return attend(session, std::move(command));
+    return run_in_foreground(session, std::move(command));
   }());
   say_what_happened(result);
   return result.exit_code;

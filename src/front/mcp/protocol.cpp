@@ -21,8 +21,8 @@ Json list_tools() {
     tools.push_back(
         {{"name", operation.name},
          {"description", operation.description},
-         {"inputSchema", operation.input_schema(Audience::Models)},
-         {"outputSchema", api::result_schemas()[operation.result]},
+         {"inputSchema", api::schema_of(operation.parameters, Audience::Models)},
+         {"outputSchema", member(json::schemas(), operation.result)},
          {"annotations", {{"readOnlyHint", operation.effect == api::Operation::Effect::Reads}}}});
   }
   return {{"tools", std::move(tools)}};
@@ -151,10 +151,20 @@ std::optional<Json> respond(const Json& message, const Invoker& invoke) {
       !std::all_of(message.begin(), message.end(), is_older)) {
     return respond_to_one(message, invoke);
   }
+  // The responses are all held in memory, so the calls stop once those have grown large.
+  std::size_t bytes = 0;
+  const Invoker refuse = [](const api::Operation&, const Json&) -> Result<api::Answer> {
+    return sys::fail(ErrorCode::TooLarge,
+                     "the call was not run, because the batch's answers have passed 16MiB",
+                     "Send it again by itself.");
+  };
   Json responses = Json::array();
   for (const Json& part : message) {
-    if (std::optional<Json> response = respond_to_one(part, invoke))
+    if (std::optional<Json> response =
+            respond_to_one(part, bytes < kMaxMessage ? invoke : refuse)) {
+      bytes += json::dump(*response).size();
       responses.push_back(*std::move(response));
+    }
   }
   if (responses.empty()) return std::nullopt;
   return responses;

@@ -2,9 +2,8 @@
 
 #include "service/api/operation.hpp"
 
-/// The Model Context Protocol, apart from how its messages travel. It keeps no state, so the
-/// revision that sends its version with each request and those that shake hands first are served
-/// alike.
+/// The Model Context Protocol, apart from how its messages travel. The current revision sends its
+/// version with each request, and older ones begin with a handshake. No state is kept for either.
 namespace hutch::mcp {
 
 using json::Json;

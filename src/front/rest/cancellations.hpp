@@ -13,16 +13,16 @@ class Cancellations {
   using Flags = std::multimap<std::string, std::atomic<bool>>;
 
  public:
-  /// One call, for as long as it runs.
-  class Watch {
+  /// Registers one call for as long as this object exists.
+  class Call {
    public:
-    Watch(Cancellations& all, const std::string& name) : all_(all) {
+    Call(Cancellations& all, const std::string& name) : all_(all) {
       const std::scoped_lock lock(all_.mutex_);
       flag_ = all_.flags_.emplace(name, false);
     }
-    Watch(const Watch&) = delete;
-    Watch& operator=(const Watch&) = delete;
-    ~Watch() {
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call() {
       const std::scoped_lock lock(all_.mutex_);
       all_.flags_.erase(flag_);
     }

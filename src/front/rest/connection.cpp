@@ -2,8 +2,8 @@
 
 #include "audit/chain.hpp"
 #include "base/sys/text.hpp"
-#include "front/rest/receipts.hpp"
 #include "policy/address.hpp"
+#include "service/registry/tokens.hpp"
 
 namespace hutch::rest {
 namespace {
@@ -14,8 +14,10 @@ constexpr auto kLongestPause = 30s;
 constexpr auto kTimeForHead = 10s;
 constexpr auto kKeepAlive = 120s;
 
-/// A web page can make a browser send requests here, under a name of its own or from its origin.
-Result<> check_provenance(const Service& service, const Door& door, const http::Head& head) {
+/// A hostile web page can make a browser send requests here. Such a request has the page's Origin,
+/// or a Host name that the page has pointed at this address.
+Result<> check_host_and_origin(const Service& service, const Listener& listener,
+                               const http::Head& head) {
   if (head.count("origin") > 0 && !sys::contains(service.settings.origins, head.field("origin"))) {
     return sys::fail(ErrorCode::PermissionDenied, "requests from that Origin are not allowed",
                      "See --allow-origin.");
@@ -25,15 +27,16 @@ Result<> check_provenance(const Service& service, const Door& door, const http::
   const auto is_it = [&](const std::string& known) {
     return policy::normalise_host(known) == policy::normalise_host(host);
   };
-  if (door.hosts.empty() || policy::Address::parse(host) ||
-      (!host.empty() && std::ranges::any_of(door.hosts, is_it)))
+  if (listener.hosts.empty() || policy::Address::parse(host) ||
+      (!host.empty() && std::ranges::any_of(listener.hosts, is_it)))
     return {};
   return sys::fail(ErrorCode::PermissionDenied, "the server is not known by that Host",
                    "See --allow-host.");
 }
 
-/// Lets a page of an allowed origin read the response. Says whether that was all that it asked.
-bool answer_browser(Exchange& exchange) {
+/// Adds the CORS headers for an allowed origin. Returns true if it has answered a preflight
+/// request.
+bool answer_preflight(Exchange& exchange) {
   const http::Head& head = exchange.head();
   if (head.count("origin") == 0) return false;
   exchange.add_field("Access-Control-Allow-Origin", head.field("origin"));
@@ -46,23 +49,36 @@ bool answer_browser(Exchange& exchange) {
   return true;
 }
 
-Result<> check_token(const Settings& settings, const Route& route, const Request& request) {
+/// Checks the bearer token, and counts the request towards the caps on connections.
+Handled<> authorise(Request& request) {
+  using Access = api::Operation::Access;
+  const api::Operation& operation = *request.operation;
+  const Settings& settings = request.service.settings;
+  if (operation.access == Access::Anyone) return {};
+
   constexpr std::string_view kScheme = "bearer ";
   const std::string field = request.exchange.head().field("authorization");
   const std::string token(
       sys::lower(field).starts_with(kScheme) ? sys::trim(field.substr(kScheme.size())) : "");
-  // Hashes are compared, so the time that it takes tells nothing.
+  // Hashes are compared, so the time that the comparison takes reveals nothing about the token.
   const bool is_operator = token.size() + settings.token.size() == 0 ||
                            audit::sha256({token}) == audit::sha256({settings.token});
-  if (route.access == Route::Access::Anyone || is_operator) return {};
-  if (!is_token_of(settings.host, request.session, token))
-    return refuse(401, ErrorCode::PermissionDenied, "the bearer token is missing or wrong");
-  if (route.access == Route::Access::SessionToken) return {};
-  return sys::fail(ErrorCode::PermissionDenied, "that takes the operator's token");
+  if (!is_operator) {
+    if (!registry::is_token_of(settings.host, request.session, token))
+      return refuse(401, ErrorCode::PermissionDenied, "the bearer token is missing or wrong");
+    if (operation.access != Access::SessionToken)
+      return sys::fail(ErrorCode::PermissionDenied, "that takes the operator's token");
+    request.session_token = token;
+  }
+  // Deleting a session is not work in it, so the session's own requests cannot get in its way.
+  const std::string session = operation.is_on_session() ? request.session : "";
+  TRY(request.service.clients.begin_request(request.client, session, is_operator));
+  request.exchange.continue_while([&] { return request.check_not_deleted(); });
+  return {};
 }
 
-/// Fills in the request's session.
-Result<const Route*> find_route(Request& request) {
+/// It also sets the request's `session`.
+Handled<const Endpoint*> find_endpoint(Request& request) {
   constexpr std::string_view kSessions = "/v1/sessions/";
   std::string path(request.exchange.path());
   if (path.starts_with(kSessions)) {
@@ -72,9 +88,10 @@ Result<const Route*> find_route(Request& request) {
     path.replace(kSessions.size(), size, "{id}");
   }
   std::vector<std::string> methods;
-  for (const Route& route : routes()) {
+  for (const Endpoint& endpoint : endpoints()) {
+    const api::Route& route = endpoint.operation.route;
     if (route.path != path) continue;
-    if (route.method == request.exchange.head().method) return &route;
+    if (route.method == request.exchange.head().method) return &endpoint;
     methods.push_back(route.method);
   }
   if (methods.empty())
@@ -83,34 +100,37 @@ Result<const Route*> find_route(Request& request) {
   return refuse(405, ErrorCode::InvalidArgument, "that route does not take this method");
 }
 
-void answer_request(Service& service, const Door& door, Exchange& exchange) {
-  const sys::Instant started = sys::Clock::now();
-  Request request{service, exchange};
-  std::string name = "none";
-  const Result<> handled = [&]() -> Result<> {
-    TRY(check_provenance(service, door, exchange.head()));
-    if (answer_browser(exchange)) return {};
-    const Route& route = *TRY(find_route(request));
-    name = route.name;
-    request.operation = route.operation;
-    TRY(check_token(service.settings, route, request));
-    if (service.draining)
-      return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
-    if (route.method == "POST" && route.operation == nullptr &&
-        exchange.head().count("idempotency-key") > 0) {
-      return sys::fail(ErrorCode::InvalidArgument, "that route takes no Idempotency-Key");
-    }
-    return route.handle(request);
-  }();
-  if (!handled) exchange.reply(handled.error());
+Handled<> handle_request(Request& request, const Listener& listener) {
+  const http::Head& head = request.exchange.head();
+  TRY(check_host_and_origin(request.service, listener, head));
+  if (answer_preflight(request.exchange)) return {};
+  const Endpoint& endpoint = *TRY(find_endpoint(request));
+  request.operation = &endpoint.operation;
+  TRY(authorise(request));
+  if (request.service.draining)
+    return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
+  if (head.method == "POST" && !endpoint.operation.is_plain_call() &&
+      head.count("idempotency-key") > 0)
+    return sys::fail(ErrorCode::InvalidArgument, "that route takes no Idempotency-Key");
+  return endpoint.handle(request);
+}
 
+void answer_request(Service& service, const Listener& listener, Exchange& exchange,
+                    Clients::Handle client) {
+  const sys::Instant started = sys::Clock::now();
+  Request request{service, exchange, client};
+  const Handled<> handled = handle_request(request, listener);
+  if (!handled) exchange.reply(handled.error());
+  service.clients.end_request(client);
+
+  const std::string name = request.operation != nullptr ? request.operation->name : "none";
   const std::chrono::microseconds duration = sys::since(started);
   service.metrics.count_request(name, exchange.status(), duration);
   Json details{{"route", name},
                {"session", request.session.substr(0, 128)},
                {"status", exchange.status()},
                {"duration_us", duration.count()}};
-  if (!handled) details["error"] = handled.error().message;
+  if (!handled) details["error"] = handled.error().error.message.substr(0, 1000);
   log_event("request", details);
 }
 
@@ -125,11 +145,12 @@ bool await_request(const Service& service, const http::Stream& stream, const htt
 
 }  // namespace
 
-void serve_connection(Service& service, const Door& door, const sys::Fd& socket) {
+void serve_connection(Service& service, const Listener& listener, const sys::Fd& socket,
+                      Clients::Handle client) {
   http::Stream stream(socket.get(), kLongestPause);
   http::Reader reader(stream);
-  if (door.tls) {
-    http::Tls tls(SSL_new(door.tls.get()));
+  if (listener.tls) {
+    http::Tls tls(SSL_new(listener.tls.get()));
     if (tls) SSL_set_accept_state(tls.get());
     stream.set_deadline(sys::Clock::now() + kTimeForHead);
     if (!stream.secure(std::move(tls))) return;
@@ -143,13 +164,12 @@ void serve_connection(Service& service, const Door& door, const sys::Fd& socket)
     if (head && !*head) return;
     Exchange exchange(stream, reader, head ? std::move(**head) : http::Head());
     if (head) {
-      answer_request(service, door, exchange);
+      answer_request(service, listener, exchange, client);
     } else {
-      exchange.reply(head.error().code == ErrorCode::TooLarge
-                         ? refuse(431, ErrorCode::TooLarge, head.error().message).value()
-                         : head.error());
+      exchange.reply(head.error().code == ErrorCode::TooLarge ? Problem(431, head.error())
+                                                              : Problem(head.error()));
     }
-    if (!exchange.can_be_followed()) return stream.close();
+    if (!exchange.can_keep_alive()) return stream.close();
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/http/message.hpp"
+#include "front/rest/problem.hpp"
 #include "hutch/session.hpp"
 #include "service/json/json.hpp"
 
@@ -8,30 +9,31 @@ namespace hutch::rest {
 
 using json::Json;
 
-/// An error with a status of its own choosing, which rides in `system_error` as a negative number.
-sys::Failure refuse(int status, ErrorCode code, std::string message, std::string hint = {});
-int status_of(const Error& error);
-
 /// One request and its response.
 class Exchange {
  public:
   static constexpr std::size_t kMaxJson = 16 << 20;
 
   Exchange(http::Stream& stream, http::Reader& reader, http::Head head);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  /// Once `check` fails, reading the body fails too, and any wait for the client ends within a
+  /// second.
+  void continue_while(std::function<Result<>()> check);
 
   [[nodiscard]] const http::Head& head() const { return head_; }
   [[nodiscard]] std::string_view path() const;
 
-  /// An error if it is badly encoded, or is absent and there is no `otherwise`.
-  [[nodiscard]] Result<std::string> query(std::string_view name,
-                                          const char* otherwise = nullptr) const;
+  /// A parameter of the query, if it is there. It is an error if it is badly encoded.
+  [[nodiscard]] Result<std::optional<std::string>> query(std::string_view name) const;
   [[nodiscard]] bool client_has_gone() const { return failed_ || stream_.peer_has_gone(); }
 
-  /// The body, which has to arrive at 16 KiB a second or better after its first half minute.
   Source body();
 
-  /// An empty body is an empty object.
-  Result<Json> json_body();
+  /// An empty body is an empty object. `hold` is told as the body grows, and may refuse it.
+  Handled<Json> json_body(const std::function<Handled<>(std::size_t bytes)>& hold);
 
   void add_field(std::string name, std::string value) {
     extra_.emplace_back(std::move(name), std::move(value));
@@ -40,18 +42,27 @@ class Exchange {
   void reply(int status, const Json& content) {
     reply(status, "application/json", json::dump(content));
   }
-  void reply(const Error& error);
+  void reply(const Problem& problem);
 
-  /// The first piece starts a response of 200, whose end `end_stream` marks.
+  /// Sends a piece of a response. The first piece starts the response, with the status 200.
   Result<> stream(std::string_view type, std::string_view piece);
   void end_stream(std::string_view type);
 
   /// 0 until the response has begun.
   [[nodiscard]] int status() const { return status_; }
-  [[nodiscard]] bool can_be_followed() const { return !failed_ && !closes_ && !streaming_; }
+  [[nodiscard]] bool can_keep_alive() const { return !failed_ && !closes_ && !streaming_; }
 
  private:
-  static constexpr std::chrono::seconds kHeadStart{30};
+  /// A client has to move a body at 16 KiB a second, and may fall this far behind that rate. It
+  /// cannot save up more time than this by being fast at first.
+  static constexpr std::chrono::seconds kLongestLag{30};
+
+  /// How long that rate allows for this many bytes.
+  static std::chrono::microseconds time_for(std::size_t bytes);
+
+  /// Calls `move` with a deadline on the stream, and takes the time that it used from `time_left`.
+  template <class Move>
+  auto at_pace(sys::Clock::duration& time_left, std::size_t bytes, Move move);
 
   std::string begin(int status, std::string_view type, std::optional<std::size_t> length);
   Result<> send(std::string_view bytes);
@@ -60,7 +71,9 @@ class Exchange {
   http::Reader& reader_;
   http::Head head_;
   std::vector<std::pair<std::string, std::string>> extra_;
-  sys::Clock::duration time_to_send_ = kHeadStart;
+  std::function<Result<>()> check_ = [] { return Result<>(); };
+  sys::Clock::duration time_to_receive_ = kLongestLag;
+  sys::Clock::duration time_to_send_ = kLongestLag;
   int status_ = 0;
   bool streaming_ = false;
   bool closes_ = false;

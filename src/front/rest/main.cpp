@@ -1,30 +1,32 @@
 #include "base/sys/child.hpp"
 #include "base/sys/text.hpp"
-#include "front/cli/options.hpp"
+#include "front/args/policy_options.hpp"
 #include "front/rest/server.hpp"
 #include "policy/units.hpp"
 
-namespace hutch::cli {
+namespace hutch::rest {
 namespace {
 
+using namespace args;
+
 struct ServeOptions : PolicyOptions {
-  rest::Settings settings;
+  Settings settings;
   std::optional<std::string> sessions, commands, session_commands, total_memory, idle_stop,
       idle_expire, drain;
 };
 
 Result<int> run_server(ServeOptions& options, const Context& context) {
-  rest::Settings& settings = options.settings;
+  Settings& settings = options.settings;
   settings.host = context.host;
   settings.ceiling = TRY(options.policy());
   settings.token = sys::trim(sys::own_variable("HUTCH_TOKEN"));
   unsetenv("HUTCH_TOKEN");
   if (options.sessions)
-    settings.max_sessions = TRY(parse_count(*options.sessions, "a number of sessions"));
+    settings.caps.sessions = TRY(parse_count(*options.sessions, "a number of sessions"));
   if (options.commands)
-    settings.max_commands = TRY(parse_count(*options.commands, "a number of commands"));
+    settings.caps.commands = TRY(parse_count(*options.commands, "a number of commands"));
   if (options.session_commands)
-    settings.max_session_commands =
+    settings.caps.session_commands =
         TRY(parse_count(*options.session_commands, "a number of commands"));
   if (options.total_memory)
     settings.host.total_memory = TRY(policy::parse_size(*options.total_memory));
@@ -34,13 +36,13 @@ Result<int> run_server(ServeOptions& options, const Context& context) {
   if (settings.host.total_memory && *settings.host.total_memory < settings.ceiling.limits.memory) {
     settings.ceiling.limits.memory = *settings.host.total_memory;
   }
-  TRY(rest::serve(std::move(settings)));
+  TRY(serve(std::move(settings)));
   return 0;
 }
 
 void define_serve(Parser parser) {
   auto& options = parser.make<ServeOptions>();
-  rest::Settings& settings = options.settings;
+  Settings& settings = options.settings;
   parser
       .optional("--listen", "HOST:PORT|SOCKET", settings.listen,
                 "HUTCH_HOME/serve.sock unless given. TCP needs HUTCH_TOKEN")
@@ -64,11 +66,12 @@ void define_serve(Parser parser) {
 }
 
 }  // namespace
-}  // namespace hutch::cli
+}  // namespace hutch::rest
 
 int main(int argc, char** argv) {
-  using namespace hutch::cli;
-  constexpr std::array kVerbs{Verb{
-      "serve", "Serve sessions over HTTP. The policy is a ceiling for clients.", define_serve}};
+  using namespace hutch::args;
+  constexpr std::array kVerbs{Verb{"serve",
+                                   "Serve sessions over HTTP. The policy is a ceiling for clients.",
+                                   hutch::rest::define_serve}};
   return dispatch(kVerbs, std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
 }

@@ -26,7 +26,7 @@ void Metrics::count_command(const json::Json& result) {
   }
 }
 
-std::string Metrics::text(const Registry::Load& load) {
+std::string Metrics::text(const registry::Registry::Load& load) {
   std::string text;
   const auto gauge = [&](const std::string& name, std::uint64_t value) {
     text += "# TYPE " + name + " gauge\n" + name + " " + std::to_string(value) + "\n";

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "front/rest/registry.hpp"
+#include "service/json/json.hpp"
+#include "service/registry/registry.hpp"
 
 namespace hutch::rest {
 
@@ -9,7 +10,7 @@ class Metrics {
  public:
   void count_request(const std::string& route, int status, std::chrono::microseconds duration);
   void count_command(const json::Json& result);
-  [[nodiscard]] std::string text(const Registry::Load& load);
+  [[nodiscard]] std::string text(const registry::Registry::Load& load);
 
  private:
   std::mutex mutex_;

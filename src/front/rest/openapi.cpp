@@ -4,42 +4,54 @@
 namespace hutch::rest {
 namespace {
 
-Json content(const std::string& answer) {
-  if (answer.find('/') != std::string::npos) return {{answer, Json::object()}};
-  return {{"application/json", {{"schema", {{"$ref", "#/components/schemas/" + answer}}}}}};
+Json content_of(std::string_view result) {
+  const std::string name(result);
+  if (json::schemas().contains(name))
+    return {{"application/json", {{"schema", {{"$ref", "#/components/schemas/" + name}}}}}};
+  return {{name, {{"schema", {{"type", "string"}, {"contentMediaType", name}}}}}};
 }
 
-Json parameter(const char* place, const std::string& name, bool required,
-               Json schema = {{"type", "string"}}) {
+Json parameter(const char* place, const std::string& name, bool required, Json schema) {
   return {{"in", place}, {"name", name}, {"required", required}, {"schema", std::move(schema)}};
 }
 
-Json describe_route(const Route& route) {
-  Json entry{
-      {"operationId", route.name},
-      {"summary", route.summary},
-      {"parameters", Json::array()},
-      {"responses",
-       {{"200", {{"description", "It worked."}, {"content", content(route.answer)}}},
-        {"default", {{"description", "hutch's own failure."}, {"content", content("Error")}}}}}};
-  Json& parameters = entry["parameters"];
-  if (route.access == Route::Access::Anyone) entry["security"] = Json::array();
-  if (route.path.find("{id}") != std::string::npos) {
+Json parameters_of(const api::Operation& operation) {
+  Json parameters = Json::array();
+  if (operation.route.path.find("{id}") != std::string::npos) {
     parameters.push_back(
         parameter("path", "id", true,
                   {{"type", "string"}, {"pattern", "^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$"}}));
   }
-  if (!route.query.empty()) parameters.push_back(parameter("query", route.query, true));
-  if (route.name == "import_session") parameters.push_back(parameter("query", "policy", false));
-  if (route.operation != nullptr)
-    parameters.push_back(parameter("header", "Idempotency-Key", false));
-  if (route.name == "run_command")
-    entry["responses"]["200"]["content"]["application/x-ndjson"] = Json::object();
-  if (route.body == Route::Body::Json) {
+  if (operation.route.body != api::Route::Body::Json) {
+    const Json schemas = api::schema_of(operation.parameters)["properties"];
+    for (const api::Parameter& known : operation.parameters)
+      parameters.push_back(parameter("query", known.name, known.required, schemas[known.name]));
+  }
+  if (operation.is_plain_call())
+    parameters.push_back(parameter("header", "Idempotency-Key", false, {{"type", "string"}}));
+  return parameters;
+}
+
+Json describe_operation(const api::Operation& operation) {
+  Json entry{
+      {"operationId", operation.name},
+      {"summary", operation.description},
+      {"parameters", parameters_of(operation)},
+      {"responses",
+       {{"200", {{"description", "It worked."}, {"content", content_of(operation.result)}}},
+        {"default", {{"description", "hutch's own failure."}, {"content", content_of("Error")}}}}}};
+  if (operation.access == api::Operation::Access::Anyone) entry["security"] = Json::array();
+  if (operation.streams_output) {
+    Json& success = entry["responses"]["200"];
+    success["description"] =
+        "It worked. As JSON lines, each line is an Output, and the last is the result or an Error.";
+    success["content"][kJsonLines] = Json::object();
+  }
+  if (operation.route.body == api::Route::Body::Json) {
     entry["requestBody"] = {
-        {"required", std::ranges::any_of(route.members, &api::Parameter::required)},
-        {"content", {{"application/json", {{"schema", api::schema_of(route.members)}}}}}};
-  } else if (route.body == Route::Body::Bytes) {
+        {"required", std::ranges::any_of(operation.parameters, &api::Parameter::required)},
+        {"content", {{"application/json", {{"schema", api::schema_of(operation.parameters)}}}}}};
+  } else if (operation.route.body == api::Route::Body::Bytes) {
     entry["requestBody"]["content"]["application/octet-stream"]["schema"] = {{"type", "string"},
                                                                              {"format", "binary"}};
   }
@@ -51,12 +63,13 @@ Json make_document() {
                 {"info", {{"title", "hutch"}, {"version", HUTCH_VERSION}}},
                 {"security", Json::array({{{"bearer", Json::array()}}})},
                 {"components",
-                 {{"schemas", api::result_schemas()},
+                 {{"schemas", json::schemas()},
                   {"securitySchemes", {{"bearer", {{"type", "http"}, {"scheme", "bearer"}}}}}}}};
-  for (const Route& route : routes()) {
-    // MCP has a specification of its own.
-    if (!route.answer.empty())
-      document["paths"][route.path][sys::lower(route.method)] = describe_route(route);
+  for (const Endpoint& endpoint : endpoints()) {
+    const api::Operation& operation = endpoint.operation;
+    if (operation.result.empty()) continue;
+    document["paths"][operation.route.path][sys::lower(operation.route.method)] =
+        describe_operation(operation);
   }
   return document;
 }

@@ -1,145 +1,130 @@
-// The table of operations, over HTTP and over MCP.
+// Turns an HTTP request into a call of a row in the table of operations.
 
-#include "base/sys/random.hpp"
 #include "base/sys/text.hpp"
-#include "front/mcp/protocol.hpp"
 #include "front/rest/receipts.hpp"
 #include "front/rest/routes.hpp"
 
 namespace hutch::rest {
 namespace {
 
-constexpr std::string_view kLines = "application/x-ndjson";
+using Audience = api::Operation::Audience;
 
-Registry::Need need_of(const api::Operation& operation) {
-  if (operation.effect == api::Operation::Effect::Runs) return Registry::Need::Command;
-  return std::string_view(operation.name).find("file") != std::string_view::npos
-             ? Registry::Need::Sandbox
-             : Registry::Need::Files;
-}
+/// A listing is built in the server's memory, at nearly a kilobyte for each entry.
+constexpr std::size_t kMaxListedForSessionTokens = 100'000;
 
-Result<api::Answer> invoke(const Request& request, const api::Operation& operation,
-                           const api::Call& call, api::Operation::Audience audience) {
-  api::Answer answer = TRY(operation.call(call, audience));
-  const std::string_view name = operation.name;
-  if (name == "describe") answer.data = for_clients(std::move(answer.data));
-  if (name == "stop") request.service.registry.forget(request.session);
-  if (name == "run_command") request.service.metrics.count_command(answer.data);
-  if (name == "read_audit") {
-    for (Json& record : answer.data["records"]) record.erase("toml");
+Handled<Json> read_arguments(const Request& request) {
+  const api::Operation& operation = *request.operation;
+  if (operation.route.body == api::Route::Body::Json) return request.json_body();
+  Json arguments = Json::object();
+  for (const api::Parameter& parameter : operation.parameters) {
+    const std::optional<std::string> text = TRY(request.exchange.query(parameter.name));
+    if (!text) continue;
+    // A value that cannot be parsed stays text, which the check of the arguments then refuses.
+    arguments[parameter.name] = parameter.type == api::Parameter::Type::Text
+                                    ? Json(*text)
+                                    : json::parse(*text).value_or(Json(*text));
   }
-  return answer;
+  return arguments;
 }
 
-std::optional<Json> check_mcp_headers(const http::Head& head, const Json& message) {
-  const Json& id = json::member(message, "id");
-  const std::string named = head.field("mcp-protocol-version");
-  const Json& carried = mcp::revision_of(message);
-  if (carried.is_null() &&
-      (named.empty() || id.is_null() || sys::contains(mcp::kHandshakeRevisions, named)))
-    return std::nullopt;
-  if (carried.is_null())
-    return mcp::fault(id, mcp::kInvalidParams, "_meta needs the protocol version");
-  const std::string method = json::text(message, "method");
-  if (carried == named && head.field("mcp-method") == method &&
-      (method != "tools/call" ||
-       head.field("mcp-name") == json::text(json::member(message, "params"), "name"))) {
-    return std::nullopt;
+Handled<> perform_on_registry(const Request& request, const Json& arguments) {
+  api::Answer answer = TRY(request.operation->call(
+      {request.service.registry, request.session, arguments, request.exchange.body()}));
+  request.operation->redact(answer.data);
+  request.exchange.reply(200, answer.data);
+  return {};
+}
+
+/// For an operation that takes or gives bytes, which are passed on as they come.
+Handled<> perform_transfer(const Request& request, Session& session, const Json& arguments) {
+  Exchange& exchange = request.exchange;
+  const api::Operation& operation = *request.operation;
+  const auto send = [&](std::string_view bytes) -> Result<> {
+    TRY(request.check_not_deleted());
+    return exchange.stream(operation.result, bytes);
+  };
+  const api::Answer answer = TRY(call_for_client(
+      request, operation,
+      {.session = session, .arguments = arguments, .input = exchange.body(), .output = send},
+      Audience::Programs));
+  if (operation.gives_bytes()) {
+    exchange.end_stream(operation.result);
+  } else {
+    exchange.reply(200, answer.data);
   }
-  return mcp::fault(id, mcp::kHeaderMismatch, "the MCP headers do not match the body");
+  return {};
 }
 
-/// A client of the older revisions cancels by a request of its own. Each numbers its calls from the
-/// start, so the ID that it was given at its handshake tells it from the others.
-std::string name_of_call(const Request& request, const Json& id) {
-  return json::dump({request.session, request.exchange.head().field("mcp-session-id"), id});
-}
+Handled<> perform_plain_call(const Request& request, Session& session, const Json& arguments) {
+  Exchange& exchange = request.exchange;
+  const api::Operation& operation = *request.operation;
+  std::optional<Receipt> receipt;
+  if (const std::string key = exchange.head().field("idempotency-key"); !key.empty()) {
+    receipt = TRY(Receipt::take(session, key, operation.name + json::dump(arguments)));
+    if (const auto& earlier = receipt->earlier()) {
+      exchange.add_field("Idempotent-Replayed", "true");
+      exchange.reply(earlier->status, earlier->body);
+      return {};
+    }
+  }
+  // A client that gave a key may come back for the result, so its leaving cancels nothing.
+  api::Call call{session, arguments, {}, [&] { return !receipt && exchange.client_has_gone(); }};
+  if (operation.streams_output &&
+      exchange.head().field("accept").find(kJsonLines) != std::string::npos) {
+    call.defaults.on_output = [&](Stream stream, std::string_view bytes) {
+      (void)exchange.stream(kJsonLines, json::dump(json::view(json::Output{stream, bytes})) + "\n");
+    };
+  }
+  Result<api::Answer> answer =
+      call_for_client(request, operation, std::move(call), Audience::Programs);
+  const std::optional<Problem> problem =
+      answer ? std::nullopt : std::optional<Problem>(answer.error());
+  const Json body = problem ? json::view(problem->error) : std::move(answer->data);
+  if (receipt) receipt->complete(problem ? problem->status : 200, body);
+  receipt.reset();
 
-Result<> serve_older_client(const Request& request, const Json& message) {
-  const std::string method = json::text(message, "method");
-  if (method == "initialize") request.exchange.add_field("Mcp-Session-Id", TRY(sys::random_name()));
-  const Json& call = json::member(json::member(message, "params"), "requestId");
-  if (method == "notifications/cancelled" && !call.is_null() &&
-      request.exchange.head().count("mcp-session-id") > 0) {
-    request.service.cancellations.cancel(name_of_call(request, call));
+  if (exchange.status() != 0) {
+    TRY(exchange.stream(kJsonLines, json::dump(body) + "\n"));
+    exchange.end_stream(kJsonLines);
+  } else if (problem) {
+    exchange.reply(*problem);
+  } else {
+    exchange.reply(200, body);
   }
   return {};
 }
 
 }  // namespace
 
-Result<> perform_operation(const Request& request) {
-  Exchange& exchange = request.exchange;
-  const api::Operation& operation = *request.operation;
-  const Json arguments = TRY(exchange.json_body());
-  const Registry::Lease lease =
-      TRY(request.service.registry.lease(request.session, need_of(operation)));
-
-  std::optional<Receipt> receipt;
-  if (const std::string key = exchange.head().field("idempotency-key"); !key.empty()) {
-    receipt = TRY(Receipt::take(lease.session(), key, operation.name + json::dump(arguments)));
-    if (const auto& earlier = receipt->earlier()) {
-      exchange.add_field("Idempotent-Replayed", "true");
-      exchange.reply(earlier->first, earlier->second);
-      return {};
-    }
-  }
-  // With a key, the client may come back for the result, so its leaving cancels nothing.
-  api::Call call{lease.session(), arguments, {}, [&] {
-                   return request.service.cancelling || (!receipt && exchange.client_has_gone());
-                 }};
-  if (exchange.head().field("accept").find(kLines) != std::string::npos) {
-    call.defaults.on_output = [&](Stream stream, std::string_view bytes) {
-      const Json line{{"stream", stream == Stream::Stdout ? "stdout" : "stderr"},
-                      {"base64", json::to_base64(bytes)}};
-      (void)exchange.stream(kLines, json::dump(line) + "\n");
-    };
-  }
-  const Result<api::Answer> answer =
-      invoke(request, operation, call, api::Operation::Audience::Programs);
-  const int status = answer ? 200 : status_of(answer.error());
-  const Json failure = answer ? Json() : json::view(answer.error());
-  const Json& body = answer ? answer->data : failure;
-  if (receipt) receipt->complete(status, body);
-  receipt.reset();
-  if (exchange.status() == 0) return exchange.reply(status, body), Result<>();
-  TRY(exchange.stream(kLines, json::dump(body) + "\n"));
-  exchange.end_stream(kLines);
-  return {};
+Handled<registry::Registry::Lease> lease_session(const Request& request,
+                                                 const api::Operation& operation) {
+  auto lease = TRY(request.service.registry.lease(request.session, operation.need));
+  // Since the token was checked, the session may have been deleted and another made with its ID.
+  TRY(request.check_not_deleted());
+  return lease;
 }
 
-Result<> serve_mcp(const Request& request) {
-  Exchange& exchange = request.exchange;
-  const Result<Json> message = exchange.json_body();
-  std::optional<Json> response = message
-                                     ? check_mcp_headers(exchange.head(), *message)
-                                     : mcp::fault({}, mcp::kParseError, message.error().message);
-  TRY(request.service.registry.lease(request.session, Registry::Need::Files));
-  const bool well_formed = !response;
-  if (well_formed) {
-    TRY(serve_older_client(request, *message));
-    const Cancellations::Watch watch(request.service.cancellations,
-                                     name_of_call(request, json::member(*message, "id")));
-    response = mcp::respond(
-        *message,
-        [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
-          const Registry::Lease lease =
-              TRY(request.service.registry.lease(request.session, need_of(operation)));
-          const auto cancelled = [&] {
-            return request.service.cancelling || watch.is_cancelled() || exchange.client_has_gone();
-          };
-          return invoke(request, operation, {lease.session(), arguments, {}, cancelled},
-                        api::Operation::Audience::Models);
-        });
-  }
-  if (!response) return exchange.reply(202, "", ""), Result<>();
-  // The older revisions give a request's own error with 200.
-  const Json& code = json::member(json::member(*response, "error"), "code");
-  const bool is_older =
-      well_formed && mcp::revision_of(*message).is_null() && code != mcp::kInvalidRequest;
-  exchange.reply(code.is_null() || is_older ? 200 : (code == mcp::kMethodNotFound ? 404 : 400),
-                 *response);
-  return {};
+Result<api::Answer> call_for_client(const Request& request, const api::Operation& operation,
+                                    api::Call call, Audience audience) {
+  Service& service = request.service;
+  call.cancelled = [&, by_client = std::move(call.cancelled)] {
+    return service.cancelling || (by_client && by_client()) || !request.check_not_deleted();
+  };
+  if (!request.session_token.empty()) call.max_listed = kMaxListedForSessionTokens;
+  api::Answer answer = TRY(operation.call(call, audience));
+  operation.redact(answer.data);
+  if (operation.effect == api::Operation::Effect::Stops) service.registry.close(request.session);
+  if (operation.need == registry::Need::Command) service.metrics.count_command(answer.data);
+  return answer;
+}
+
+Handled<> perform_operation(const Request& request) {
+  const api::Operation& operation = *request.operation;
+  const Json arguments = TRY(read_arguments(request));
+  if (!operation.is_on_session()) return perform_on_registry(request, arguments);
+  const auto lease = TRY(lease_session(request, operation));
+  return operation.is_plain_call() ? perform_plain_call(request, lease.session(), arguments)
+                                   : perform_transfer(request, lease.session(), arguments);
 }
 
 }  // namespace hutch::rest

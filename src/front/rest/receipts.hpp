@@ -6,31 +6,32 @@
 namespace hutch::rest {
 
 /// The record, in the session's directory, of a request that came with an Idempotency-Key. It is
-/// made before the work starts, so that not even a crash lets the work be done twice.
+/// written before the work starts, so that not even a crash lets the work be done twice.
 class Receipt {
  public:
-  static Result<Receipt> take(const Session& session, const std::string& key,
-                              const std::string& request);
+  struct Answer {
+    int status;
+    Json body;
+  };
 
-  /// The status and body that the request was answered with before, if it was.
-  [[nodiscard]] const std::optional<std::pair<int, Json>>& earlier() const { return earlier_; }
+  /// Finds the key's receipt, or makes one if the session has room for it.
+  static Handled<Receipt> take(const Session& session, const std::string& key,
+                               const std::string& request);
 
+  /// How the request was answered before, if it was.
+  [[nodiscard]] const std::optional<Answer>& earlier() const { return earlier_; }
+
+  /// Stores the answer for retries. If it does not fit, they get an error that says so.
   void complete(int status, const Json& body) const;
 
  private:
-  Receipt(sys::Dir dir, std::string name, std::string heading)
-      : dir_(std::move(dir)), name_(std::move(name)), heading_(std::move(heading)) {}
-  Result<> read_earlier();
+  Receipt(sys::Dir dir, std::string heading) : dir_(std::move(dir)), heading_(std::move(heading)) {}
+  Handled<> read_earlier();
 
   sys::Dir dir_;
-  std::string name_;
   std::string heading_;
-  sys::Fd held_;
-  std::optional<std::pair<int, Json>> earlier_;
+  sys::Fd file_;  ///< It is locked for as long as the request runs.
+  std::optional<Answer> earlier_;
 };
-
-/// A token for one session alone. Only its hash is kept, and it ends with the session.
-Result<std::string> issue_token(const Session& session);
-bool is_token_of(const Host& host, const std::string& id, const std::string& token);
 
 }  // namespace hutch::rest

@@ -1,169 +1,80 @@
 #include "front/rest/routes.hpp"
 
-#include "base/sys/random.hpp"
-#include "front/rest/receipts.hpp"
-#include "policy/keys.hpp"
+#include "service/registry/tokens.hpp"
 
 namespace hutch::rest {
 namespace {
 
-using enum Route::Access;
-using api::Parameter;
-
-constexpr std::array kOpenMembers{
-    Parameter{"id", Parameter::Type::Text, "A random one unless given."},
-    Parameter{"policy", Parameter::Type::Text, "TOML, whose keys narrow the server's policy."}};
-constexpr std::array kForkMembers{
-    Parameter{"id", Parameter::Type::Text, "The new session's ID.", true}};
-
-Result<> answer(const Request& request, const Json& body) {
-  request.exchange.reply(200, body);
+Handled<> send_health(const Request& request) {
+  TRY(request.service.registry.check_health());
+  request.exchange.reply(200, json::view(json::Health()));
   return {};
 }
 
-Result<Json> checked_body(const Request& request, std::span<const Parameter> members) {
-  Json body = TRY(request.exchange.json_body());
-  TRY(api::check_arguments(members, body));
-  return body;
+Handled<> send_openapi(const Request& request) {
+  request.exchange.reply(200, openapi());
+  return {};
 }
 
-Result<> open_session(const Request& request) {
-  const Json body = TRY(checked_body(request, kOpenMembers));
-  const Host& host = request.service.settings.host;
-  Registry& registry = request.service.registry;
-  const std::string id = body.contains("id") ? json::text(body, "id") : TRY(sys::random_name());
-  const Policy policy = TRY(registry.narrowed(json::text(body, "policy")));
-  Result<Session> session = Session::open(host, id);
-  if (!session && session.error().code == ErrorCode::SessionNotFound) {
-    session = registry.add([&] { return Session::open_or_create(host, id, policy); });
-  } else if (session && body.contains("policy")) {
-    session = Session::open_or_create(host, id, policy);
-  }
-  return answer(request, json::view(TRY(TRY(session).info())));
+Handled<> send_metrics(const Request& request) {
+  request.exchange.reply(200, "text/plain; version=0.0.4",
+                         request.service.metrics.text(request.service.registry.load()));
+  return {};
 }
 
-Result<> fork_session(const Request& request) {
-  const std::string id = json::text(TRY(checked_body(request, kForkMembers)), "id");
-  Registry& registry = request.service.registry;
-  const Registry::Lease lease = TRY(registry.lease(request.session, Registry::Need::Files));
-  return answer(
-      request, json::view(TRY(TRY(registry.add([&] { return lease.session().fork(id); })).info())));
-}
-
-std::vector<Route> make_routes() {
-  using enum Route::Body;
-  const std::string one = "/v1/sessions/{id}";
-  std::vector<Route> table{
-      {"GET", "/health", "health", "Whether it is taking requests.", Anyone,
-       [](const Request& request) {
-         return answer(request, {{"ok", true}});
-       },
-       "Done"},
-      {"GET", "/openapi.json", "openapi", "This document.", Anyone,
-       [](const Request& request) { return answer(request, openapi()); }, "Done"},
-      {"GET", "/metrics", "metrics", "Prometheus metrics.", Operator,
-       [](const Request& request) -> Result<> {
-         request.exchange.reply(200, "text/plain; version=0.0.4",
-                                request.service.metrics.text(request.service.registry.load()));
-         return {};
-       },
-       "text/plain"},
-      {"GET", "/v1/sessions", "list_sessions", "List the sessions.", Operator,
-       [](const Request& request) -> Result<> {
-         return answer(request, {{"sessions",
-                                  json::view(TRY(Session::list(request.service.settings.host)))}});
-       },
-       "Sessions"},
-      {"POST",
-       "/v1/sessions",
-       "open_session",
-       "Make a session, unless it exists.",
-       Operator,
-       open_session,
-       "Session",
-       Json,
-       {kOpenMembers.begin(), kOpenMembers.end()}},
-      {"DELETE", one, "delete_session", "Stop a session and delete all of it.", Operator,
-       [](const Request& request) -> Result<> {
-         TRY(request.service.registry.remove(request.session));
-         return answer(request, json::Json::object());
-       },
-       "Done"},
-      {"POST",
-       one + "/fork",
-       "fork_session",
-       "Make a session with the same files and policy.",
-       Operator,
-       fork_session,
-       "Session",
-       Json,
-       {kForkMembers.begin(), kForkMembers.end()}},
-      {"POST", one + "/token", "issue_token", "Make a token for this session alone.", Operator,
-       [](const Request& request) -> Result<> {
-         const Registry::Lease lease =
-             TRY(request.service.registry.lease(request.session, Registry::Need::Files));
-         return answer(request, {{"token", TRY(issue_token(lease.session()))}});
-       },
-       "Token"},
-      {"GET",
-       one + "/file",
-       "download_file",
-       "A file's bytes.",
-       SessionToken,
-       download_file,
-       "application/octet-stream",
-       None,
-       {},
-       "path"},
-      {"PUT",
-       one + "/file",
-       "store_file",
-       "Create or replace a file.",
-       SessionToken,
-       store_file,
-       "Done",
-       Bytes,
-       {},
-       "path"},
-      {"PUT",
-       one + "/upload",
-       "store_upload",
-       "Add a read-only upload.",
-       SessionToken,
-       store_upload,
-       "Done",
-       Bytes,
-       {},
-       "name"},
-      {"GET", one + "/archive", "export_session", "The session's files as a tar.", SessionToken,
-       export_session, "application/x-tar"},
-      {"PUT", one + "/archive", "import_session", "Make a session from an exported tar.", Operator,
-       import_session, "Session", Bytes},
-      {"POST", one + "/mcp", "mcp", "", SessionToken, serve_mcp, ""},
+std::vector<Endpoint> make_endpoints() {
+  using enum api::Operation::Access;
+  using Body = api::Route::Body;
+  std::vector<Endpoint> all{
+      {{.name = "health",
+        .description = "Whether the server can take requests. It answers 503 if not.",
+        .access = Anyone,
+        .route = {"GET", "/health", Body::None},
+        .result = "Health"},
+       send_health},
+      {{.name = "openapi",
+        .description = "This document.",
+        .access = Anyone,
+        .route = {"GET", "/openapi.json", Body::None},
+        .result = "Done"},
+       send_openapi},
+      {{.name = "metrics",
+        .description = "Prometheus metrics.",
+        .access = Operator,
+        .route = {"GET", "/metrics", Body::None},
+        .result = "text/plain"},
+       send_metrics},
+      // MCP has a specification of its own. With no result, it is left out of the OpenAPI document.
+      {{.name = "mcp",
+        .description = "The session's tools, over MCP.",
+        .access = SessionToken,
+        .route = {"POST", "/v1/sessions/{id}/mcp", Body::Bytes}},
+       serve_mcp},
   };
-  for (const api::Operation& operation : api::operations()) {
-    table.push_back({"POST", one + "/" + operation.name, operation.name, operation.description,
-                     SessionToken, perform_operation, operation.result, Json, operation.parameters,
-                     "", &operation});
-  }
-  return table;
+  for (const api::Operation& operation : api::operations())
+    all.push_back({operation, perform_operation});
+  return all;
 }
 
 }  // namespace
 
-std::span<const Route> routes() {
-  static const std::vector<Route> table = make_routes();
-  return table;
+std::span<const Endpoint> endpoints() {
+  static const std::vector<Endpoint> all = make_endpoints();
+  return all;
 }
 
-Json for_clients(Json session) {
-  if (!session.contains("policy")) return session;
-  Json& policy = session["policy"];
-  policy["filesystem"].erase("root");
-  for (Json& mount : policy["filesystem"]["mounts"]) mount.erase("source");
-  if (!policy.contains("network")) return session;
-  for (Json& rule : policy["network"]["allow"]) rule.erase("credential");
-  return session;
+Result<> Request::check_not_deleted() const {
+  // Only the token's absence shows that another process has deleted the session.
+  if (!Clients::is_marked_deleted(client) &&
+      (session_token.empty() ||
+       registry::is_token_of(service.settings.host, session, session_token)))
+    return {};
+  return sys::fail(ErrorCode::SessionNotFound, "the session was deleted during the request");
+}
+
+Handled<Json> Request::json_body() const {
+  return exchange.json_body(
+      [&](std::size_t bytes) { return service.clients.hold_body(client, bytes); });
 }
 
 }  // namespace hutch::rest

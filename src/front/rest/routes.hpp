@@ -3,9 +3,11 @@
 #include <atomic>
 
 #include "front/rest/cancellations.hpp"
+#include "front/rest/clients.hpp"
 #include "front/rest/exchange.hpp"
 #include "front/rest/metrics.hpp"
-#include "front/rest/registry.hpp"
+#include "front/rest/settings.hpp"
+#include "service/api/operation.hpp"
 
 namespace hutch::rest {
 
@@ -14,7 +16,12 @@ struct Service {
   explicit Service(Settings chosen) : settings(std::move(chosen)) {}
 
   const Settings settings;
-  Registry registry{settings};
+  Clients clients{2 * settings.caps.session_commands};
+  registry::Registry registry{settings.host,
+                              settings.ceiling,
+                              settings.caps,
+                              {[this](const std::string& id) { clients.mark_deleted(id); },
+                               [this] { return clients.vacancies(); }}};
   Metrics metrics;
   Cancellations cancellations;
   std::atomic<bool> draining = false;
@@ -24,40 +31,41 @@ struct Service {
 struct Request {
   Service& service;
   Exchange& exchange;
-  std::string session;  ///< The ID in its path.
-  const api::Operation* operation;
-};
-
-struct Route {
-  enum class Access : std::uint8_t { Anyone, SessionToken, Operator };
-  enum class Body : std::uint8_t { None, Json, Bytes };
-
-  std::string method;
-  std::string path;  ///< "{id}" stands for a session's ID.
-  std::string name;
-  std::string summary;
-  Access access;
-  Result<> (*handle)(const Request&);
-  std::string answer;  ///< A schema's name, or a media type.
-  Body body = Body::None;
-  std::vector<api::Parameter> members;  ///< Of a JSON body.
-  std::string query;                    ///< Its one parameter, if it has one.
+  Clients::Handle client;
+  std::string session;        ///< The ID in its path.
+  std::string session_token;  ///< Empty unless it was let in by a token for one session.
   const api::Operation* operation = nullptr;
+
+  /// Fails once its session has been deleted, which also revokes the session's tokens.
+  [[nodiscard]] Result<> check_not_deleted() const;
+
+  /// The body as JSON. It counts towards the memory that the session's requests may hold.
+  [[nodiscard]] Handled<Json> json_body() const;
 };
 
-std::span<const Route> routes();
+struct Endpoint {
+  api::Operation operation;
+  Handled<> (*handle)(const Request&);
+};
+
+/// One endpoint for each row of the table of operations, and the few that are about the server.
+std::span<const Endpoint> endpoints();
+
+/// The OpenAPI document that describes them.
 const Json& openapi();
 
-Result<> perform_operation(const Request& request);
-Result<> serve_mcp(const Request& request);
+/// The media type of a response that has a command's output before its result.
+inline constexpr const char* kJsonLines = "application/x-ndjson";
 
-Result<> download_file(const Request& request);
-Result<> store_file(const Request& request);
-Result<> store_upload(const Request& request);
-Result<> export_session(const Request& request);
-Result<> import_session(const Request& request);
+Handled<> perform_operation(const Request& request);
+Handled<> serve_mcp(const Request& request);
 
-/// A session as a client may see it: without the host's paths and variables.
-Json for_clients(Json session);
+/// Holds the request's session open for `operation`, if the caps allow it.
+Handled<registry::Registry::Lease> lease_session(const Request& request,
+                                                 const api::Operation& operation);
+
+/// Performs an operation on a session, and makes its answer fit for a client.
+Result<api::Answer> call_for_client(const Request& request, const api::Operation& operation,
+                                    api::Call call, api::Operation::Audience audience);
 
 }  // namespace hutch::rest

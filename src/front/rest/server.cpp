@@ -8,11 +8,10 @@
 
 #include "base/sys/connections.hpp"
 #include "front/rest/connection.hpp"
+#include "service/registry/descriptors.hpp"
 
 namespace hutch::rest {
 namespace {
-
-constexpr std::size_t kMaxClients = 1024;
 
 Result<> run_preflight(const Settings& settings) {
   for (const Check& check : doctor(settings.host)) {
@@ -33,7 +32,7 @@ Result<sys::Fd> listen_for_stop() {
   return sys::Fd::adopt(signalfd(-1, &signals, SFD_CLOEXEC), "listen for signals");
 }
 
-void keep_house(const std::stop_token& stop, Service& service) {
+void tidy_idle_sessions(const std::stop_token& stop, Service& service) {
   using namespace std::chrono_literals;
   const Settings& settings = service.settings;
   const auto pause = [](std::chrono::milliseconds idle) {
@@ -43,11 +42,11 @@ void keep_house(const std::stop_token& stop, Service& service) {
   std::condition_variable_any waker;
   std::unique_lock lock(mutex);
   for (sys::Instant next_expiry; !stop.stop_requested();) {
-    service.registry.tidy();
+    service.registry.close_idle(settings.idle_stop);
     if (sys::Clock::now() >= next_expiry) {
       for (const std::string& id : Session::collect(settings.host, settings.idle_expire)
                                        .value_or(std::vector<std::string>())) {
-        service.registry.forget(id);
+        service.registry.close(id);
         log_event("expired", {{"session", id}});
       }
       next_expiry = sys::Clock::now() + pause(settings.idle_expire.value_or(1h));
@@ -56,23 +55,55 @@ void keep_house(const std::stop_token& stop, Service& service) {
   }
 }
 
-void accept_clients(Service& service, const Door& door, const sys::Fd& stop,
-                    sys::Connections& clients) {
+/// Answers a connection that gets no thread. With TLS, it is only closed.
+void turn_away(const Listener& listener, const sys::Fd& socket, const Problem& problem) {
+  if (listener.tls) return;
+  http::Stream stream(socket.get(), {});
+  // Closing a socket with unread input would reset it, and the client might not get the answer.
+  std::array<char, 16 << 10> ignored;
+  if (stream.has_input(sys::Clock::now() + std::chrono::milliseconds(20)))
+    (void)stream.read(ignored);
+  http::Reader reader(stream);
+  Exchange(stream, reader, {}).reply(problem);
+}
+
+Handled<> start_serving(Service& service, const Listener& listener, sys::Fd& socket,
+                        sys::Connections& threads) {
+  const auto client = TRY(service.clients.add(socket.get()));
+  const auto serve_client = [&service, &listener, client](const sys::Fd& accepted) {
+    serve_connection(service, listener, accepted, client);
+    service.clients.remove(client);
+  };
+  if (threads.try_to_serve(socket, serve_client)) return {};
+  service.clients.remove(client);
+  return refuse(503, ErrorCode::SessionBusy, "the server cannot start another thread",
+                "Try again shortly.");
+}
+
+void accept_clients(Service& service, const Listener& listener, const sys::Fd& stop,
+                    sys::Connections& threads) {
+  const auto accept_one = [&] {
+    return sys::Fd::adopt(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept");
+  };
+  // Closing this frees a descriptor with which to tell a client that there are no others.
+  sys::Fd spare;
   while (true) {
-    std::array waits{pollfd{stop.get(), POLLIN, 0}, pollfd{door.listener.get(), POLLIN, 0}};
+    if (!spare) spare = stop.duplicate().value_or(sys::Fd());
+    std::array waits{pollfd{stop.get(), POLLIN, 0}, pollfd{listener.socket.get(), POLLIN, 0}};
     if (poll(waits.data(), waits.size(), -1) > 0 && waits[0].revents != 0) return;
-    sys::Fd client(accept4(door.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!client) std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    if (!client ||
-        clients.try_to_serve(
-            client, [&](const sys::Fd& socket) { serve_connection(service, door, socket); }) ||
-        door.tls)
+    Result<sys::Fd> socket = accept_one();
+    if (socket) {
+      const Handled<> started = start_serving(service, listener, *socket, threads);
+      if (!started) turn_away(listener, *socket, started.error());
       continue;
-    http::Stream stream(client.get(), {});
-    http::Reader reader(stream);
-    Exchange(stream, reader, {})
-        .reply(
-            refuse(503, ErrorCode::SessionBusy, "the server has 1024 connections already").value());
+    }
+    if (registry::is_descriptor_shortage(socket.error())) {
+      if (service.clients.drop_one()) continue;
+      spare.close();
+      socket = accept_one();
+      if (socket) turn_away(listener, *socket, registry::descriptor_shortage());
+    }
+    if (!socket) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
 }
 
@@ -81,22 +112,23 @@ void accept_clients(Service& service, const Door& door, const sys::Fd& stop,
 Result<> serve(Settings settings) {
   sys::raise_descriptor_limit();
   TRY(run_preflight(settings));
-  Door door = TRY(Door::open(settings));
+  Listener listener = TRY(Listener::open(settings));
   const sys::Fd stop = TRY(listen_for_stop());
 
   Service service(std::move(settings));
-  const std::jthread housekeeper(keep_house, std::ref(service));
-  sys::Connections clients(kMaxClients);
-  log_event("listening", {{"address", door.address}});
-  accept_clients(service, door, stop, clients);
+  const std::jthread tidier(tidy_idle_sessions, std::ref(service));
+  // `Clients` enforces the cap. This leaves room for threads that are just ending.
+  sys::Connections threads(2 * Clients::kMaxConnections);
+  log_event("listening", {{"address", listener.address}});
+  accept_clients(service, listener, stop, threads);
 
   service.draining = true;
-  door.listener.close();
-  if (door.hosts.empty()) unlink(door.address.c_str());
+  listener.socket.close();
+  if (listener.hosts.empty()) unlink(listener.address.c_str());
   log_event("draining", Json::object());
-  clients.await_none(sys::Clock::now() + service.settings.drain);
+  threads.await_none(sys::Clock::now() + service.settings.drain);
   service.cancelling = true;
-  clients.await_none(sys::Clock::now() + std::chrono::seconds(5));
+  threads.await_none(sys::Clock::now() + std::chrono::seconds(5));
   return {};
 }
 

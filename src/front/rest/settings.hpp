@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hutch/host.hpp"
+#include "service/registry/registry.hpp"
 
 namespace hutch::rest {
 
@@ -13,9 +13,7 @@ struct Settings {
   std::string certificate_file, key_file;
   std::vector<std::string> hosts;    ///< Names that clients may call it by, besides its address.
   std::vector<std::string> origins;  ///< Pages that may call it.
-  std::size_t max_sessions = 10'000;
-  std::size_t max_commands = 256;
-  std::size_t max_session_commands = 32;
+  registry::Caps caps;
   std::chrono::milliseconds idle_stop = std::chrono::minutes(15);
   std::optional<std::chrono::milliseconds> idle_expire;
   std::chrono::milliseconds drain = std::chrono::seconds(30);

@@ -9,12 +9,15 @@ Result<Answer> read_audit(const Call& call) {
                               .after = json::count(call.arguments, "after")};
   report::Reader reader = TRY(report::Reader::open(call.session.directory()));
   Json records = Json::array();
-  while (records.size() < kMaxRecords) {
+  constexpr std::size_t kMaxBytes = 8 << 20;
+  for (std::size_t bytes = 0; records.size() < kMaxRecords && bytes < kMaxBytes;) {
     std::optional<Json> record = TRY(reader.next());
     if (!record) break;
-    if (filter.passes(*record)) records.push_back(*std::move(record));
+    if (!filter.passes(*record)) continue;
+    bytes += json::dump(*record).size();
+    records.push_back(*std::move(record));
   }
-  return Answer{{{"records", std::move(records)}}};
+  return Answer{json::view(json::Records{std::move(records)})};
 }
 
 Result<Answer> audit_report(const Call& call) {
@@ -26,10 +29,8 @@ Result<Answer> audit_report(const Call& call) {
   const bool has_no_log = session.id().empty() && account.moments.empty();
   const report::Verdict verdict =
       has_no_log ? report::Verdict() : TRY(report::check_chain(session.directory()));
-  return Answer{{{"ok", verdict.problem.empty()},
-                 {"problem", verdict.problem},
-                 {"headlines", account.headlines()},
-                 {"html", to_html(account, "Session " + session.id(), verdict)}}};
+  return Answer{json::view(json::Report{verdict.problem, account.headlines(),
+                                        to_html(account, "Session " + session.id(), verdict)})};
 }
 
 }  // namespace hutch::api

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <csignal>
 
 #include "base/sys/clock.hpp"
 #include "base/sys/text.hpp"
@@ -18,12 +19,6 @@ std::optional<std::chrono::milliseconds> seconds(const Call& call, const char* n
       static_cast<std::int64_t>(std::ceil(value.get<double>() * 1000)));
 }
 
-bool is_set(const Call& call, const char* name) {
-  return json::member(call.arguments, name) == true;
-}
-
-bool is_cancelled(const Call& call) { return call.cancelled && call.cancelled(); }
-
 Result<Command> command_of(const Call& call) {
   const Json& arguments = call.arguments;
   Command command = call.defaults;
@@ -40,14 +35,6 @@ Result<Command> command_of(const Call& call) {
   command.list_changes = is_set(call, "changes");
   if (is_set(call, "terminal")) command.terminal.emplace();
   return command;
-}
-
-/// Only output that is not UTF-8 needs a second form.
-void add_exact_output(const Call& call, Json& data, const std::string& out,
-                      const std::string& err) {
-  if (!is_set(call, "exact")) return;
-  if (sys::valid_utf8(out) != out) data["stdout_base64"] = json::to_base64(out);
-  if (sys::valid_utf8(err) != err) data["stderr_base64"] = json::to_base64(err);
 }
 
 std::string job_text(const JobState& job) {
@@ -76,8 +63,7 @@ Result<Answer> run_command(const Call& call) {
     check = sys::Clock::now() + kCancelCheck;
     if (is_cancelled(call)) process.cancel();
   }
-  Answer answer{json::view(*result)};
-  add_exact_output(call, answer.data, result->out, result->err);
+  Answer answer{json::view(*result, is_set(call, "exact"))};
   answer.text = [ended = *std::move(result)] { return render(ended); };
   return answer;
 }
@@ -94,7 +80,7 @@ Result<Answer> start_job(const Call& call) {
   Command command = TRY(command_of(call));
   command.keep_input_open = true;
   if (!call.arguments.contains("timeout")) command.timeout.reset();
-  return Answer{{{"job", TRY(call.session.start_job(std::move(command)))}}};
+  return Answer{json::view(json::JobNumber{TRY(call.session.start_job(std::move(command)))})};
 }
 
 Result<Answer> read_job(const Call& call) {
@@ -108,9 +94,7 @@ Result<Answer> read_job(const Call& call) {
     const JobState job = TRY(call.session.read_job(json::count(call.arguments, "job"), query));
     const bool has_news = job.result || (!query.until_end && !(job.out + job.err).empty());
     if (!has_news && sys::Clock::now() < deadline && !is_cancelled(call)) continue;
-    Answer answer{json::view(job), [job] { return job_text(job); }};
-    add_exact_output(call, answer.data, job.out, job.err);
-    return answer;
+    return Answer{json::view(job, is_set(call, "exact")), [job] { return job_text(job); }};
   }
 }
 
@@ -126,6 +110,13 @@ Result<Answer> resize_job(const Call& call) {
   };
   return done(
       call.session.resize_job(json::count(call.arguments, "job"), {size("rows"), size("columns")}));
+}
+
+Result<Answer> kill_job(const Call& call) {
+  const std::uint64_t number =
+      call.arguments.contains("signal") ? json::count(call.arguments, "signal") : SIGKILL;
+  return done(call.session.signal_job(json::count(call.arguments, "job"),
+                                      static_cast<int>(std::min<std::uint64_t>(number, NSIG))));
 }
 
 }  // namespace hutch::api

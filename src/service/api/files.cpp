@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "base/sys/text.hpp"
 #include "service/api/handlers.hpp"
 
@@ -14,6 +16,8 @@ Result<std::string> read_part(const Call& call, std::uint64_t offset, std::size_
   std::string part;
   const Result<> read = call.session.read_file(
       json::text(call.arguments, "path"), [&](std::string_view bytes) -> Result<> {
+        if (offset > 0 && is_cancelled(call))
+          return sys::fail_errno("read the file", {}, ECANCELED);
         const std::size_t skipped = std::min<std::uint64_t>(offset, bytes.size());
         offset -= skipped;
         part += bytes.substr(skipped, size - part.size());
@@ -30,6 +34,22 @@ std::string image_type(std::string_view bytes) {
   return bytes.starts_with("RIFF") && bytes.find("WEBP") == 8 ? "image/webp" : "";
 }
 
+std::string with_windows_line_ends(std::string_view text) {
+  std::string changed;
+  for (const char letter : text) {
+    if (letter == '\n') changed += '\r';
+    changed += letter;
+  }
+  return changed;
+}
+
+/// Like `text.find`, which takes quadratic time on repetitive text. memmem does not.
+std::size_t find_passage(std::string_view text, std::string_view passage, std::size_t from) {
+  const void* found =
+      memmem(text.data() + from, text.size() - from, passage.data(), passage.size());
+  return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
+}
+
 }  // namespace
 
 Result<Answer> read_file(const Call& call) {
@@ -39,7 +59,8 @@ Result<Answer> read_file(const Call& call) {
     if (bytes.size() > kMaxImage)
       return sys::fail(ErrorCode::TooLarge, "the image is larger than 5MiB",
                        "Scale it down first.");
-    return Answer{{{"size", bytes.size()}, {"image_type", type}}, {}, {{type, bytes}}};
+    return Answer{
+        json::view(json::Content{.size = bytes.size(), .image_type = type}), {}, {{type, bytes}}};
   }
   const bool has_more = bytes.size() > kMaxText;
   std::size_t end = std::min(bytes.size(), kMaxText);
@@ -49,13 +70,12 @@ Result<Answer> read_file(const Call& call) {
     return sys::fail(ErrorCode::InvalidArgument, "that is neither text nor an image",
                      "Look at it with a command.");
   }
-  Answer answer{{{"size", end}, {"text", bytes}}};
+  json::Content content{.size = end, .text = bytes};
   if (has_more) {
-    answer.data["next_offset"] = offset + end;
+    content.next_offset = offset + end;
     bytes += "\n[there is more; to read on, pass offset=" + std::to_string(offset + end) + "]";
   }
-  answer.text = [bytes] { return bytes; };
-  return answer;
+  return Answer{json::view(content), [bytes] { return bytes; }};
 }
 
 Result<Answer> edit_file(const Call& call) {
@@ -68,15 +88,13 @@ Result<Answer> edit_file(const Call& call) {
   // A model writes "\n" for the line ends of a file that was saved on Windows.
   if (content.find("\r\n") != std::string::npos &&
       (old_text + new_text).find('\r') == std::string::npos) {
-    for (std::string* text : {&old_text, &new_text}) {
-      for (std::size_t at = 0; (at = text->find('\n', at)) != std::string::npos; at += 2)
-        text->insert(at, 1, '\r');
-    }
+    old_text = with_windows_line_ends(old_text);
+    new_text = with_windows_line_ends(new_text);
   }
-  const std::size_t at = old_text.empty() ? std::string::npos : content.find(old_text);
+  const std::size_t at = old_text.empty() ? std::string::npos : find_passage(content, old_text, 0);
   if (at == std::string::npos)
     return sys::fail(ErrorCode::InvalidArgument, "old_text is not in the file");
-  if (content.find(old_text, at + 1) != std::string::npos) {
+  if (find_passage(content, old_text, at + 1) != std::string::npos) {
     return sys::fail(ErrorCode::InvalidArgument, "old_text is in the file more than once",
                      "Give more of what is around it.");
   }
@@ -86,7 +104,12 @@ Result<Answer> edit_file(const Call& call) {
 
 Result<Answer> list_files(const Call& call) {
   std::vector<FileInfo> files = TRY(call.session.list_files(TRY(bytes_argument(call, "path"))));
-  Answer answer{{{"files", json::view(files)}}};
+  if (files.size() > call.max_listed) {
+    return sys::fail(ErrorCode::TooLarge,
+                     "the directory has more than " + std::to_string(call.max_listed) + " entries",
+                     "List it with a command.");
+  }
+  Answer answer{json::view(json::Files{files})};
   answer.text = [files = std::move(files)] {
     std::string text;
     for (const FileInfo& file :

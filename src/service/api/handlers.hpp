@@ -5,12 +5,15 @@
 /// The operations that take more than a line. Their arguments have been checked.
 namespace hutch::api {
 
+using registry::Capped;
+
 Result<Answer> run_command(const Call& call);
 Result<Answer> run_python(const Call& call);
 Result<Answer> start_job(const Call& call);
 Result<Answer> read_job(const Call& call);
 Result<Answer> write_job(const Call& call);
 Result<Answer> resize_job(const Call& call);
+Result<Answer> kill_job(const Call& call);
 
 Result<Answer> read_file(const Call& call);
 Result<Answer> edit_file(const Call& call);
@@ -19,9 +22,25 @@ Result<Answer> list_files(const Call& call);
 Result<Answer> read_audit(const Call& call);
 Result<Answer> audit_report(const Call& call);
 
+Result<Answer> export_session(const Call& call);
+Capped<Answer> import_session(const RegistryCall& call);
+
+Capped<Answer> list_sessions(const RegistryCall& call);
+Capped<Answer> open_session(const RegistryCall& call);
+Capped<Answer> delete_session(const RegistryCall& call);
+Capped<Answer> fork_session(const RegistryCall& call);
+Capped<Answer> issue_token(const RegistryCall& call);
+
+inline bool is_set(const Call& call, const char* flag) {
+  return json::member(call.arguments, flag) == true;
+}
+
+inline bool is_cancelled(const Call& call) { return call.cancelled && call.cancelled(); }
+
 /// The argument `name`, or its exact bytes from NAME_base64.
 Result<std::string> bytes_argument(const Call& call, const std::string& name);
 
+/// The answer of an operation that has no result.
 inline Result<Answer> done(const Result<>& result) {
   TRY(result);
   return Answer{.text = [] { return std::string("Done."); }};

@@ -51,10 +51,22 @@ bool is_offered(const Parameter& parameter, Audience caller) {
   return parameter.for_models || caller == Audience::Programs;
 }
 
-/// A program may give `argv` in place of `command`. A model has only the one way.
+/// A program may give `argv` in place of `command`. A model is offered only `command`.
 bool is_required(const Parameter& parameter, Audience caller) {
   return parameter.required ||
          (caller == Audience::Models && parameter.name == std::string_view("command"));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as a path in the table
+void erase_path(Json& value, std::span<const std::string_view> path) {
+  const std::string step(path.front());
+  if (step == "*" && value.is_array()) {
+    for (Json& item : value) erase_path(item, path.subspan(1));
+  } else if (value.contains(step) && path.size() > 1) {
+    erase_path(value[step], path.subspan(1));
+  } else if (value.contains(step)) {
+    value.erase(step);
+  }
 }
 
 }  // namespace
@@ -98,14 +110,22 @@ Json schema_of(std::span<const Parameter> parameters, Audience caller) {
 
 Result<Answer> Operation::call(const Call& call, Audience caller) const {
   TRY(check_arguments(parameters, call.arguments, caller));
-  return perform(call);
+  return std::get<OnSession>(perform)(call);
 }
 
-Json Operation::input_schema(Audience caller) const { return schema_of(parameters, caller); }
+registry::Capped<Answer> Operation::call(const RegistryCall& call) const {
+  TRY(check_arguments(parameters, call.arguments));
+  return std::get<OnRegistry>(perform)(call);
+}
+
+void Operation::redact(Json& data) const {
+  for (const std::string_view path : redacted) erase_path(data, sys::split(path, "/"));
+}
 
 const Operation* find_operation(std::string_view name) {
-  const auto found = std::ranges::find_if(
-      operations(), [&](const Operation& known) { return known.name == name; });
+  const auto found = std::ranges::find_if(operations(), [&](const Operation& known) {
+    return known.name == name && known.is_plain_call();
+  });
   return found == operations().end() ? nullptr : &*found;
 }
 

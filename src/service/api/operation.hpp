@@ -1,11 +1,13 @@
 #pragma once
 
 #include <span>
+#include <variant>
 
 #include "service/json/views.hpp"
+#include "service/registry/registry.hpp"
 
-/// Everything that can be asked of a session in JSON. MCP's tools, the HTTP routes, the OpenAPI
-/// document and the Python package are all made from this one table.
+/// The one table of operations. The HTTP routes, the OpenAPI document, MCP's tools and the Python
+/// package's calls are all made from it.
 namespace hutch::api {
 
 using json::Json;
@@ -17,14 +19,26 @@ struct Parameter {
   Type type;
   const char* description;
   bool required = false;
-  bool for_models = true;  ///< Otherwise MCP leaves it out.
+  bool for_models = true;  ///< If false, MCP leaves it out.
 };
 
+/// A call of an operation on a session that is open.
 struct Call {
   Session& session;
   const Json& arguments;
-  Command defaults;                 ///< The operator's variables, directory and `on_output`.
-  std::function<bool()> cancelled;  ///< Asked every 50 ms while it waits.
+  Command defaults;                   ///< The operator's variables, directory and `on_output`.
+  std::function<bool()> cancelled;    ///< It is asked every 50 ms while the operation waits.
+  Source input;                       ///< The bytes, for an operation that takes bytes.
+  Sink output;                        ///< Where the bytes go, for an operation that gives bytes.
+  std::size_t max_listed = SIZE_MAX;  ///< The most entries that a directory's listing may have.
+};
+
+/// A call of an operation that makes, lists or deletes a server's sessions.
+struct RegistryCall {
+  registry::Registry& registry;
+  const std::string& id;  ///< The session that the route names, if it names one.
+  const Json& arguments;
+  Source input;  ///< The bytes, for an operation that takes bytes.
 };
 
 struct Image {
@@ -34,39 +48,81 @@ struct Image {
 
 struct Answer {
   Json data = Json::object();
-  std::function<std::string()> text;  ///< For a model, if the JSON would not serve it.
+  std::function<std::string()> text;  ///< What a model is shown. Without it, the model gets `data`.
   std::vector<Image> images;
 };
 
+/// Where an operation is in the HTTP interface.
+struct Route {
+  /// What the request's body is. Unless it is JSON, the parameters are in the query.
+  enum class Body : std::uint8_t { Json, Bytes, None };
+
+  std::string method = "POST";
+  std::string path;  ///< "{id}" stands for a session's ID. The default is /v1/sessions/{id}/NAME.
+  Body body = Body::Json;
+};
+
 struct Operation {
+  /// Programs may call every operation. Models get only theirs, as MCP tools.
   enum class Audience : std::uint8_t { Models, Programs };
-  enum class Effect : std::uint8_t { Reads, Changes, Runs };
 
-  const char* name;
+  /// The least that a server's client must present. The operator's token opens everything.
+  enum class Access : std::uint8_t { Anyone, SessionToken, Operator };
+
+  /// `Stops` is a change after which the server can close the session.
+  enum class Effect : std::uint8_t { Reads, Changes, Stops };
+
+  using OnSession = Result<Answer> (*)(const Call&);
+  using OnRegistry = registry::Capped<Answer> (*)(const RegistryCall&);
+
+  const char* name;  ///< Also its operationId in OpenAPI.
   const char* description;
-  Audience audience;
-  Effect effect;
+  Audience audience = Audience::Programs;
+  Access access = Access::Operator;
+  Effect effect = Effect::Changes;
+  registry::Need need = registry::Need::Storage;  ///< Whether it starts the sandbox or a command.
+  Route route;
   std::vector<Parameter> parameters;
-  const char* result;  ///< The name of its answer's schema.
-  Result<Answer> (*perform)(const Call&);
 
-  /// Checks the arguments first.
+  /// The name of a schema in `json::schemas`, or the media type of a result that is bytes.
+  std::string_view result;
+
+  /// The members of the result that a server's clients must not see, because they tell of the
+  /// host. Each is a path such as "records/*/toml", where "*" is every item of a list.
+  std::vector<std::string_view> redacted;
+
+  /// Whether it passes a command's output to `Call::defaults.on_output` as the output comes.
+  bool streams_output = false;
+
+  std::variant<OnSession, OnRegistry> perform;
+
+  [[nodiscard]] bool is_on_session() const { return std::holds_alternative<OnSession>(perform); }
+  [[nodiscard]] bool gives_bytes() const { return result.find('/') != std::string_view::npos; }
+
+  /// Whether it is on a session, takes JSON and gives JSON. Only such a call can be replayed.
+  [[nodiscard]] bool is_plain_call() const {
+    return is_on_session() && route.body == Route::Body::Json;
+  }
+
+  // These check the arguments, and then perform the operation.
   [[nodiscard]] Result<Answer> call(const Call& call, Audience caller) const;
+  [[nodiscard]] registry::Capped<Answer> call(const RegistryCall& call) const;
 
-  /// JSON Schema.
-  [[nodiscard]] Json input_schema(Audience caller) const;
+  /// Removes the `redacted` members from a result.
+  void redact(Json& data) const;
 };
 
 std::span<const Operation> operations();
+
+/// The plain call of that name, or null if there is none.
 const Operation* find_operation(std::string_view name);
 
-/// `InvalidArgument` unless `arguments` is an object that fits.
+/// Fails with `InvalidArgument` unless `arguments` is an object that fits `parameters`.
 Result<> check_arguments(std::span<const Parameter> parameters, const Json& arguments,
                          Operation::Audience caller = Operation::Audience::Programs);
+
+/// The JSON Schema of the object that `check_arguments` accepts.
 Json schema_of(std::span<const Parameter> parameters,
                Operation::Audience caller = Operation::Audience::Programs);
-
-/// The JSON Schema of each kind of answer, by name. Each is whole, with no references.
-const Json& result_schemas();
 
 }  // namespace hutch::api

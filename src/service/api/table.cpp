@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "service/api/handlers.hpp"
 
 namespace hutch::api {
@@ -7,7 +5,10 @@ namespace {
 
 using enum Parameter::Type;
 using enum Operation::Audience;
+using enum Operation::Access;
 using enum Operation::Effect;
+using registry::Need;
+using Body = Route::Body;
 
 constexpr bool kRequired = true;
 
@@ -24,6 +25,8 @@ std::vector<Operation> make_table() {
                        kRequired};
   const Parameter any_path{"path", Text, "As the sandbox sees it; /workspace unless given."};
   const Parameter exact_path = for_programs("path_base64", Text, "For a path that is not UTF-8.");
+  const Parameter upload{"name", Text, "Its file name.", kRequired};
+  const Parameter policy{"policy", Text, "TOML, whose keys narrow the server's policy."};
   const Parameter job{"job", Count, "The job's number.", kRequired};
   const Parameter snapshot{"name", Text, "Letters, digits, '.', '_' and '-'.", kRequired};
   const Parameter timeout{"timeout", Seconds, "In seconds, up to the policy's."};
@@ -42,206 +45,338 @@ std::vector<Operation> make_table() {
     return parameters;
   };
 
-  return {
-      {"run_command",
-       "Run a shell command in the sandbox and wait for it. Files in /workspace are kept between "
-       "calls, and the "
-       "user's uploads are read-only in /workspace/uploads. The result says what the sandbox "
-       "blocked; trying that "
-       "again will not help.",
-       Models, Runs, with(command, {{"changes", Flag, "List the files that it changed."}, exact}),
-       "Result", run_command},
-      {"run_python",
-       "Run Python in an interpreter that keeps its variables between calls. Gives what was "
-       "printed, the last "
-       "expression, and any matplotlib figures.",
-       Models,
-       Runs,
-       {{"code", Text, "The Python to run.", kRequired}, timeout},
-       "Cell",
-       run_python},
+  const std::string sessions = "/v1/sessions";
+  const std::string session = sessions + "/{id}";
 
-      {"read_file",
-       "Read a text file, 64 KiB at a time, or look at an image.",
-       Models,
-       Reads,
-       {path, {"offset", Count, "The byte to start at."}},
-       "Content",
-       read_file},
-      {"write_file",
-       "Create or replace a text file, and any directories that it needs.",
-       Models,
-       Changes,
-       {path, {"content", Text, "All of its text.", kRequired}},
-       "Done",
-       [](const Call& call) {
+  std::vector<Operation> table{
+      // Commands.
+      {.name = "run_command",
+       .description =
+           "Run a shell command in the sandbox and wait for it. Files in /workspace are kept "
+           "between calls, and the user's uploads are read-only in /workspace/uploads. The result "
+           "says what the sandbox blocked; trying that again will not help.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Command,
+       .parameters = with(command, {{"changes", Flag, "List the files that it changed."}, exact}),
+       .result = "Result",
+       .streams_output = true,
+       .perform = run_command},
+      {.name = "run_python",
+       .description = "Run Python in an interpreter that keeps its variables between calls. Gives "
+                      "what was printed, the last expression, and any matplotlib figures.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::LastingCommand,
+       .parameters = {{"code", Text, "The Python to run.", kRequired}, timeout},
+       .result = "Cell",
+       .perform = run_python},
+
+      // Files.
+      {.name = "read_file",
+       .description = "Read a text file, 64 KiB at a time, or look at an image.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Reads,
+       .need = Need::Sandbox,
+       .parameters = {path, {"offset", Count, "The byte to start at."}},
+       .result = "Content",
+       .perform = read_file},
+      {.name = "write_file",
+       .description = "Create or replace a text file, and any directories that it needs.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Sandbox,
+       .parameters = {path, {"content", Text, "All of its text.", kRequired}},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
          return done(
              call.session.write_file(argument(call, "path"), source_of(argument(call, "content"))));
        }},
-      {"edit_file",
-       "Replace one passage of a text file.",
-       Models,
-       Changes,
-       {path,
-        {"old_text", Text, "Text that is in the file exactly once.", kRequired},
-        {"new_text", Text, "What to put in its place.", kRequired}},
-       "Done",
-       edit_file},
-      {"list_files",
-       "List a directory.",
-       Models,
-       Reads,
-       {any_path, exact_path},
-       "Files",
-       list_files},
-      {"stat_file",
-       "Describe a file, without following a symlink.",
-       Programs,
-       Reads,
-       {any_path, exact_path},
-       "File",
-       [](const Call& call) -> Result<Answer> {
+      {.name = "edit_file",
+       .description = "Replace one passage of a text file.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Sandbox,
+       .parameters = {path,
+                      {"old_text", Text, "Text that is in the file exactly once.", kRequired},
+                      {"new_text", Text, "What to put in its place.", kRequired}},
+       .result = "Done",
+       .perform = edit_file},
+      {.name = "list_files",
+       .description = "List a directory.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Reads,
+       .need = Need::Sandbox,
+       .parameters = {any_path, exact_path},
+       .result = "Files",
+       .perform = list_files},
+      {.name = "stat_file",
+       .description = "Describe a file, without following a symlink.",
+       .access = SessionToken,
+       .effect = Reads,
+       .need = Need::Sandbox,
+       .parameters = {any_path, exact_path},
+       .result = "File",
+       .perform = +[](const Call& call) -> Result<Answer> {
          return Answer{json::view(TRY(call.session.stat_file(TRY(bytes_argument(call, "path")))))};
        }},
-      {"remove_file",
-       "Remove a file, or a directory with all that is in it.",
-       Programs,
-       Changes,
-       {path, exact_path},
-       "Done",
-       [](const Call& call) -> Result<Answer> {
+      {.name = "remove_file",
+       .description = "Remove a file, or a directory with all that is in it.",
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Sandbox,
+       .parameters = {path, exact_path},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
          const std::string named = TRY(bytes_argument(call, "path"));
          if (named.empty()) return sys::fail(ErrorCode::InvalidArgument, "the path is empty");
          return done(call.session.remove_file(named));
        }},
-      {"remove_upload",
-       "Remove an upload.",
-       Programs,
-       Changes,
-       {{"name", Text, "Its file name.", kRequired}},
-       "Done",
-       [](const Call& call) { return done(call.session.remove_upload(argument(call, "name"))); }},
-
-      {"start_job",
-       "Start a command in the background, such as a server. It has no timeout unless given.",
-       Models, Runs,
-       with(command, {for_programs("terminal", Flag, "Give it a terminal instead of pipes.")}),
-       "JobNumber", start_job},
-      {"list_jobs",
-       "List the background jobs.",
-       Models,
-       Reads,
-       {},
-       "Jobs",
-       [](const Call& call) -> Result<Answer> {
-         return Answer{{{"jobs", json::view(TRY(call.session.jobs()))}}};
+      {.name = "download_file",
+       .description = "Get a file's bytes.",
+       .access = SessionToken,
+       .effect = Reads,
+       .need = Need::Sandbox,
+       .route = {"GET", session + "/file", Body::None},
+       .parameters = {path},
+       .result = "application/octet-stream",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.read_file(argument(call, "path"), call.output));
        }},
-      {"read_job",
-       "Read a job's output, and how it ended if it has.",
-       Models,
-       Reads,
-       {job,
-        {"stdout_from", Count, "The `stdout_end` of the last read."},
-        {"stderr_from", Count, "Its `stderr_end`."},
-        {"wait", Seconds, "How many seconds to wait for new output."},
-        {"until_end", Flag, "Wait for its end instead."},
-        exact},
-       "Job",
-       read_job},
-      {"write_job",
-       "Write to a job's standard input.",
-       Models,
-       Changes,
-       {job,
-        {"input", Text, "The text."},
-        {"close", Flag, "Then close its input."},
-        for_programs("input_base64", Text, "For input that is not UTF-8.")},
-       "Done",
-       write_job},
-      {"resize_job",
-       "Set the size of a job's terminal.",
-       Programs,
-       Changes,
-       {job,
-        {"rows", Count, "Its height.", kRequired},
-        {"columns", Count, "Its width.", kRequired}},
-       "Done",
-       resize_job},
-      {"kill_job",
-       "Signal all of a job's processes.",
-       Models,
-       Changes,
-       {job, {"signal", Count, "9 (KILL) unless given."}},
-       "Done",
-       [](const Call& call) {
-         const auto number =
-             call.arguments.contains("signal") ? json::count(call.arguments, "signal") : SIGKILL;
+      {.name = "store_file",
+       .description = "Create or replace a file.",
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Sandbox,
+       .route = {"PUT", session + "/file", Body::Bytes},
+       .parameters = {path},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.write_file(argument(call, "path"), call.input));
+       }},
+      {.name = "store_upload",
+       .description = "Add a read-only upload.",
+       .access = SessionToken,
+       .effect = Changes,
+       .route = {"PUT", session + "/upload", Body::Bytes},
+       .parameters = {upload, {"executable", Flag, "Let commands execute it."}},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
          return done(
-             call.session.signal_job(json::count(call.arguments, "job"),
-                                     static_cast<int>(std::min<std::uint64_t>(number, NSIG))));
+             call.session.upload(argument(call, "name"), call.input, is_set(call, "executable")));
+       }},
+      {.name = "remove_upload",
+       .description = "Remove an upload.",
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {upload},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.remove_upload(argument(call, "name")));
        }},
 
-      {"snapshot",
-       "Save the session's files under a name, to go back to.",
-       Models,
-       Changes,
-       {snapshot},
-       "Done",
-       [](const Call& call) { return done(call.session.snapshot(argument(call, "name"))); }},
-      {"restore",
-       "Put the files back as a snapshot has them. This ends all jobs and Python's state.",
-       Models,
-       Changes,
-       {snapshot},
-       "Done",
-       [](const Call& call) { return done(call.session.restore(argument(call, "name"))); }},
-      {"delete_snapshot",
-       "Delete a snapshot.",
-       Programs,
-       Changes,
-       {snapshot},
-       "Done",
-       [](const Call& call) { return done(call.session.remove_snapshot(argument(call, "name"))); }},
+      // Background jobs.
+      {.name = "start_job",
+       .description =
+           "Start a command in the background, such as a server. It has no timeout unless given.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::LastingCommand,
+       .parameters =
+           with(command, {for_programs("terminal", Flag, "Give it a terminal instead of pipes.")}),
+       .result = "JobNumber",
+       .perform = start_job},
+      {.name = "list_jobs",
+       .description = "List the background jobs.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Reads,
+       .result = "Jobs",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         const std::vector<JobState> jobs = TRY(call.session.jobs());
+         return Answer{json::view(json::Jobs{jobs})};
+       }},
+      {.name = "read_job",
+       .description = "Read a job's output, and how it ended if it has.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Reads,
+       .parameters = {job,
+                      {"stdout_from", Count, "The `stdout_end` of the last read."},
+                      {"stderr_from", Count, "The `stderr_end` of the last read."},
+                      {"wait", Seconds, "How many seconds to wait for new output."},
+                      {"until_end", Flag, "Wait for its end instead."},
+                      exact},
+       .result = "Job",
+       .perform = read_job},
+      {.name = "write_job",
+       .description = "Write to a job's standard input.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {job,
+                      {"input", Text, "The text."},
+                      {"close", Flag, "Then close its input."},
+                      for_programs("input_base64", Text, "For input that is not UTF-8.")},
+       .result = "Done",
+       .perform = write_job},
+      {.name = "resize_job",
+       .description = "Set the size of a job's terminal.",
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {job,
+                      {"rows", Count, "Its height.", kRequired},
+                      {"columns", Count, "Its width.", kRequired}},
+       .result = "Done",
+       .perform = resize_job},
+      {.name = "kill_job",
+       .description = "Signal all of a job's processes.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {job, {"signal", Count, "9 (KILL) unless given."}},
+       .result = "Done",
+       .perform = kill_job},
 
-      {"describe",
-       "The session's state, disk, snapshots and policy.",
-       Programs,
-       Reads,
-       {},
-       "Session",
-       [](const Call& call) -> Result<Answer> {
+      // Snapshots and archives.
+      {.name = "snapshot",
+       .description = "Save the session's files under a name, to go back to.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {snapshot},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.snapshot(argument(call, "name")));
+       }},
+      {.name = "restore",
+       .description =
+           "Put the files back as a snapshot has them. This ends all jobs and Python's state.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {snapshot},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.restore(argument(call, "name")));
+       }},
+      {.name = "delete_snapshot",
+       .description = "Delete a snapshot.",
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {snapshot},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.remove_snapshot(argument(call, "name")));
+       }},
+      {.name = "export_session",
+       .description = "Get the session's files as a tar.",
+       .access = SessionToken,
+       .effect = Reads,
+       .route = {"GET", session + "/archive", Body::None},
+       .result = "application/x-tar",
+       .perform = export_session},
+      {.name = "import_session",
+       .description = "Make a session from an exported tar.",
+       .access = Operator,
+       .effect = Changes,
+       .route = {"PUT", session + "/archive", Body::Bytes},
+       .parameters = {policy},
+       .result = "Session",
+       .perform = import_session},
+
+      // One session and its audit log.
+      {.name = "describe",
+       .description = "The session's state, disk, snapshots and policy.",
+       .access = SessionToken,
+       .effect = Reads,
+       .result = "Session",
+       .redacted = {"policy/filesystem/root", "policy/filesystem/mounts/*/source",
+                    "policy/network/allow/*/credential"},
+       .perform = +[](const Call& call) -> Result<Answer> {
          return Answer{TRY(json::describe(call.session))};
        }},
-      {"stop",
-       "End the sandbox's processes. The next command starts it again.",
-       Programs,
-       Changes,
-       {},
-       "Done",
-       [](const Call& call) { return done(call.session.stop()); }},
-      {"tighten",
-       "Narrow the session's policy.",
-       Programs,
-       Changes,
-       {{"policy", Text, "TOML, whose keys replace the session's.", kRequired}},
-       "Done",
-       [](const Call& call) { return done(call.session.tighten(argument(call, "policy"))); }},
-      {"read_audit",
-       "Up to 1000 records of the audit log.",
-       Programs,
-       Reads,
-       {{"after", Count, "The `seq` of the last record already seen."},
-        {"blocked", Flag, "Only what was stopped."}},
-       "Records",
-       read_audit},
-      {"audit_report",
-       "Check the audit log's chain, and sum it up as lines and as a page.",
-       Programs,
-       Reads,
-       {},
-       "Report",
-       audit_report},
+      {.name = "stop",
+       .description = "End the sandbox's processes. The next command starts it again.",
+       .access = SessionToken,
+       .effect = Stops,
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> { return done(call.session.stop()); }},
+      {.name = "tighten",
+       .description = "Narrow the session's policy.",
+       .access = SessionToken,
+       .effect = Changes,
+       .parameters = {{"policy", Text, "TOML, whose keys replace the session's.", kRequired}},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.tighten(argument(call, "policy")));
+       }},
+      {.name = "read_audit",
+       .description = "Read a page of the audit log: up to 1000 records, or about 8 MiB.",
+       .access = SessionToken,
+       .effect = Reads,
+       .parameters = {{"after", Count, "The `seq` of the last record already seen."},
+                      {"blocked", Flag, "Only what was stopped."}},
+       .result = "Records",
+       .redacted = {"records/*/toml"},
+       .perform = read_audit},
+      {.name = "audit_report",
+       .description = "Check the audit log's chain, and sum it up as lines and as a page.",
+       .access = SessionToken,
+       .effect = Reads,
+       .result = "Report",
+       .perform = audit_report},
+
+      // A server's sessions.
+      {.name = "list_sessions",
+       .description = "List the sessions.",
+       .access = Operator,
+       .effect = Reads,
+       .route = {"GET", sessions, Body::None},
+       .result = "Sessions",
+       .perform = list_sessions},
+      {.name = "open_session",
+       .description = "Make a session, unless it exists.",
+       .access = Operator,
+       .effect = Changes,
+       .route = {"POST", sessions, Body::Json},
+       .parameters = {{"id", Text, "A random one unless given."}, policy},
+       .result = "Session",
+       .perform = open_session},
+      {.name = "delete_session",
+       .description = "Stop a session and delete all of it.",
+       .access = Operator,
+       .effect = Changes,
+       .route = {"DELETE", session, Body::None},
+       .result = "Done",
+       .perform = delete_session},
+      {.name = "fork_session",
+       .description = "Make a session with the same files and policy.",
+       .access = Operator,
+       .effect = Changes,
+       .route = {"POST", session + "/fork", Body::Json},
+       .parameters = {{"id", Text, "The new session's ID.", kRequired}},
+       .result = "Session",
+       .perform = fork_session},
+      {.name = "issue_token",
+       .description = "Make a token for this session alone.",
+       .access = Operator,
+       .effect = Changes,
+       .route = {"POST", session + "/token", Body::None},
+       .result = "Token",
+       .perform = issue_token},
   };
+  for (Operation& operation : table) {
+    if (operation.route.path.empty()) operation.route.path = session + "/" + operation.name;
+  }
+  return table;
 }
 
 }  // namespace

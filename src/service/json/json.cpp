@@ -1,12 +1,14 @@
 #include "service/json/json.hpp"
 
+#include <boost/beast/core/detail/base64.hpp>
+
 #include "base/sys/text.hpp"
 
 namespace hutch::json {
 namespace {
 
-constexpr std::string_view kBase64 =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+namespace base64 = boost::beast::detail::base64;
+
 constexpr std::size_t kMaxMembers = 1000;
 
 /// Copying a value recurses, and finding a member is a linear search, so both need a bound.
@@ -71,29 +73,19 @@ std::uint64_t count(const Json& object, std::string_view key) {
 }
 
 std::string to_base64(std::string_view bytes) {
-  std::string text;
-  std::uint32_t bits = 0;
-  int held = 0;
-  for (const unsigned char byte : bytes) {
-    bits = bits << 8 | byte;
-    for (held += 8; held >= 6; held -= 6) text += kBase64[bits >> (held - 6) & 63];
-  }
-  if (held > 0) text += kBase64[bits << (6 - held) & 63];
-  return text.append((4 - text.size() % 4) % 4, '=');
+  std::string text(base64::encoded_size(bytes.size()), '\0');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
 }
 
 Result<std::string> from_base64(std::string_view text) {
-  std::string bytes;
-  std::uint32_t bits = 0;
-  int held = 0;
-  for (const char letter : text.substr(0, text.find_last_not_of('=') + 1)) {
-    const std::size_t value = kBase64.find(letter);
-    if (value == std::string_view::npos)
-      return sys::fail(ErrorCode::InvalidArgument, "that is not valid base64");
-    bits = bits << 6 | value;
-    held += 6;
-    if (held >= 8) bytes += static_cast<char>(bits >> (held -= 8));
-  }
+  // The padding is optional. Without it, the last group holds up to two bytes more.
+  text = text.substr(0, text.find_last_not_of('=') + 1);
+  std::string bytes(base64::decoded_size(text.size()) + 2, '\0');
+  const auto [written, read] = base64::decode(bytes.data(), text.data(), text.size());
+  if (read != text.size() || read % 4 == 1)
+    return sys::fail(ErrorCode::InvalidArgument, "that is not valid base64");
+  bytes.resize(written);
   return bytes;
 }
 

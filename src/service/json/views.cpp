@@ -1,19 +1,39 @@
 #include "service/json/views.hpp"
 
 #include "audit/time.hpp"
-#include "base/sys/text.hpp"
 #include "policy/keys.hpp"
+#include "service/json/form.hpp"
 
 namespace hutch::json {
 namespace {
 
+/// The object inside the form of an `Error`.
+struct ErrorDetails {
+  const Error& error;
+};
+
+/// The first rows and columns of a DataFrame.
+struct Table {
+  Json data;
+};
+
+struct Disk {
+  DiskUse use;
+  std::optional<std::uint64_t> limit;
+};
+
+/// A session. Only `describe` gives the optional members.
+struct Description {
+  SessionInfo info;
+  std::optional<Disk> disk;
+  std::optional<std::vector<std::string>> snapshots;
+  Json policy;
+};
+
+struct Done {};
+
 double milliseconds(std::chrono::microseconds time) {
   return static_cast<double>(time.count()) / 1000;
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): a policy is four deep
@@ -28,126 +48,305 @@ Json from_toml(const policy::Value& value) {
   return made;
 }
 
+Json schema_of_any_list() { return {{"type", "array"}, {"items", Json::object()}}; }
+
+Json schema_of_policy() {
+  return {{"type", "object"}, {"description", "The keys of a policy file, in the same tables."}};
+}
+
+Json schema_of_records() {
+  const Json text{{"type", "string"}};
+  const Json whole{{"type", "integer"}};
+  const Json record{{"type", "object"},
+                    {"description", "The other members depend on the event."},
+                    {"properties", {{"seq", whole}, {"time", text}, {"event", text}}},
+                    {"additionalProperties", true}};
+  return {{"type", "array"}, {"items", record}};
+}
+
+std::vector<Table> tables_of(const Cell& cell) {
+  // The text comes from the sandbox, and parsed JSON takes many times the memory of its text.
+  constexpr std::size_t kMaxValues = 1'000'000;
+  std::vector<Table> tables;
+  for (const std::string& text : cell.tables)
+    tables.push_back({parse(text, kMaxValues / cell.tables.size()).value_or(Json())});
+  return tables;
+}
+
 }  // namespace
 
-std::string timestamp(std::int64_t seconds) {
-  constexpr std::int64_t kEndOfYear9999 = 253'402'300'799;
-  const audit::Time time{
-      std::chrono::seconds(std::clamp<std::int64_t>(seconds, 0, kEndOfYear9999))};
-  return audit::to_timestamp(time).substr(0, 19) + "Z";
+// `Writer` and `Describer` find these functions by argument-dependent lookup, so they have to be
+// directly in this namespace.
+
+template <auto Last>
+std::string_view word_for(Word<Last> word) {
+  return to_string(word.value);
 }
 
-Json view(const Error& error) {
-  Json body{{"code", to_string(error.code)}, {"message", error.message}, {"hint", error.hint}};
-  if (error.system_error != 0) body["errno"] = error.system_error;
-  return {{"error", std::move(body)}};
+inline std::string_view word_for(Word<FileInfo::Type::Other> word) {
+  return std::array{"file", "directory", "symlink", "other"}[static_cast<int>(word.value)];
 }
 
-Json view(const Blocked& blocked) {
-  return {{"layer", to_string(blocked.layer)},
-          {"action", blocked.action},
-          {"target", blocked.target},
-          {"count", blocked.count},
-          {"hint", blocked.hint}};
+inline std::string_view word_for(Word<Stream::Stderr> word) {
+  return word.value == Stream::Stdout ? "stdout" : "stderr";
 }
 
-Json view(const RunResult& result) {
-  Json body{{"outcome", to_string(result.outcome)},
-            {"exit_code", result.exit_code},
-            {"signal", or_null(result.signal)},
-            {"stdout", result.out},
-            {"stderr", result.err},
-            {"truncated", result.truncated},
-            {"leftovers", result.leftovers},
-            {"duration_ms", milliseconds(result.duration)},
-            {"usage",
-             {{"cpu_ms", milliseconds(result.usage.cpu)},
-              {"peak_memory_bytes", result.usage.peak_memory}}},
-            {"blocked", view(result.blocked)}};
-  if (!result.out_file.empty()) body["stdout_file"] = result.out_file;
-  if (!result.err_file.empty()) body["stderr_file"] = result.err_file;
-  if (result.job) body["job"] = *result.job;
-  if (result.changes) {
-    Json& changes = body["changes"] = Json::array();
-    for (const Change& change : *result.changes) {
-      changes.push_back({{"path", change.path}, {"kind", to_string(change.kind)}});
-    }
+template <class Form>
+void members(Form& /*form*/, const Done& /*done*/) {}
+
+template <class Form>
+void members(Form& form, const ErrorDetails& details) {
+  const Error& error = details.error;
+  form.always("code", to_string(error.code));
+  form.always("message", error.message);
+  form.always("hint", error.hint);
+  form.when(error.system_error != 0, "errno", error.system_error);
+}
+
+template <class Form>
+void members(Form& form, const Error& error) {
+  form.always("error", ErrorDetails{error});
+}
+
+template <class Form>
+void members(Form& form, const Blocked& blocked) {
+  form.always("layer", Word<Layer::Limit>{blocked.layer});
+  form.always("action", blocked.action);
+  form.always("target", blocked.target);
+  form.always("count", blocked.count);
+  form.always("hint", blocked.hint);
+}
+
+template <class Form>
+void members(Form& form, const Usage& usage) {
+  form.always("cpu_ms", milliseconds(usage.cpu));
+  form.always("peak_memory_bytes", usage.peak_memory);
+}
+
+template <class Form>
+void members(Form& form, const Change& change) {
+  form.always("path", change.path);
+  form.always("kind", Word<Change::Kind::Deleted>{change.kind});
+}
+
+template <class Form>
+void members(Form& form, const RunResult& result) {
+  form.always("outcome", Word<Outcome::Cancelled>{result.outcome});
+  form.always("exit_code", result.exit_code);
+  form.always("signal", result.signal);
+  form.always("stdout", result.out);
+  form.always("stderr", result.err);
+  form.always("truncated", result.truncated);
+  form.always("leftovers", result.leftovers);
+  form.always("duration_ms", milliseconds(result.duration));
+  form.always("usage", result.usage);
+  form.always("blocked", result.blocked);
+  form.when(!result.out_file.empty(), "stdout_file", result.out_file);
+  form.when(!result.err_file.empty(), "stderr_file", result.err_file);
+  form.when_set("job", result.job);
+  form.when_set("changes", result.changes);
+  form.exact_output("stdout_base64", result.out);
+  form.exact_output("stderr_base64", result.err);
+}
+
+template <class Form>
+void members(Form& form, const Table& table) {
+  for (const char* name : {"columns", "index", "data"}) {
+    const Json& list = member(table.data, name);
+    form.always(name, Verbatim{list.is_array() ? list : Json::array(), schema_of_any_list});
   }
-  return body;
 }
 
-Json view(const Cell& cell) {
-  Json images = Json::array();
+template <class Form>
+void members(Form& form, const Cell& cell) {
+  std::vector<std::string> images;
   for (const std::string& image : cell.images) images.push_back(to_base64(image));
-  Json tables = Json::array();
-  for (const std::string& text : cell.tables) {
-    const Json table = parse(text).value_or(Json());
-    const auto list = [&](const char* key) {
-      return member(table, key).is_array() ? member(table, key) : Json::array();
-    };
-    tables.push_back(
-        {{"columns", list("columns")}, {"index", list("index")}, {"data", list("data")}});
-  }
-  return {{"text", cell.text},
-          {"value", cell.value},
-          {"error", or_null(cell.error)},
-          {"images", std::move(images)},
-          {"tables", std::move(tables)},
-          {"blocked", view(cell.blocked)},
-          {"truncated", cell.truncated},
-          {"timed_out", cell.timed_out},
-          {"state_lost", cell.state_lost}};
+  form.always("text", cell.text);
+  form.always("value", cell.value);
+  form.always("error", cell.error);
+  // The schema does not require this member, because MCP sends images apart from the JSON.
+  form.when(true, "images", images);
+  form.always("tables", tables_of(cell));
+  form.always("blocked", cell.blocked);
+  form.always("truncated", cell.truncated);
+  form.always("timed_out", cell.timed_out);
+  form.always("state_lost", cell.state_lost);
 }
 
-Json view(const JobState& job) {
-  return {{"job", job.id},
-          {"command", job.command},
-          {"running", !job.result},
-          {"stdout", job.out},
-          {"stderr", job.err},
-          {"stdout_end", job.out_end},
-          {"stderr_end", job.err_end},
-          {"result", job.result ? view(*job.result) : Json()}};
+template <class Form>
+void members(Form& form, const JobState& job) {
+  form.always("job", job.id);
+  form.always("command", job.command);
+  form.always("running", !job.result);
+  form.always("stdout", job.out);
+  form.always("stderr", job.err);
+  form.always("stdout_end", job.out_end);
+  form.always("stderr_end", job.err_end);
+  form.always("result", job.result);
+  form.exact_output("stdout_base64", job.out);
+  form.exact_output("stderr_base64", job.err);
 }
 
-Json view(const FileInfo& file) {
-  constexpr std::array kTypes{"file", "directory", "symlink", "other"};
-  Json body{{"name", file.name},
-            {"type", kTypes[static_cast<int>(file.type)]},
-            {"size", file.size},
-            {"mode", file.mode},
-            {"modified", timestamp(file.modified)}};
-  if (sys::valid_utf8(file.name) != file.name) body["name_base64"] = to_base64(file.name);
-  return body;
+template <class Form>
+void members(Form& form, const FileInfo& file) {
+  form.always("name", file.name);
+  form.always("type", Word<FileInfo::Type::Other>{file.type});
+  form.always("size", file.size);
+  form.always("mode", file.mode);
+  form.always("modified", timestamp(file.modified));
+  form.base64_if_needed("name_base64", file.name);
 }
 
-Json view(const SessionInfo& session) {
-  return {{"id", session.id},
-          {"created", timestamp(session.created)},
-          {"last_used", timestamp(session.last_used)},
-          {"running", session.running}};
+template <class Form>
+void members(Form& form, const Disk& disk) {
+  form.always("enforcement", disk.use.enforcement);
+  form.always("limit_bytes", disk.limit);
+  form.always("used_bytes", disk.use.bytes);
+  form.always("files", disk.use.files);
 }
 
-Json view(const Check& check) {
-  return {{"name", check.name}, {"ok", check.ok}, {"detail", check.detail}, {"fix", check.fix}};
+template <class Form>
+void members(Form& form, const Description& session) {
+  form.always("id", session.info.id);
+  form.always("created", timestamp(session.info.created));
+  form.always("last_used", timestamp(session.info.last_used));
+  form.always("running", session.info.running);
+  form.when_set("disk", session.disk);
+  form.when_set("snapshots", session.snapshots);
+  form.when(!session.policy.is_null(), "policy", Verbatim{session.policy, schema_of_policy});
 }
+
+template <class Form>
+void members(Form& form, const SessionInfo& info) {
+  members(form, Description{info});
+}
+
+template <class Form>
+void members(Form& form, const Check& check) {
+  form.always("name", check.name);
+  form.always("ok", check.ok);
+  form.always("detail", check.detail);
+  form.always("fix", check.fix);
+}
+
+template <class Form>
+void members(Form& form, const Files& list) {
+  form.always("files", list.files);
+}
+
+template <class Form>
+void members(Form& form, const Jobs& list) {
+  form.always("jobs", list.jobs);
+}
+
+template <class Form>
+void members(Form& form, const Sessions& list) {
+  form.always("sessions", list.sessions);
+}
+
+template <class Form>
+void members(Form& form, const JobNumber& number) {
+  form.always("job", number.job);
+}
+
+template <class Form>
+void members(Form& form, const Content& content) {
+  form.always("size", content.size);
+  form.when_set("text", content.text);
+  form.when_set("next_offset", content.next_offset);
+  form.when_set("image_type", content.image_type);
+}
+
+template <class Form>
+void members(Form& form, const Output& output) {
+  form.always("stream", Word<Stream::Stderr>{output.stream});
+  form.always("base64", to_base64(output.bytes));
+}
+
+template <class Form>
+void members(Form& form, const Records& page) {
+  form.always("records", Verbatim{page.records, schema_of_records});
+}
+
+template <class Form>
+void members(Form& form, const Report& report) {
+  form.always("ok", report.problem.empty());
+  form.always("problem", report.problem);
+  form.always("headlines", report.headlines);
+  form.always("html", report.html);
+}
+
+template <class Form>
+void members(Form& form, const Token& issued) {
+  form.always("token", issued.token);
+}
+
+template <class Form>
+void members(Form& form, const Health& health) {
+  form.always("ok", health.ok);
+}
+
+Json view(const Error& error) { return Writer().write(error); }
+Json view(const Cell& cell) { return Writer().write(cell); }
+Json view(const Blocked& blocked) { return Writer().write(blocked); }
+Json view(const FileInfo& file) { return Writer().write(file); }
+Json view(const SessionInfo& session) { return Writer().write(session); }
+Json view(const Check& check) { return Writer().write(check); }
+Json view(const Files& files) { return Writer().write(files); }
+Json view(const Jobs& jobs) { return Writer().write(jobs); }
+Json view(const Sessions& sessions) { return Writer().write(sessions); }
+Json view(const JobNumber& number) { return Writer().write(number); }
+Json view(const Content& content) { return Writer().write(content); }
+Json view(const Output& output) { return Writer().write(output); }
+Json view(const Records& records) { return Writer().write(records); }
+Json view(const Report& report) { return Writer().write(report); }
+Json view(const Token& token) { return Writer().write(token); }
+Json view(const Health& health) { return Writer().write(health); }
+Json view(const RunResult& result, bool exact) { return Writer(exact).write(result); }
+Json view(const JobState& job, bool exact) { return Writer(exact).write(job); }
 
 Json view(const Policy& policy) {
   return from_toml(policy::Value::parse(policy.to_toml()).value_or(policy::Value()));
 }
 
 Result<Json> describe(const Session& session) {
-  Json body = view(TRY(session.info()));
-  const DiskUse disk = TRY(session.disk_use());
+  Description description{TRY(session.info())};
   Policy policy = TRY(session.policy());
   for (auto& [name, value] : policy.environment) value = "(set)";
-  body["disk"] = {{"enforcement", disk.enforcement},
-                  {"limit_bytes", or_null(policy.limits.disk)},
-                  {"used_bytes", disk.bytes},
-                  {"files", disk.files}};
-  body["snapshots"] = TRY(session.snapshots());
-  body["policy"] = view(policy);
-  return body;
+  description.disk = Disk{TRY(session.disk_use()), policy.limits.disk};
+  description.snapshots = TRY(session.snapshots());
+  description.policy = view(policy);
+  return Writer().write(description);
+}
+
+const Json& schemas() {
+  static const Json all{
+      {"Done", Describer::describe(Done())},
+      {"Error", Describer::describe(Error())},
+      {"Result", Describer::describe(RunResult())},
+      {"Cell", Describer::describe(Cell())},
+      {"Job", Describer::describe(JobState())},
+      {"JobNumber", Describer::describe(JobNumber())},
+      {"Jobs", Describer::describe(Jobs())},
+      {"File", Describer::describe(FileInfo())},
+      {"Files", Describer::describe(Files())},
+      {"Content", Describer::describe(Content())},
+      {"Session", Describer::describe(SessionInfo())},
+      {"Sessions", Describer::describe(Sessions())},
+      {"Records", Describer::describe(Records())},
+      {"Report", Describer::describe(Report())},
+      {"Token", Describer::describe(Token())},
+      {"Output", Describer::describe(Output())},
+      {"Health", Describer::describe(Health())},
+  };
+  return all;
+}
+
+std::string timestamp(std::int64_t seconds) {
+  constexpr std::int64_t kEndOfYear9999 = 253'402'300'799;
+  const audit::Time time{
+      std::chrono::seconds(std::clamp<std::int64_t>(seconds, 0, kEndOfYear9999))};
+  return audit::to_timestamp(time).substr(0, 19) + "Z";
 }
 
 }  // namespace hutch::json

@@ -12,6 +12,15 @@ TEST(Text, PrintableKeepsTextAndEscapesWhatSteersATerminal) {
   EXPECT_EQ(printable("\xff\xe0\x80"), "\\xff\\xe0\\x80");
 }
 
+TEST(Text, OnlyWellFormedUtf8IsACharacter) {
+  EXPECT_EQ(character_size("\xf4\x8f\xbf\xbf"), 4);
+  // Overlong, a surrogate, past U+10FFFF, cut short, a lone continuation, and a bad continuation.
+  for (const char* bad :
+       {"\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82", "\x80", "\xc3("})
+    EXPECT_EQ(character_size(bad), 0) << printable(bad);
+  EXPECT_EQ(valid_utf8("a\xe2\x82z"), "a\uFFFD\uFFFDz");
+}
+
 TEST(Text, FieldMatchesWholeKeys) {
   EXPECT_EQ(field("oom_kill_disable 0\noom_kill 3\n", "oom_kill"), "3");
   EXPECT_EQ(field("oom_kill_disable 0\n", "oom_kill"), std::nullopt);

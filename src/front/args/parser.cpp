@@ -1,4 +1,4 @@
-#include "front/cli/verb.hpp"
+#include "front/args/parser.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #include "base/sys/text.hpp"
 #include "policy/document.hpp"
 
-namespace hutch::cli {
+namespace hutch::args {
 namespace {
 
 std::string overview(std::span<const Verb> verbs) {
@@ -168,4 +168,11 @@ std::string table(const std::vector<std::vector<std::string>>& rows) {
   return text;
 }
 
-}  // namespace hutch::cli
+Result<std::uint64_t> parse_count(const std::string& text, std::string_view what,
+                                  std::uint64_t most) {
+  const std::optional<std::uint64_t> count = sys::to_integer(text);
+  if (count && *count <= most) return *count;
+  return sys::fail(ErrorCode::InvalidArgument, sys::quoted(text) + " is not " + std::string(what));
+}
+
+}  // namespace hutch::args

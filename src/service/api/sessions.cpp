@@ -1,0 +1,47 @@
+// The operations that make, list and delete a server's sessions.
+
+#include "base/sys/random.hpp"
+#include "service/api/handlers.hpp"
+#include "service/registry/tokens.hpp"
+
+namespace hutch::api {
+
+Capped<Answer> list_sessions(const RegistryCall& call) {
+  const std::vector<SessionInfo> sessions = TRY(Session::list(call.registry.host()));
+  return Answer{json::view(json::Sessions{sessions})};
+}
+
+Capped<Answer> open_session(const RegistryCall& call) {
+  const Json& arguments = call.arguments;
+  const Host& host = call.registry.host();
+  const std::string id =
+      arguments.contains("id") ? json::text(arguments, "id") : TRY(sys::random_name());
+  const Policy policy = TRY(call.registry.narrowed(json::text(arguments, "policy")));
+  const auto open_with_policy = [&] { return Session::open_or_create(host, id, policy); };
+  Result<Session> session = Session::open(host, id);
+  if (!session && session.error().code == ErrorCode::SessionNotFound) {
+    session = TRY(call.registry.add(open_with_policy));
+  } else if (session && arguments.contains("policy")) {
+    session = open_with_policy();
+  }
+  return Answer{json::view(TRY(TRY(session).info()))};
+}
+
+Capped<Answer> delete_session(const RegistryCall& call) {
+  TRY(call.registry.remove(call.id));
+  return Answer();
+}
+
+Capped<Answer> fork_session(const RegistryCall& call) {
+  const auto lease = TRY(call.registry.lease(call.id, registry::Need::Storage));
+  const Session forked = TRY(
+      call.registry.add([&] { return lease.session().fork(json::text(call.arguments, "id")); }));
+  return Answer{json::view(TRY(forked.info()))};
+}
+
+Capped<Answer> issue_token(const RegistryCall& call) {
+  const auto lease = TRY(call.registry.lease(call.id, registry::Need::Storage));
+  return Answer{json::view(json::Token{TRY(registry::issue_token(lease.session()))})};
+}
+
+}  // namespace hutch::api
