@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import eventually, running, unique_sleep
-from test_http import TOKEN, ask, serve
+from serving import TOKEN, ask, serve
 
 
 def post(server, name, operation, token=TOKEN, **body):
@@ -236,6 +236,7 @@ def test_an_mcp_batch_stops_when_its_answers_are_large(cli):
 def test_a_session_token_cannot_list_a_huge_directory(cli):
     with serve(cli) as server:
         token = new_session(server, "s")
-        post(server, "s", "run_command", command="cd /dev/shm; seq 100001 | xargs touch")
-        status, answer = post(server, "s", "list_files", token, path="/dev/shm")
+        fill = "mkdir many && cd many && seq 100001 | xargs touch"
+        assert post(server, "s", "run_command", command=fill)[1]["stderr"] == ""
+        status, answer = post(server, "s", "list_files", token, path="many")
         assert status == 413 and "100000 entries" in answer["error"]["message"]

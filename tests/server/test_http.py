@@ -1,7 +1,6 @@
 """`hutch serve`: who may do what, its caps, and what survives it."""
 
 import http.client
-import json
 import socket
 import ssl
 import stat
@@ -14,28 +13,9 @@ from pathlib import Path
 import pytest
 import trustme
 from harness import Server, eventually, running, unique_sleep
+from serving import TCP, TOKEN, ask, serve
 
 import hutch
-
-TOKEN = "operator-token-0123456789"
-TCP = ("--listen", "127.0.0.1:0")
-
-
-def ask(server, method, path, body=None, token=TOKEN, **headers):
-    connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)
-    headers = {name.replace("_", "-"): value for name, value in headers.items()}
-    text = json.dumps(body) if isinstance(body, dict) else body
-    connection.request(method, path, text, {"Authorization": f"Bearer {token}", **headers})
-    with connection.getresponse() as response:
-        content = response.read().decode()
-    connection.close()
-    return response.status, json.loads(content) if "json" in response.headers[
-        "Content-Type"
-    ] else content
-
-
-def serve(cli, *arguments):
-    return Server(cli.home, *TCP, *arguments, token=TOKEN)
 
 
 def test_the_default_is_a_private_unix_socket(cli):

@@ -2,7 +2,7 @@
 
 import base64
 
-from test_http import ask, serve
+from serving import ask, serve
 
 OPERATOR_ONLY = {
     "metrics", "list_sessions", "open_session", "delete_session", "fork_session", "issue_token",

@@ -128,19 +128,21 @@ Handled<Receipt> Receipt::take(const Session& session, const std::string& key,
                        "the request with that Idempotency-Key is still running",
                        "Try again shortly.");
     }
+    // This is done under the ledger's lock, so that one retry never sees another as running.
+    if (TRY(receipt.file_.status()).st_size > 0) {
+      TRY(receipt.read_earlier());
+      return receipt;
+    }
   }
-  if (TRY(receipt.file_.status()).st_size > 0) {
-    TRY(receipt.read_earlier());
-  } else {
-    TRY(sys::write_all(receipt.file_.get(), receipt.heading_, "a receipt"));
-    TRY(sys::check(fdatasync(receipt.file_.get()), "write", "a receipt"));
-  }
+  TRY(sys::write_all(receipt.file_.get(), receipt.heading_, "a receipt"));
+  TRY(sys::check(fdatasync(receipt.file_.get()), "write", "a receipt"));
   return receipt;
 }
 
 Handled<> Receipt::read_earlier() {
+  const sys::Fd file = std::move(file_);
   // A receipt from an earlier release may be larger than today's cap.
-  const std::string text = TRY(sys::read_all(file_.get(), "a receipt", SIZE_MAX));
+  const std::string text = TRY(sys::read_all(file.get(), "a receipt", SIZE_MAX));
   if (!text.starts_with(heading_))
     return refuse(422, ErrorCode::InvalidArgument,
                   "that Idempotency-Key came with another request before");
