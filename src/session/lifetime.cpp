@@ -7,6 +7,7 @@
 
 #include "audit/format.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/timed_lock.hpp"
 #include "isolation/backends/backends.hpp"
 #include "policy/keys.hpp"
 #include "session/state.hpp"
@@ -29,16 +30,6 @@ bool is_not_a_session(const Error& error) {
          error.system_error == ENOTDIR || error.system_error == ELOOP;
 }
 
-/// Whether the lock came free within `patience`.
-bool try_to_lock(const sys::Fd& file, std::chrono::milliseconds patience) {
-  const sys::Instant deadline = sys::Clock::now() + patience;
-  while (flock(file.get(), LOCK_EX | LOCK_NB) < 0) {
-    if (sys::Clock::now() >= deadline) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return true;
-}
-
 /// It need not be whole: a damaged session can be deleted too. A transfer that is under way gets a
 /// moment to end, and otherwise fails. With `is_due`, the session stays if there is a transfer or
 /// if that says no. Says whether this call removed the session.
@@ -54,7 +45,7 @@ Result<bool> remove_session(const session::Home& home, const std::string& id,
   };
   Result<bool> removed = [&]() -> Result<bool> {
     const sys::Fd files = TRY(dir->open_file(session::kFilesLock, O_RDWR | O_CREAT));
-    const bool quiet = try_to_lock(files, std::chrono::seconds(is_due ? 0 : 1));
+    const bool quiet = sys::lock_in_time(files, LOCK_EX, id, [] { return Result<>(); }, std::chrono::seconds(is_due ? 0 : 1)).has_value();
     if (is_due && !(quiet && is_due())) return false;
     const session::HeldStopped held = TRY(session::HeldStopped::take(*dir));
     if (!is_there()) return false;

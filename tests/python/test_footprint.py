@@ -89,3 +89,11 @@ def test_under_root_each_sandbox_has_its_own_inotify_instances(cli):
             Path(f"/proc/{child.pid}/{name}").write_text("0 0 4294967295")
         assert child.communicate("\n")[0].split() == ["20", "20", "20", "0"]
     eventually(lambda: cli.ok("session", "gc") == "")
+
+
+def test_a_listing_of_too_many_names_is_refused(cli):
+    fill = "for n in range(66_000): open(f'/tmp/{n:0255}', 'w')"
+    with hutch.Session(policy=hutch.Policy(tmp="1G")) as box:
+        assert box.run(["python3", "-c", fill]).exit_code == 0
+        with pytest.raises(hutch.HutchError, match="16MiB of names"):
+            box.files.list("/tmp")

@@ -121,18 +121,25 @@ Result<> Dir::replace_file(const std::string& name, std::string_view content) co
 }
 
 Result<std::vector<Dir::Entry>> Dir::entries() const {
+  std::vector<Entry> found;
+  TRY(for_each_entry([&](std::string_view name, unsigned char type) -> Result<> {
+    found.push_back({std::string(name), type});
+    return {};
+  }));
+  return found;
+}
+
+Result<> Dir::for_each_entry(const std::function<Result<>(std::string_view, unsigned char)>& take) const {
   // A descriptor of its own, because the read position is shared between threads.
   const Fd listing = TRY(open_file(".", O_RDONLY | O_DIRECTORY));
-  std::vector<Entry> found;
   alignas(dirent64) std::array<char, 8192> block;
   while (true) {
     const ssize_t size = getdents64(listing.get(), block.data(), block.size());
-    if (size < 0) return fail_errno("list", path_);
-    if (size == 0) return found;
+    if (size <= 0) return check(size, "list", path_);
     for (ssize_t offset = 0; offset < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&block[offset]);
       const std::string_view name = entry->d_name;
-      if (name != "." && name != "..") found.push_back({std::string(name), entry->d_type});
+      if (name != "." && name != "..") TRY(take(name, entry->d_type));
       offset += entry->d_reclen;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -62,6 +63,9 @@ class Dir {
 
   /// Everything but "." and "..", in no particular order.
   [[nodiscard]] Result<std::vector<Entry>> entries() const;
+
+  /// The same one by one, for a directory that may be huge. An error from `take` ends it.
+  Result<> for_each_entry(const std::function<Result<>(std::string_view name, unsigned char type)>& take) const;
 
  private:
   Fd fd_;

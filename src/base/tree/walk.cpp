@@ -45,22 +45,12 @@ class Names {
 
  private:
   Result<> read(const sys::Dir& dir, std::size_t max_bytes) {
-    const sys::Fd listing = TRY(dir.open_file(".", O_RDONLY | O_DIRECTORY));
-    alignas(dirent64) std::array<char, 8192> block;
-    while (true) {
-      const ssize_t size = getdents64(listing.get(), block.data(), block.size());
-      if (size <= 0) return sys::check(size, "list", dir.path());
-      for (ssize_t offset = 0; offset < size;) {
-        const auto* entry = reinterpret_cast<const dirent64*>(&block[offset]);
-        offset += entry->d_reclen;
-        const std::string_view name = entry->d_name;
-        if (name == "." || name == "..") continue;
-        left_.push_back(text_.size());
-        text_.append(name).push_back('\0');
-      }
-      if (text_.size() > max_bytes)
-        return sys::fail(ErrorCode::TooLarge, "a directory has too many entries to list");
-    }
+    return dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
+      left_.push_back(text_.size());
+      text_.append(name).push_back('\0');
+      if (text_.size() <= max_bytes) return {};
+      return sys::fail(ErrorCode::TooLarge, "a directory has too many entries to list");
+    });
   }
 
   std::string text_;               ///< Each name, followed by a null.

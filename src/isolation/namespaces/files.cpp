@@ -14,6 +14,9 @@
 namespace hutch::isolation::namespaces {
 namespace {
 
+constexpr std::size_t kMostListed = 250'000;
+constexpr std::size_t kMostNameBytes = 16 << 20;
+
 FileInfo info_of(std::string name, const struct stat& status) {
   using enum FileInfo::Type;
   const mode_t mode = status.st_mode;
@@ -105,10 +108,17 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
   const ActingAs acting = TRY(ActingAs::user(user_));
   const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
   std::vector<FileInfo> files;
-  for (sys::Dir::Entry& entry : TRY(dir.entries())) {
-    if (const auto status = dir.status(entry.name))
-      files.push_back(info_of(std::move(entry.name), *status));
-  }
+  std::size_t name_bytes = 0;
+  TRY(dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
+    if (files.size() == kMostListed || (name_bytes += name.size()) > kMostNameBytes) {
+      return sys::fail(ErrorCode::TooLarge, path + " has more than 250,000 entries, or 16MiB of names",
+                       "List it with a command, such as `ls | head`.");
+    }
+    const Result<struct stat> status = dir.status(std::string(name));
+    if (status) files.push_back(info_of(std::string(name), *status));
+    // A command may have just removed it.
+    return status || status.error().system_error == ENOENT ? Result<>() : sys::Failure(status.error());
+  }));
   TRY(check_mounted());
   std::ranges::sort(files, {}, &FileInfo::name);
   return files;
