@@ -47,7 +47,8 @@ class Scratch {
   Scratch(Scratch&& other) noexcept
       : home_(std::move(other.home_)),
         name_(std::exchange(other.name_, {})),
-        dir_(std::move(other.dir_)), origin_(other.origin_) {}
+        dir_(std::move(other.dir_)),
+        origin_(other.origin_) {}
   Scratch& operator=(Scratch&&) = delete;
   ~Scratch();
 

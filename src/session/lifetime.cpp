@@ -45,7 +45,10 @@ Result<bool> remove_session(const session::Home& home, const std::string& id,
   };
   Result<bool> removed = [&]() -> Result<bool> {
     const sys::Fd files = TRY(dir->open_file(session::kFilesLock, O_RDWR | O_CREAT));
-    const bool quiet = sys::lock_in_time(files, LOCK_EX, id, [] { return Result<>(); }, std::chrono::seconds(is_due ? 0 : 1)).has_value();
+    const bool quiet =
+        sys::lock_in_time(
+            files, LOCK_EX, id, [] { return Result<>(); }, std::chrono::seconds(is_due ? 0 : 1))
+            .has_value();
     if (is_due && !(quiet && is_due())) return false;
     const session::HeldStopped held = TRY(session::HeldStopped::take(*dir));
     if (!is_there()) return false;

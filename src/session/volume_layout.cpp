@@ -30,7 +30,8 @@ Result<> lay_out_volume(disk::Volume& volume, sys::Owner user, const std::string
   if (own_workspace.empty()) {
     tree::Cursor workspace(root, W_OK | X_OK);
     TRY(workspace.descend("workspace"));
-    if (fill && !tree::is_empty_dir(workspace.dir(), "uploads")) TRY(tree::remove(workspace.dir(), "uploads"));
+    if (fill && !tree::is_empty_dir(workspace.dir(), "uploads"))
+      TRY(tree::remove(workspace.dir(), "uploads"));
     TRY(make_owned_dir(workspace.dir(), "uploads", user));
   }
   if (!fill) return {};

@@ -129,7 +129,8 @@ Result<std::vector<Dir::Entry>> Dir::entries() const {
   return found;
 }
 
-Result<> Dir::for_each_entry(const std::function<Result<>(std::string_view, unsigned char)>& take) const {
+Result<> Dir::for_each_entry(
+    const std::function<Result<>(std::string_view, unsigned char)>& take) const {
   // A descriptor of its own, because the read position is shared between threads.
   const Fd listing = TRY(open_file(".", O_RDONLY | O_DIRECTORY));
   alignas(dirent64) std::array<char, 8192> block;

@@ -65,7 +65,8 @@ class Dir {
   [[nodiscard]] Result<std::vector<Entry>> entries() const;
 
   /// The same one by one, for a directory that may be huge. An error from `take` ends it.
-  Result<> for_each_entry(const std::function<Result<>(std::string_view name, unsigned char type)>& take) const;
+  Result<> for_each_entry(
+      const std::function<Result<>(std::string_view name, unsigned char type)>& take) const;
 
  private:
   Fd fd_;

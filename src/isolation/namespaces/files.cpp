@@ -35,7 +35,8 @@ Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
 
 Result<> Files::check_mounted() const {
   struct statx status {};
-  const int found = statx(root_.get(), kWorkspace + 1, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status);
+  const int found =
+      statx(root_.get(), kWorkspace + 1, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, 0, &status);
   if (found < 0 && errno == ENOMEM) return sys::fail_errno("examine", kWorkspace);
   // Linux 7.3 may refuse to look in the root of a dead sandbox at all.
   if (found < 0 || (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return stopped();
@@ -111,13 +112,15 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
   std::size_t name_bytes = 0;
   TRY(dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
     if (files.size() == kMostListed || (name_bytes += name.size()) > kMostNameBytes) {
-      return sys::fail(ErrorCode::TooLarge, path + " has more than 250,000 entries, or 16MiB of names",
+      return sys::fail(ErrorCode::TooLarge,
+                       path + " has more than 250,000 entries, or 16MiB of names",
                        "List it with a command, such as `ls | head`.");
     }
     const Result<struct stat> status = dir.status(std::string(name));
     if (status) files.push_back(info_of(std::string(name), *status));
     // A command may have just removed it.
-    return status || status.error().system_error == ENOENT ? Result<>() : sys::Failure(status.error());
+    return status || status.error().system_error == ENOENT ? Result<>()
+                                                           : sys::Failure(status.error());
   }));
   TRY(check_mounted());
   std::ranges::sort(files, {}, &FileInfo::name);

@@ -111,7 +111,8 @@ bool Guest::is_alive() const { return !sys::wait_readable(init_.get(), {}); }
 
 // Init's socket, cgroups and mounts go a little before it is seen to be dead.
 Error Guest::blame(Error error) const {
-  constexpr std::array kOfMissingParts{ENOENT, EACCES, ENODEV, ENOTDIR, EPIPE, ECONNRESET, ENOTCONN};
+  constexpr std::array kOfMissingParts{ENOENT, EACCES,     ENODEV,  ENOTDIR,
+                                       EPIPE,  ECONNRESET, ENOTCONN};
   if (error.system_error == EAGAIN) {
     return {ErrorCode::SessionBusy, "the session's sandbox takes no requests",
             "If it stays so, stop the session. The next command starts it again.", EAGAIN};
