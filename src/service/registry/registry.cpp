@@ -111,8 +111,9 @@ Capped<Registry::Lease> Registry::admit(const std::string& id, Need need, std::s
 bool Registry::has_room(std::size_t descriptors) const {
   std::size_t wanted = descriptors + kSpareDescriptors + hooks_.reserved_descriptors();
   const sys::Instant recent = sys::Clock::now() - kTimeToOpen;
+  // On average, a recent request has opened half of its descriptors already.
   for (const Reservation& reservation : reservations_)
-    wanted += reservation.made > recent ? reservation.descriptors : 0;
+    wanted += reservation.made > recent ? reservation.descriptors / 2 : 0;
   // Counting is slow on older kernels, so it is skipped while the limit is certainly far off.
   constexpr std::size_t kMostEach = 64;
   constexpr std::size_t kMostBesides = 2048;
