@@ -16,6 +16,7 @@ using Transfer = audit::FileTransfer::Action;
 
 Result<> record_transfer(session::Store& store, Transfer action, std::string path,
                          std::uint64_t bytes) {
+  if (action != Transfer::Read) TRY(disk::confirm_writes(store.dir(), session::kData));
   TRY(store.record(audit::FileTransfer{action, std::move(path), bytes}));
   return {};
 }

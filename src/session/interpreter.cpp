@@ -91,6 +91,7 @@ Result<Cell> Interpreter::run(Store& store, const Run::Connector& connect, std::
       await(reader, started + timeout.value_or(rules->policy().limits.timeout), interrupted);
   if (!ended) process_.reset();
   conclude(store, reader.cell, record, started, TRY(ended));
+  TRY(disk::confirm_writes(store.dir(), kData));
   if (restarted)
     reader.cell.text.insert(0, "[The interpreter was restarted, so earlier state is gone.]\n");
   reader.cell.state_lost |= restarted;

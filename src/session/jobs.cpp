@@ -160,6 +160,10 @@ void Jobs::step(Job& job, sys::Instant until) {
   if (ended && (!*ended || job.running->execution().lingers())) return;
   if (ended) {
     job.result = job.running->finish(job.record).result;
+    if (const Result<> stored = disk::confirm_writes(store_.dir(), kData); !stored) {
+      job.err.append("hutch: " + stored.error().message + "\n");
+      job.result->exit_code = 125;
+    }
   } else {
     job.err.append("hutch: " + ended.error().message + "\n");
     job.result = RunResult{.exit_code = 125};

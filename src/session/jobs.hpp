@@ -56,7 +56,7 @@ class Jobs {
   };
 
   Result<Job*> find(std::uint64_t id);
-  static void step(Job& job, sys::Instant until);
+  void step(Job& job, sys::Instant until);
   bool try_to_answer(const Reader& reader);
 
   Store& store_;

@@ -81,6 +81,7 @@ void Run::receive(Stream stream, std::string_view bytes) {
 Result<RunResult> Run::finish() {
   sandbox::Execution::Ending ending = watched_->finish(record_, command_.environment);
   TRY(watched_->execution().streams().delivered());
+  if (store_->outlives_command()) TRY(disk::confirm_writes(store_->dir(), kData));
   RunResult& result = ending.result;
   result.out = captures_[0].text();
   result.err = captures_[1].text();

@@ -36,6 +36,7 @@ Result<> Session::State::while_stopped(const std::function<Result<>()>& work) {
   const sys::Fd held = store_->is_kept() ? TRY(session::hold_stopped(store_->dir())) : sys::Fd();
   if (link_) std::exchange(link_, nullptr)->close();
   Result<> done = work();
+  disk::release_if_idle(store_->dir(), session::kData);
   flock(held.get(), LOCK_UN);
   return done;
 }

@@ -32,6 +32,10 @@ class Store {
                                                const Filler& fill = {});
   static Result<std::shared_ptr<Store>> open(const Host& host, const std::string& id);
 
+  ~Store() {
+    if (is_kept()) disk::release_if_idle(dir_, kData);
+  }
+
   [[nodiscard]] const Host& host() const { return host_; }
   [[nodiscard]] const Home& home() const { return home_; }
   [[nodiscard]] const std::string& id() const { return id_; }

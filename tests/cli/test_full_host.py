@@ -15,7 +15,8 @@ trap '$0 session delete s' EXIT
 $0 run -s s --disk $DISK 'seq 1000 >report; head -c 9M /dev/zero >junk; sync'
 $0 session start s; $0 run -s s 'rm junk; sync'
 cat /dev/zero >$HUTCH_HOME/filler || true
-$0 run -s s 'seq 900000 >new && mv new report && sync' && echo written || echo failed
+$0 run -s s 'seq 900000 >new && mv new report' && echo written || echo failed
+seq 10 | $0 files put s - put && echo written || echo failed
 rm $HUTCH_HOME/filler; $0 session stop s
 $0 run -s s 'wc -l <report'
 """
@@ -24,9 +25,9 @@ $0 run -s s 'wc -l <report'
 @pytest.mark.parametrize(
     ("filesystem", "disk", "expected"),
     [
-        ("ext4", "16M", ["written", "900000"]),
-        ("ext4", "1G", ["failed", "1000"]),
-        ("tmpfs", "16M", ["failed", "1000"]),
+        ("ext4", "16M", ["written", "written", "900000"]),
+        ("ext4", "1G", ["failed", "failed", "1000"]),
+        ("tmpfs", "16M", ["failed", "failed", "1000"]),
     ],
 )
 def test_a_write_is_kept_or_fails(cli, workspace, tmp_path, filesystem, disk, expected):
@@ -48,3 +49,4 @@ def test_a_stopped_session_holds_only_the_space_of_its_files(cli):
     cli.ok("session", "stop", "s")
     eventually(lambda: image.stat().st_blocks * 512 < 32 * MIB)
     assert cli.ok("run", "-s", "s", "wc -l <kept") == "1000\n"
+    eventually(lambda: image.stat().st_blocks * 512 < 32 * MIB)

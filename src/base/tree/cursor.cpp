@@ -4,12 +4,24 @@
 #include <linux/openat2.h>
 #include <unistd.h>
 
+#include <bit>
+
 #include "base/sys/text.hpp"
 
 namespace hutch::tree {
 namespace {
 
 constexpr std::size_t kOpenLevels = 32;
+
+/// On a bind mount, the kernel takes time in proportion to the depth to look up "..". Below this
+/// depth, a cursor gets back to a directory by coming down from an open one instead.
+constexpr std::size_t kVeryDeep = 1024;
+
+/// How far below the directory at `depth` the cursor goes before it closes that one. This leaves
+/// the nearest levels open, and one more each time that the distance doubles.
+std::size_t closing_distance(std::size_t depth) {
+  return std::max(kOpenLevels, std::size_t{2} << std::countr_zero(depth));
+}
 
 Result<sys::Fd> pin(const sys::Dir& dir, const std::string& name, int flags) {
   return sys::Fd::adopt(sys::open_resolved(dir.fd().get(), name, O_PATH | flags, 0,
@@ -37,13 +49,33 @@ Result<> Cursor::descend(const std::string& name) {
   sys::Fd inner = TRY(pin(dir(), name, O_DIRECTORY));
   const struct stat status = TRY(inner.status());
   const std::optional<mode_t> mode = open_up(inner, status.st_mode, access_);
-  levels_.push_back({sys::Dir(std::move(inner), name), status.st_ino, mode});
-  if (levels_.size() > kOpenLevels) levels_[levels_.size() - 1 - kOpenLevels].dir = {};
+  levels_.push_back({sys::Dir(std::move(inner), name), name, status.st_ino, mode});
+  for (std::size_t distance = kOpenLevels; distance < depth(); distance *= 2) {
+    if (closing_distance(depth() - distance) <= distance) levels_[depth() - distance - 1].dir = {};
+  }
+  return {};
+}
+
+Result<> Cursor::reopen_from_above(std::size_t depth) {
+  std::size_t at = depth;
+  while (at > 0 && !levels_[at - 1].dir) --at;
+  sys::Dir passing;
+  for (const sys::Dir* parent = at == 0 ? &root_ : &levels_[at - 1].dir; at < depth; ++at) {
+    Level& level = levels_[at];
+    sys::Fd inner = TRY(pin(*parent, level.name, O_DIRECTORY));
+    if (TRY(inner.status()).st_ino != level.inode)
+      return sys::fail_errno("open", level.name, ENOENT);
+    sys::Dir& place = depth - (at + 1) < closing_distance(at + 1) ? level.dir : passing;
+    place = sys::Dir(std::move(inner), level.name);
+    parent = &place;
+  }
   return {};
 }
 
 Result<> Cursor::ascend() {
   Level* above = levels_.size() > 1 ? &levels_[levels_.size() - 2] : nullptr;
+  // If an ancestor has been renamed, this fails and ".." may still lead back.
+  if (above != nullptr && !above->dir && depth() > kVeryDeep) (void)reopen_from_above(depth() - 1);
   if (above != nullptr && !above->dir) {
     Result<sys::Fd> parent = pin(dir(), "..", O_DIRECTORY);
     if (!parent || TRY(parent->status()).st_ino != above->inode) {

@@ -29,10 +29,13 @@ class Cursor {
 
  private:
   struct Level {
-    sys::Dir dir;  ///< Closed while the cursor is far below it.
+    sys::Dir dir;  ///< Most are closed while the cursor is far below it.
+    std::string name;
     ino_t inode;
     std::optional<mode_t> mode_to_restore;
   };
+
+  Result<> reopen_from_above(std::size_t depth);
 
   const sys::Dir& root_;
   int access_;

@@ -1,16 +1,16 @@
 #include "storage/disk/loop.hpp"
 
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <linux/loop.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 
+#include <thread>
+
 #include "base/sys/child.hpp"
-#include "base/sys/lock.hpp"
+#include "base/sys/clock.hpp"
 #include "base/sys/mount.hpp"
 #include "base/sys/text.hpp"
-#include "storage/disk/reservation.hpp"
 #include "storage/disk/volume.hpp"
 
 namespace hutch::disk {
@@ -27,57 +27,6 @@ bool is_backed_by(const sys::Fd& device, const struct stat& image) {
   loop_info64 info{};
   return ioctl(device.get(), LOOP_GET_STATUS64, &info) == 0 && info.lo_inode == image.st_ino &&
          info.lo_device == image.st_dev;
-}
-
-/// Finds the image's device, or attaches one. Two devices on one image would be two filesystems
-/// writing over each other, so the caller holds a lock on `record`.
-Result<sys::Fd> open_loop_device(const sys::Dir& dir, const sys::Fd& record, const sys::Fd& image) {
-  if (const auto last = sys::to_integer<int>(TRY(sys::read_all(record.get(), kLastDevice)))) {
-    Result<sys::Fd> device = open_numbered(*last);
-    if (device && is_backed_by(*device, TRY(image.status()))) return device;
-  }
-  const sys::Fd control = TRY(sys::Fd::open(kControl, O_RDWR));
-  constexpr int kAttempts = 1000;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    const int number = ioctl(control.get(), LOOP_CTL_GET_FREE);
-    TRY(sys::check(number, "find a free loop device"));
-    Result<sys::Fd> device = open_numbered(number);
-    if (!device && device.error().system_error == ENXIO) continue;
-    if (!device) return device;
-    std::string text = std::to_string(number);
-    text.resize(12, ' ');
-    TRY(sys::check(pwrite(record.get(), text.data(), text.size(), 0), "write",
-                   dir.path_of(kLastDevice)));
-    loop_config config{.fd = static_cast<std::uint32_t>(image.get())};
-    config.info.lo_flags = LO_FLAGS_AUTOCLEAR;
-    if (ioctl(device->get(), LOOP_CONFIGURE, &config) == 0) return device;
-    if (errno != EBUSY) break;
-  }
-  return sys::fail_errno("attach a loop device to", dir.path_of(kImage));
-}
-
-/// The options count only if the filesystem is not mounted already.
-Result<sys::Fd> mount_device(const sys::Fd& device, const std::string& options = {}) {
-  return sys::new_mount("ext4",
-                        "noinit_itable,errors=remount-ro," + options +
-                            ",source=" + TRY(sys::read_link(device.proc_path())),
-                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
-}
-
-/// A mounted filesystem holds its device exclusively.
-bool is_unmounted(const sys::Fd& device) {
-  return sys::Fd::open(device.proc_path(), O_RDONLY | O_EXCL).has_value();
-}
-
-/// Gives the host back the blocks of deleted files, unless there are too few to be worth a mount.
-Result<> trim_image(const sys::Fd& device, const sys::Fd& image, std::uint64_t used) {
-  constexpr std::uint64_t kWorthwhile = 16 << 20;
-  if (static_cast<std::uint64_t>(TRY(image.status()).st_blocks) * 512 < used + kWorthwhile)
-    return {};
-  const sys::Dir mounted(TRY(mount_device(device)), kImage);
-  const sys::Dir root = TRY(mounted.open_dir("."));
-  fstrim_range all{.len = UINT64_MAX};
-  return sys::check(ioctl(root.fd().get(), FITRIM, &all), "trim", kImage);
 }
 
 }  // namespace
@@ -102,42 +51,48 @@ Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t 
   return {};
 }
 
-Result<MountedImage> MountedImage::open(const sys::Dir& dir, const std::string& path, Use use) {
-  // This outlives the lock, so that it can release the space if the mount fails.
-  MountedImage opened;
-  const sys::Fd record = TRY(dir.open_file(kLastDevice, O_RDWR | O_CREAT));
-  const sys::FileLock lock = TRY(sys::FileLock::take(record, LOCK_EX, dir.path()));
-  const sys::Fd image = TRY(dir.open_file(kImage, O_RDWR));
-  opened.device_ = TRY(open_loop_device(dir, record, image));
-  std::string options = "discard";
-  if (use == Use::Working) {
-    opened.dir_ = TRY(dir.open_dir("."));
-    // A discard would punch a hole in the reservation.
-    options = reserve(image) ? "nodiscard" : "discard,sync";
+Result<LockedImage> LockedImage::open(const sys::Dir& dir, std::chrono::seconds patience) {
+  sys::Fd image = TRY(dir.open_file(kImage, O_RDWR));
+  sys::Fd record = TRY(dir.open_file(kLastDevice, O_RDWR | O_CREAT));
+  const sys::Instant deadline = sys::Clock::now() + patience;
+  while (sys::Clock::now() < deadline) {
+    Result<sys::FileLock> lock = sys::FileLock::take(record, LOCK_EX | LOCK_NB, dir.path());
+    if (lock) return LockedImage(dir, std::move(image), std::move(record), *std::move(lock));
+    if (lock.error().system_error != EWOULDBLOCK) return sys::Failure(lock.error());
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  const sys::Dir mounted(TRY(mount_device(opened.device_, options)), path);
-  opened.root_ = sys::Dir(TRY(mounted.open_file(".", O_RDONLY | O_DIRECTORY)), path);
-  opened.mount_ = TRY(mounted.fd().duplicate());
-  return opened;
+  return sys::fail(ErrorCode::SessionBusy,
+                   "another process holds " + dir.path_of(kImage) + " locked");
 }
 
-MountedImage::~MountedImage() {
-  if (dir_) (void)release_space();
+Result<sys::Fd> LockedImage::device() const {
+  if (const auto last = sys::to_integer<int>(TRY(sys::read_all(record_.get(), kLastDevice)))) {
+    Result<sys::Fd> device = open_numbered(*last);
+    if (device && is_backed_by(*device, TRY(image_.status()))) return device;
+  }
+  const sys::Fd control = TRY(sys::Fd::open(kControl, O_RDWR));
+  constexpr int kAttempts = 1000;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const int number = ioctl(control.get(), LOOP_CTL_GET_FREE);
+    TRY(sys::check(number, "find a free loop device"));
+    Result<sys::Fd> device = open_numbered(number);
+    if (!device && device.error().system_error == ENXIO) continue;
+    if (!device) return device;
+    std::string text = std::to_string(number);
+    text.resize(12, ' ');
+    TRY(sys::check(pwrite(record_.get(), text.data(), text.size(), 0), "write",
+                   dir_.path_of(kLastDevice)));
+    loop_config config{.fd = static_cast<std::uint32_t>(image_.get())};
+    config.info.lo_flags = LO_FLAGS_AUTOCLEAR;
+    if (ioctl(device->get(), LOOP_CONFIGURE, &config) == 0) return device;
+    if (errno != EBUSY) break;
+  }
+  return sys::fail_errno("attach a loop device to", dir_.path_of(kImage));
 }
 
-Result<sys::Fd> MountedImage::mount_again() const { return mount_device(device_); }
-
-Result<> MountedImage::release_space() {
-  const Result<tree::Space> used = used_on(root_);
-  root_ = {};
-  mount_.close();
-  // Whoever holds the lock, or still has the filesystem mounted, releases the space in their turn.
-  const sys::Fd record = TRY(dir_.open_file(kLastDevice, O_RDWR));
-  const sys::FileLock lock = TRY(sys::FileLock::take(record, LOCK_EX | LOCK_NB, dir_.path()));
-  if (!is_unmounted(device_)) return {};
-  const sys::Fd image = TRY(dir_.open_file(kImage, O_RDWR));
-  release_unwritten(image);
-  return used ? trim_image(device_, image, used->bytes) : Result<>();
+// A mounted filesystem holds its device exclusively. Any other failure is safest taken for a mount.
+bool is_mounted(const sys::Fd& device) {
+  return !sys::Fd::open(device.proc_path(), O_RDONLY | O_EXCL);
 }
 
 }  // namespace hutch::disk

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <chrono>
+
 #include "base/sys/dir.hpp"
+#include "base/sys/lock.hpp"
 
 /// An ext4 filesystem in a sparse file. It is never mounted on the host, and its loop device clears
 /// itself, so a crash leaves nothing to undo. All of this takes root.
@@ -14,38 +17,29 @@ bool can_use_loop_devices();
 Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t cap,
                     sys::Owner owner = {});
 
-/// This process's use of the filesystem in a volume's `kImage`. All processes that use an image at
-/// one time share its device and its filesystem.
-class MountedImage {
+/// The `kImage` in a directory, with the lock that is held to attach, mount or shrink it.
+class LockedImage {
  public:
-  enum class Use : std::uint8_t {
-    /// The image is new, and the caller will check with syncfs that its writes were stored.
-    Filling,
-    /// A write that succeeds has to be kept, even if the host's disk fills. So the image's space is
-    /// reserved until its last user has gone or, failing that, writes are synchronous.
-    Working,
-  };
+  /// Gives `SessionBusy` if another process holds the lock for longer than `patience`.
+  static Result<LockedImage> open(const sys::Dir& dir, std::chrono::seconds patience);
 
-  /// `path` is the name that `root()` is to have.
-  static Result<MountedImage> open(const sys::Dir& dir, const std::string& path, Use use);
+  [[nodiscard]] const sys::Fd& image() const { return image_; }
 
-  MountedImage(MountedImage&&) noexcept = default;
-  MountedImage& operator=(MountedImage&&) = delete;
-  ~MountedImage();
-
-  [[nodiscard]] const sys::Dir& root() const { return root_; }
-
-  /// Another detached mount of the filesystem.
-  [[nodiscard]] Result<sys::Fd> mount_again() const;
+  /// Finds the image's loop device, or attaches one. Two devices on one image would be two
+  /// filesystems writing over each other.
+  [[nodiscard]] Result<sys::Fd> device() const;
 
  private:
-  MountedImage() = default;
-  Result<> release_space();
+  LockedImage(const sys::Dir& dir, sys::Fd image, sys::Fd record, sys::FileLock lock)
+      : dir_(dir), image_(std::move(image)), record_(std::move(record)), lock_(std::move(lock)) {}
 
-  sys::Dir dir_;  ///< Open only if there may be space to release.
-  sys::Fd device_;
-  sys::Fd mount_;  ///< A detached mount lasts only as long as the descriptor that made it.
-  sys::Dir root_;
+  const sys::Dir& dir_;
+  sys::Fd image_;
+  sys::Fd record_;  ///< Holds the number of the device that was last attached.
+  sys::FileLock lock_;
 };
+
+/// Ask only with the image locked, because a mount fails while this runs.
+bool is_mounted(const sys::Fd& device);
 
 }  // namespace hutch::disk

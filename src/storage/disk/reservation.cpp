@@ -10,7 +10,7 @@ namespace hutch::disk {
 namespace {
 
 /// A copy-on-write filesystem needs new blocks to overwrite old ones. On tmpfs a reservation would
-/// take memory, and synchronous writes cost little.
+/// take memory.
 bool suits_reservations(const struct statfs& host) {
   return host.f_type == EXT4_SUPER_MAGIC || host.f_type == XFS_SUPER_MAGIC;
 }
@@ -27,8 +27,12 @@ bool reserve(const sys::Fd& image) {
   const std::uint64_t kept_free =
       std::max(missing, std::min<std::uint64_t>(host.f_blocks * host.f_bsize / 10, kMostKeptFree));
   if (missing > 0 && host.f_bavail * host.f_bsize < missing + kept_free) return false;
-  return sys::retry([&] { return fallocate(image.get(), 0, 0, status->st_size); }) == 0;
+  if (sys::retry([&] { return fallocate(image.get(), 0, 0, status->st_size); }) == 0) return true;
+  release_unwritten(image);
+  return false;
 }
+
+bool is_allocated(const struct stat& image) { return image.st_blocks * 512 >= image.st_size; }
 
 void release_unwritten(const sys::Fd& image) {
   const Result<struct stat> status = image.status();

@@ -58,7 +58,7 @@ Result<Volume> Volume::create(const std::string& home, const sys::Dir& parent,
     TRY(volume.dir_.make_dir(kMountPoint));
     TRY(make_image(volume.dir_, kImage, volume.cap_));
   }
-  TRY(volume.attach(home, MountedImage::Use::Filling));
+  TRY(volume.attach(home, false));
   TRY(volume.impose_cap());
   return volume;
 }
@@ -67,7 +67,7 @@ Result<Volume> Volume::open(const std::string& home, const sys::Dir& parent,
                             const std::string& name) {
   Volume volume(TRY(parent.open_dir(name)));
   TRY(volume.read_record());
-  TRY(volume.attach(home, MountedImage::Use::Working));
+  TRY(volume.attach(home, true));
   if (!volume.is_hard()) return volume;
   // After a reboot the quota may be off, or a prepared volume not mounted.
   const struct statfs statistics = TRY(statistics_of(volume.root()));
@@ -116,12 +116,12 @@ Result<> Volume::write_record() const {
   return dir_.replace_file(kRecord, sys::join(fields, " ") + "\n");
 }
 
-Result<> Volume::attach(const std::string& home, MountedImage::Use use) {
+Result<> Volume::attach(const std::string& home, bool reserves) {
   if (method_ == Method::ProjectQuota) root_ = TRY(dir_.open_dir(kMountPoint));
   if (method_ == Method::Prepared) root_ = TRY(open_prepared(home, detail_));
   if (method_ != Method::LoopImage) return {};
-  image_ =
-      std::make_unique<MountedImage>(TRY(MountedImage::open(dir_, dir_.path_of(kMountPoint), use)));
+  image_ = std::make_unique<MountedImage>(
+      TRY(MountedImage::open(dir_, dir_.path_of(kMountPoint), reserves)));
   return {};
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/tree/walk.hpp"
 #include "hutch/policy.hpp"
-#include "storage/disk/loop.hpp"
+#include "storage/disk/mounted_image.hpp"
 
 namespace hutch::disk {
 
@@ -65,7 +65,7 @@ class Volume {
   explicit Volume(sys::Dir dir) : dir_(std::move(dir)) {}
   Result<> read_record();
   Result<> write_record() const;
-  Result<> attach(const std::string& home, MountedImage::Use use);
+  Result<> attach(const std::string& home, bool reserves);
   Result<> impose_cap() const;
 
   sys::Dir dir_;

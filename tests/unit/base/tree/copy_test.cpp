@@ -66,5 +66,31 @@ TEST(Tree, AnyTreeIsCopiedExactlyAndRemovedWithoutTouchingTheOutside) {
   }
 }
 
+TEST(Tree, AHardLinkIsMadeToAFileInALockedDirectory) {
+  const test::Scratch from;
+  const test::Scratch to;
+  const sys::Dir top = must(from.dir().make_and_open_dir("top"));
+  must(must(top.make_and_open_dir("locked")).create_file("file", "shared"));
+  ASSERT_EQ(linkat(top.fd().get(), "locked/file", top.fd().get(), "twin", 0), 0);
+  ASSERT_EQ(fchmodat(top.fd().get(), "locked", 0, 0), 0);
+
+  must(copy(from.dir(), kTop, to.dir(), {geteuid(), getegid()}));
+  EXPECT_EQ(must(must(to.dir().open_dir("top")).status("twin")).st_nlink, 2U);
+  for (const test::Scratch* scratch : {&from, &to}) must(remove(scratch->dir(), "top"));
+}
+
+TEST(Tree, AWalkEndsThoughNewDirectoriesKeepAppearingAheadOfIt) {
+  const test::Scratch scratch;
+  must(must(scratch.dir().make_and_open_dir("top")).make_dir("d"));
+  const Result<> walked = walk(scratch.dir(), {[](const Entry& entry) -> Result<bool> {
+                                 const std::string inner = entry.name + "/d";
+                                 mkdirat(entry.parent.fd().get(), inner.c_str(), 0700);
+                                 return true;
+                               }});
+  must(remove(scratch.dir(), "top"));
+  ASSERT_FALSE(walked);
+  EXPECT_EQ(walked.error().code, ErrorCode::SessionBusy);
+}
+
 }  // namespace
 }  // namespace hutch::tree
