@@ -99,6 +99,7 @@ Result<Cell> Interpreter::run(Store& store, const Connector& connect, std::strin
     record_failure(store, record);
   }
   conclude(store, reader.cell, record, started, TRY(ended));
+  TRY(disk::confirm_writes(store.dir(), kData));
   if (restarted)
     reader.cell.text.insert(0, "[The interpreter was restarted, so earlier state is gone.]\n");
   reader.cell.state_lost |= restarted;

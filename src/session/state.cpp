@@ -47,7 +47,9 @@ Result<> Session::State::while_stopped(const std::function<Result<>()>& work) {
   if (held && !*held) return sys::Failure(held->error());
   const std::scoped_lock lock(mutex_);
   if (link_) std::exchange(link_, nullptr)->close();
-  return work();
+  Result<> done = work();
+  disk::release_if_idle(store_->dir(), session::kData);
+  return done;
 }
 
 }  // namespace hutch
