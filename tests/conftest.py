@@ -16,7 +16,20 @@ from harness import Hutch, cgroups, eventually, remove_tree
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One worker more than there are cores, since many tests spend their time waiting."""
+    return min(len(os.sched_getaffinity(0)) + 1, 8) if own_cgroup.parents() else 0
+
+
+# This comes first because pytest-xdist reads the groups in the same hook.
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        # Each worker that ran one of these would start a Ray cluster of its own.
+        parameters = getattr(item, "callspec", None) and item.callspec.params
+        if "nodes" in item.fixturenames or (parameters or {}).get("open_session") == "ray":
+            item.add_marker(pytest.mark.xdist_group("ray"))
     if os.geteuid() != 0:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("root")])
         items[:] = [item for item in items if not item.get_closest_marker("root")]
@@ -31,7 +44,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def in_own_cgroup():
-    with own_cgroup.entered():
+    with own_cgroup.entered(in_parallel="PYTEST_XDIST_WORKER" in os.environ):
         yield
 
 

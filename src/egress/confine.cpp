@@ -34,6 +34,15 @@ constexpr std::string_view kProxyCalls =
     "gettid getuid "
     "geteuid getgid getegid uname sysinfo sched_yield sched_getaffinity exit exit_group";
 
+// AddressSanitizer reserves terabytes of address space, and gives each thread a signal stack.
+#ifdef __SANITIZE_ADDRESS__
+constexpr rlim_t kMaxProxyData = RLIM_INFINITY;
+constexpr std::string_view kSanitizerCalls = "sigaltstack";
+#else
+constexpr rlim_t kMaxProxyData = 2ULL << 30;
+constexpr std::string_view kSanitizerCalls;
+#endif
+
 /// Nobody, or a spare user where that one is not mapped, or else the caller.
 Result<sys::Owner> choose_user() {
   const sys::UserNamespace space = TRY(sys::UserNamespace::current());
@@ -86,8 +95,10 @@ Result<> confine_calls() {
       problem =
           seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, tests.size(), tests.begin());
   };
-  for (const std::string_view name : sys::split(kProxyCalls, " "))
-    allow(seccomp_syscall_resolve_name(std::string(name).c_str()), {});
+  for (const std::string_view names : {kProxyCalls, kSanitizerCalls}) {
+    for (const std::string_view name : sys::split(names, " "))
+      allow(seccomp_syscall_resolve_name(std::string(name).c_str()), {});
+  }
   // No Unix socket but a pair of its own, so none of the host's services.
   for (const unsigned family : {AF_INET, AF_INET6, AF_NETLINK})
     allow(SCMP_SYS(socket), {{0, SCMP_CMP_EQ, family}});
@@ -102,7 +113,7 @@ Result<> confine_calls() {
 }  // namespace
 
 Result<> confine() {
-  const rlimit memory{2ULL << 30, 2ULL << 30};
+  const rlimit memory{kMaxProxyData, kMaxProxyData};
   const rlimit no_core{1, 1};
   setrlimit(RLIMIT_DATA, &memory);
   setrlimit(RLIMIT_CORE, &no_core);

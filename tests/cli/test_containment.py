@@ -34,7 +34,8 @@ def test_a_directory_on_standard_input_is_no_way_out(cli, workspace):
     line = "cat /proc/self/fd/0/canary"
     directory = os.open(workspace, os.O_RDONLY)
     assert subprocess.check_output(line, shell=True, stdin=directory) == b"secret"
-    assert cli.run(line, input=None, stdin=directory)["stdout"] == ""
+    result = cli.run(line, input=None, stdin=directory)
+    assert result["stdout"] == "" and "Not a directory" in result["stderr"]
     os.close(directory)
 
 
@@ -50,8 +51,11 @@ def test_a_script_cannot_become_the_hosts_init(cli):
 
 def test_init_survives_and_shows_nothing(cli):
     line = "kill -KILL 1; kill -STOP 1; cat /proc/1/environ /proc/1/maps; ls /proc/1/fd; echo alive"
-    assert cli.run(line)["stdout"] == "alive\n"
-    assert cli.run("prlimit --pid 1 --nofile=1")["exit_code"] != 0
+    result = cli.run(line)
+    assert result["stdout"] == "alive\n" and result["stderr"].count("Permission denied") == 3
+    cli.ok("run", "prlimit --pid $$ --nofile=64")
+    result = cli.run("prlimit --pid 1 --nofile=1")
+    assert result["exit_code"] == 1 and "Operation not permitted" in result["stderr"], result
 
 
 def test_the_core_limit_cannot_be_changed(cli):
@@ -63,7 +67,8 @@ def test_no_file_is_set_id_on_the_host(cli, workspace):
         "touch a; chmod 6755 a; mkdir d; chmod g+s d; install -m 4755 a b; cd d; chmod u+s ../b"
     )
     cli.ok("run", "-w", workspace, script)
-    cli.run("-w", workspace, *python("import os; os.open('c', os.O_CREAT, 0o4755)"))
+    result = cli.run("-w", workspace, *python("import os; os.open('c', os.O_CREAT, 0o4755)"))
+    assert "PermissionError" in result["stderr"], result
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in workspace.iterdir()}
     assert modes == {"a": 0o755, "b": 0o755, "d": 0o2755}
 

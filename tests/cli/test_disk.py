@@ -53,7 +53,7 @@ def test_tighten_can_add_a_cap(cli):
 
 
 def test_the_watchdog_stops_a_writer_and_lets_it_clean_up(cli):
-    writer = "for i in $(seq 200); do head -c 1M /dev/zero >f$i; sleep 0.01; done"
+    writer = "for i in $(seq 200); do head -c 1M /dev/zero >f$i; sleep 0.01; done; sleep 60"
     result = cli.run("-s", "s", "-p", cli.policy(WATCHDOG), writer)
     assert (result["exit_code"], blocked(result)) == (137, FULL)
     assert cli.json("session", "show", "s")["disk"]["enforcement"] == "watchdog"

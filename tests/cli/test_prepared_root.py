@@ -236,7 +236,7 @@ def test_a_policy_can_mount_where_the_prepared_root_has_nothing_or_something_els
     toml = "".join(f'[[filesystem.mounts]]\nsource = "{s}"\ntarget = "{t}"\n' for s, t in mounts)
     line = "cat " + " ".join([*files, *(f"{folder}/file" for folder in folders)])
     assert cli.ok("run", "-p", cli.policy(toml), line) == "mine\n" * len(mounts)
-    assert cli.run("ls /etc/new")["exit_code"] != 0
+    assert "No such file" in cli.run("ls /etc/new")["stderr"]
 
 
 def test_a_login_shell_keeps_the_policys_path(cli):

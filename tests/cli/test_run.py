@@ -65,9 +65,13 @@ def test_a_trailing_tee_keeps_its_last_lines(cli):
 @everywhere
 def test_a_timeout_takes_the_tree_and_returns_the_output(cli):
     sleep = unique_sleep()
-    result = cli.run("--timeout", f"{SLOWDOWN}s", f"echo first; setsid {sleep} & sleep 60")
+    # On a busy machine, a short timeout can come before the command has printed anything.
+    for timeout in "1s", "5s", "50s":
+        result = cli.run("--timeout", timeout, f"setsid sh -c 'echo first; {sleep}' & sleep 600")
+        if result["stdout"]:
+            break
     assert (result["outcome"], result["exit_code"], result["stdout"]) == ("timeout", 124, "first\n")
-    assert blocked(result) == [("limit", "timeout", f"{SLOWDOWN}s")]
+    assert blocked(result) == [("limit", "timeout", timeout)]
     assert not running(sleep)
 
 
@@ -92,7 +96,7 @@ def test_running_out_of_memory_names_the_limit(cli):
 
 @everywhere
 def test_the_process_limit_is_named(cli):
-    line = "for i in $(seq 20); do sleep 5 & done"
+    line = "for i in $(seq 20); do sleep 600 & done"
     assert cli.run("--profile", "strict", line)["blocked"] == []
     assert blocked(cli.run("--profile", "strict", "--pids", "8", line)) == [("limit", "pids", "8")]
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fcntl import ioctl
 
 import pytest
-from harness import SLOWDOWN, blocked, eventually, running, unique_sleep
+from harness import PATIENCE, blocked, eventually, running, unique_sleep
 
 everywhere = pytest.mark.everywhere
 
@@ -98,9 +98,12 @@ def test_a_job_can_be_signalled_and_its_output_is_capped(cli):
 def test_kept_leftovers_become_a_job(cli):
     sleep = unique_sleep()
     cli.ok("session", "create", "s", "-p", cli.policy('leftovers = "keep"'))
-    result = cli.run("-s", "s", f"(sleep 0.4; echo late; exec {sleep}) & echo now")
+    wait = "until [ -e go ]; do sleep 0.02; done"
+    result = cli.run("-s", "s", f"({wait}; echo late; exec {sleep}) & echo now")
     assert result["stdout"] == "now\n"
+    cli.ok("files", "put", "s", "-", "go")
     eventually(lambda: cli.ok("session", "logs", "s", str(result["job"])) == "late\n")
+    eventually(lambda: running(sleep))
     cli.ok("session", "kill", "s", str(result["job"]))
     assert not running(sleep)
 
@@ -109,7 +112,7 @@ def test_kept_leftovers_become_a_job(cli):
 def test_a_timeout_or_the_memory_limit_takes_only_one_command(cli):
     sleep = unique_sleep()
     cli.ok("run", "-s", "s", "--memory", "48M", "--background", sleep)
-    assert cli.run("-s", "s", "--timeout", "200ms", "sleep 9")["outcome"] == "timeout"
+    assert cli.run("-s", "s", "--timeout", "200ms", "sleep 600")["outcome"] == "timeout"
     assert (
         cli.run("-s", "s", "dd if=/dev/zero of=/dev/null bs=99M count=1")["outcome"]
         == "out_of_memory"
@@ -130,7 +133,7 @@ def test_a_sandbox_ends_with_its_keeper(cli):
 
 @everywhere
 def test_one_setting_caps_all_sessions_together(cli):
-    line = "for i in $(seq 15); do sleep 60 & done; echo full; wait"
+    line = "for i in $(seq 15); do sleep 600 & done; echo full; wait"
     for capacity, fits in ("pids=100", True), ("pids=28", False):
         options = {"env": {"HUTCH_CAPACITY": capacity}}
         job = cli.ok(
@@ -191,17 +194,17 @@ def test_the_shell_behaves_like_ssh(cli):
         os.write(terminal, keys)
         seen = b""
         while text not in seen:
-            assert select.select([terminal], [], [], 20 * SLOWDOWN)[0], seen
+            assert select.select([terminal], [], [], PATIENCE)[0], seen
             seen += os.read(terminal, 4096)
 
     expect(b"", b"hutch:/workspace$ ")
-    expect(b"sh -c 'echo go$?; exec sleep 60'\n", b"go0")
+    expect(b"sh -c 'echo go$?; exec sleep 600'\n", b"go0")
     expect(b"\x1a", b"Stopped")
     expect(b"bg; jobs\n", b"Running")
-    expect(b"sh -c 'echo go$?; exec sleep 60'\n", b"go0")
+    expect(b"sh -c 'echo go$?; exec sleep 600'\n", b"go0")
     expect(b"\x03", b"$ ")
     ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 31, 111, 0, 0))
-    expect(b"sleep 0.5; stty size\n", b"31 111")
+    expect(b"until stty size | grep ^31; do sleep 0.1; done\n", b"31 111")
     expect(b"vi note\n", b"[New")
     expect(b"ityped\x1b:wq\n", b"$ ")
     expect(b"tr a-z A-Z <note; exit 5\n", b"TYPED")
@@ -219,7 +222,7 @@ def test_a_job_is_refused_like_any_command_and_may_outlast_the_policys_timeout(c
 
 
 def test_a_throwaway_has_no_job_to_offer(cli):
-    result = cli.run("-p", cli.policy('leftovers = "keep"'), "sleep 60 &")
+    result = cli.run("-p", cli.policy('leftovers = "keep"'), "sleep 600 &")
     assert (result["leftovers"], result.get("job")) == (1, None)
 
 

@@ -39,7 +39,7 @@ def test_they_cannot_be_changed_and_show_no_other_session(cli):
 
 @pytest.mark.everywhere
 def test_a_finished_command_leaves_no_link(cli):
-    count = "find /run -type l -name 'command-*' | wc -l"
+    count = "set -o pipefail; find /run -type l -name 'command-*' | wc -l"
     cli.ok("session", "create", "s")
     cli.ok("session", "start", "s")
     first = cli.ok("run", "-s", "s", count)
@@ -56,4 +56,4 @@ def test_the_jvm_and_node_size_themselves_by_the_limits(cli):
 
 
 def test_strict_has_no_cgroups(cli):
-    assert cli.run("--profile", "strict", "ls /sys/fs")["exit_code"] != 0
+    assert cli.run("--profile", "strict", "ls /sys/fs")["stderr"].endswith("or directory\n")

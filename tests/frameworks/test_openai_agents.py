@@ -10,10 +10,10 @@ class Scripted(Model):
     async def get_response(self, system_instructions, input, *_, **__):
         self.last_input = input[-1]
         if len(input) == 1:
-            commands = ["echo 6 >n", "expr $(cat n) '*' 7; getent ahosts files.invalid", "sleep 9"]
+            commands = ["echo 6 >n", "expr $(cat n) '*' 7; getent ahosts files.invalid", "sleep 60"]
             item = ResponseFunctionShellToolCall(
                 id="1", call_id="1", type="shell_call", status="completed",
-                action={"commands": commands, "timeout_ms": 1000},
+                action={"commands": commands, "timeout_ms": 5000},
             )  # fmt: skip
         else:
             content = [{"type": "output_text", "text": "done", "annotations": []}]

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import trustme
+from proxy_launcher import ProxyLauncher
 from upstreams import upstream
 
 
@@ -12,20 +13,15 @@ def net(cli, tmp_path, monkeypatch):
     """Two servers, and a hutch for which the names under .test, and no others, lead to them."""
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    (tmp_path / "hosts").write_text(
-        "127.0.0.1 localhost api.test a.files.test other.test wrong.test\n"
-    )
-    (tmp_path / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+    names = ["api.test", "a.files.test", "other.test", "wrong.test"]
+    proxy = ProxyLauncher(tmp_path / "helpers", names)
+    monkeypatch.setenv("HUTCH_HELPERS", str(proxy.directory))
     (site := tmp_path / "site").mkdir()
     for name in list(os.environ):
         if name.lower().endswith(("_proxy", "_ca_bundle")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     monkeypatch.setenv("API_TOKEN", "the-real-secret")
-    binds = "".join(
-        f"mount --bind {tmp_path}/{name} /etc/{name}; " for name in ("hosts", "nsswitch.conf")
-    )
-    cli.wrapper = ["unshare", "--mount", "sh", "-ec", binds + 'exec "$@"', "sh"]
 
     certificate = authority.issue_cert("api.test", "*.files.test", "other.test")
     with upstream(site) as plain, upstream(site, certificate) as secure:
@@ -35,9 +31,13 @@ def net(cli, tmp_path, monkeypatch):
             return f'[[network.allow]]\nhost = "{host}"\nports = {ports}\nprivate = {private}\n{extra}\n'
 
         yield SimpleNamespace(
-            plain=plain, secure=secure, site=site, rule=rule,
+            plain=plain, secure=secure, site=site, rule=rule, proxy=proxy,
             http=f"http://api.test:{plain.port}", https=f"https://api.test:{secure.port}",
         )  # fmt: skip
+        # A sanitizer's report can come as late as the proxy's exit.
+        for session in cli.json("session", "list")["sessions"]:
+            cli.ok("session", "stop", session["id"])
+    assert not (printed := proxy.log.read_text()), printed
 
 
 @pytest.fixture(params=["", 'methods = ["GET", "HEAD", "POST"]'], ids=["tunnelled", "inspected"])

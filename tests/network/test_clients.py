@@ -5,10 +5,7 @@ import hashlib
 import json
 import subprocess
 
-import pytest
 from harness import python
-
-pytestmark = pytest.mark.root
 
 
 def test_pip_installs_with_no_flags_and_it_lasts(cli, python_index, rule):

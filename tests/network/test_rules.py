@@ -4,10 +4,10 @@ import os
 import signal
 
 import pytest
-from harness import blocked, eventually, python, running
+from harness import blocked, eventually, python
 from upstreams import upstream
 
-pytestmark = pytest.mark.root
+everywhere = pytest.mark.everywhere
 
 STATUS = "curl -s -o /dev/null -w '%{http_code} ' --path-as-is"
 CREDENTIAL = 'credential = { header = "Authorization", prefix = "Bearer ", from_env = "API_TOKEN" }'
@@ -38,8 +38,9 @@ def test_only_allowed_hosts_are_reached(cli, net, profile):
     assert all(r["received_bytes"] > 0 for r in logged[:3])
 
 
+@everywhere
 def test_a_program_that_ignores_the_proxy_reaches_nothing(cli, net):
-    line = f"curl -s --noproxy '*' {net.http}/v1; curl -s http://127.0.0.1:{net.plain.port}/v1; cat /proc/net/route | wc -l"
+    line = f"curl -s --noproxy '*' {net.http}/v1; curl -s http://127.0.0.1:{net.plain.port}/v1; wc -l </proc/net/route"
     result = cli.run("-p", cli.policy(net.rule()), line)
     assert int(result["stdout"]) <= 1 and not net.plain.seen
     assert blocked(result) == [("network", "resolve", "api.test")]
@@ -100,6 +101,7 @@ def test_the_names_must_agree(cli, net, extra):
     assert not net.plain.seen and not net.secure.seen
 
 
+@everywhere
 def test_a_credential_is_added_on_the_way_and_is_nowhere_else(cli, net):
     policy = cli.policy(net.rule(extra=CREDENTIAL) + net.rule("other.test"))
     other = net.https.replace("api", "other")
@@ -110,7 +112,7 @@ def test_a_credential_is_added_on_the_way_and_is_nowhere_else(cli, net):
     assert sent == [["Bearer the-real-secret"], ["mine"], ["Bearer the-real-secret"]]
     stored = b"".join(path.read_bytes() for path in cli.home.rglob("*") if path.is_file())
     assert "the-real-secret" not in str(result) and b"the-real-secret" not in stored
-    assert "PRIVATE KEY" not in result["stdout"]
+    assert "PATH=" in result["stdout"] and "PRIVATE KEY" not in result["stdout"]
     assert "API_TOKEN" in cli.error("run", "-s", "s", "true", env={"API_TOKEN": ""})["message"]
 
 
@@ -183,18 +185,18 @@ def test_an_ambiguous_or_huge_request_is_refused(cli, net, fields):
     assert "403" in cli.run("-p", cli.policy(net.rule()), *job)["stdout"] and not net.plain.seen
 
 
+@everywhere
 def test_the_proxy_is_confined_and_its_death_closes_the_network(cli, net):
-    before = set(running("hutch-proxy"))
-    cli.ok("run", "-s", "plain", "--background", "sleep 60")
-    assert set(running("hutch-proxy")) == before
-    cli.ok("run", "-s", "s", "-p", cli.policy(net.rule()), "--background", "sleep 60")
-    (proxy,) = set(running("hutch-proxy")) - before
+    cli.ok("run", "-s", "plain", "--background", "sleep 600")
+    assert not net.proxy.pids()
+    cli.ok("run", "-s", "s", "-p", cli.policy(net.rule()), "--background", "sleep 600")
+    (proxy,) = net.proxy.pids()
     with open(f"/proc/{proxy}/status") as file:
         status = dict(line.split(None, 1) for line in file if len(line.split()) > 1)
     assert (status["Seccomp:"], int(status["CapEff:"], 16), status["Uid:"].split()[0]) == (
         "2\n",
         0,
-        "65534",
+        str(os.geteuid() or 65534),
     )
     assert cli.run("-s", "s", f"curl -sf {net.http}/v1")["exit_code"] == 0
     os.kill(proxy, signal.SIGKILL)
@@ -204,14 +206,14 @@ def test_the_proxy_is_confined_and_its_death_closes_the_network(cli, net):
 @pytest.mark.parametrize("path", ["/v1/close", "/v1/wait"])
 def test_a_refusal_during_an_upload_reaches_the_client(cli, net, path):
     puts = "; ".join(
-        f"{STATUS} -m 20 -H Expect: -T big {url}{path}" for url in (net.http, net.https)
+        f"{STATUS} -m 60 -H Expect: -T big {url}{path}" for url in (net.http, net.https)
     )
     policy = cli.policy(net.rule(extra='paths = ["/v1/*"]'))
     assert cli.run("-p", policy, f"truncate -s 60M big; {puts}")["stdout"] == "413 413 "
 
 
 def test_an_abandoned_stream_is_let_go_and_logged(cli, net):
-    cli.ok("run", "-s", "s", "-p", cli.policy(net.rule()), "--background", "sleep 60")
+    cli.ok("run", "-s", "s", "-p", cli.policy(net.rule()), "--background", "sleep 600")
     job = python(f"import urllib.request as web; print(web.urlopen('{net.http}/stream').read(5))")
     assert cli.run("-s", "s", *job)["stdout"] == "b'first'\n"
     assert eventually(lambda: requests_in(cli, "s"))[0]["received_bytes"] == 6

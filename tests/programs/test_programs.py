@@ -80,6 +80,8 @@ def test_output_is_the_same_as_on_the_host(cli, job):
     assert outside.returncode == 0, f"The job fails on the host:\n{outside.stderr}"
     assert outside.stdout.strip()
 
+    # A program may look for an optional helper. The comparison with the host shows a missing one.
+    cli.needs_every_tool = False
     inside = cli.run(*fields.get("flags", []), script)
     assert inside["exit_code"] == 0, f"{inside['stderr']}\n{blocked(inside)}"
     assert inside["stdout"] == outside.stdout, inside["stderr"]

@@ -26,7 +26,7 @@ def test_commands(box):
 
 
 def test_outcomes_and_hints(box):
-    assert box.run("echo first; sleep 9", timeout=0.3).stdout == "first\n"
+    assert box.run("echo first; sleep 60", timeout=3).stdout == "first\n"
     assert box.run("true", env={"LD_PRELOAD": "x"}).outcome == "refused"
     result = box.run("seq 9999; getent ahosts files.invalid")
     assert [(b.layer, b.target) for b in result.blocked] == [("network", "files.invalid")]

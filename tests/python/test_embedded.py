@@ -64,6 +64,7 @@ def test_ctrl_c_kills_the_command(cli, call):
         assert not running(sleep)
 
 
+@pytest.mark.everywhere
 @pytest.mark.parametrize("name", [None, "kept"])
 def test_a_forked_child_uses_the_session_and_does_not_end_it(cli, name):
     with hutch.Session(name) as box:
@@ -76,6 +77,7 @@ def test_a_forked_child_uses_the_session_and_does_not_end_it(cli, name):
         assert box.run("ls /tmp").stdout.split() == ["child", "parent"]
 
 
+@pytest.mark.everywhere
 def test_a_sandbox_outlives_the_thread_that_started_it(box):
     thread = threading.Thread(target=box.run, args=["touch /tmp/mark"])
     thread.start()
@@ -90,6 +92,7 @@ def test_an_exception_in_a_callback_kills_the_command(box):
     assert not running(sleep)
 
 
+@pytest.mark.everywhere
 def test_a_command_is_not_run_again_when_its_sandbox_dies(box):
     result = box.run("echo ran >>log; echo go; sleep 60", on_output=lambda *_: box.stop())
     assert (result.outcome, box.files.read("log")) == ("cancelled", b"ran\n")
@@ -107,7 +110,7 @@ def test_the_interpreter_is_under_the_same_layers_and_is_not_trusted(box):
     assert [blocked.target for blocked in cell.blocked] == ["files.invalid"]
     assert box.python("import os\nwhile True: os.write(4, b'i' + bytes(9))").state_lost
     stubborn = "import signal; signal.signal(2, signal.SIG_IGN)\nwhile True: pass"
-    cell = box.python(stubborn, timeout=0.2)
+    cell = box.python(stubborn, timeout=3)
     assert cell.timed_out and cell.state_lost and "state is lost" in cell.for_model()
 
 

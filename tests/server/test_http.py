@@ -38,6 +38,7 @@ def serve(cli, *arguments):
     return Server(cli.home, *TCP, *arguments, token=TOKEN)
 
 
+@pytest.mark.everywhere
 def test_the_default_is_a_private_unix_socket(cli):
     with Server(cli.home) as server, hutch.connect(server.url, token="").session() as box:
         assert stat.S_IMODE(Path(server.url).stat().st_mode) == 0o600
@@ -149,15 +150,16 @@ def test_bodies_nesting_and_slow_clients_have_limits(cli):
 
 
 def test_idle_sandboxes_stop_and_idle_sessions_expire(cli):
-    with serve(cli, "--idle-stop", "300ms", "--idle-expire", "3s") as server:
-        client = hutch.connect(server.url, token=TOKEN)
-        box = client.session("s")
+    with serve(cli, "--idle-stop", "300ms") as server:
+        box = hutch.connect(server.url, token=TOKEN).session("s")
         box.run("touch kept /tmp/lost")
         eventually(lambda: not cli.json("session", "show", "s")["running"])
         assert box.run("ls kept /tmp/*").stdout == "kept\n"
-        eventually(lambda: client.sessions() == [])
+    with serve(cli, "--idle-stop", "300ms", "--idle-expire", "1s") as server:
+        eventually(lambda: hutch.connect(server.url, token=TOKEN).sessions() == [])
 
 
+@pytest.mark.everywhere
 def test_sigterm_drains(cli):
     with serve(cli) as server:
         box = hutch.connect(server.url, token=TOKEN).session("s")
@@ -167,6 +169,7 @@ def test_sigterm_drains(cli):
         assert (result.exit_code, server.process.wait(30)) == (3, 0)
 
 
+@pytest.mark.everywhere
 def test_after_kill_9_all_is_there_and_nothing_runs_twice(cli):
     sleep, path = unique_sleep(), "/v1/sessions/s/run_command"
     done, cut_off = (

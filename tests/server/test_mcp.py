@@ -7,10 +7,10 @@ import os
 import httpx2
 import pytest
 from harness import Server, eventually, running, unique_sleep
+from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 import hutch
-from mcp import Client, StdioServerParameters
 
 TOKEN = "operator-token-0123456789"
 

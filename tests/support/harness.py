@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -16,11 +17,18 @@ BIN = Path(os.environ.get("HUTCH_TEST_BIN", ROOT / "build/release/bin"))
 
 # An emulated guest is this many times slower.
 SLOWDOWN = int(os.environ.get("HUTCH_TEST_SLOWDOWN", "1"))
+# How many seconds a test waits for something that has to happen. Only a failing test waits so long.
+PATIENCE = 60 * SLOWDOWN
+
+# What Bash and Dash say of a program that is not installed.
+MISSING_TOOL = re.compile(rb"line \d+: \S+: command not found|sh: \d+: \S+: not found")
 
 
 class Hutch:
     program = str(BIN / "hutch")
     wrapper = ()
+    # A test that expects a command to be stopped would also pass if its program were missing.
+    needs_every_tool = True
 
     def __init__(self, home, scratch):
         self.home = home
@@ -28,15 +36,18 @@ class Hutch:
         self.numbers = itertools.count()
 
     def __call__(self, *arguments, input=b"", env=None, wrapper=(), **options):
-        return subprocess.run(
+        options.setdefault("timeout", 2 * PATIENCE)
+        done = subprocess.run(
             [*wrapper, *self.wrapper, self.program, *map(os.fspath, arguments)],
             input=input,
             capture_output=True,
             env={**os.environ, **(env or {})},
-            timeout=120 * SLOWDOWN,
             check=False,
             **options,
         )
+        if self.needs_every_tool and arguments[:1] == ("run",):
+            assert not MISSING_TOOL.search(done.stdout + done.stderr), done
+        return done
 
     def spawn(self, *arguments, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
@@ -73,7 +84,7 @@ def blocked(result):
     return [(entry["layer"], entry["action"], entry["target"]) for entry in result["blocked"]]
 
 
-def eventually(condition, seconds=10):
+def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds * SLOWDOWN
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -83,7 +94,7 @@ def eventually(condition, seconds=10):
 
 def cgroups():
     found = set()
-    for top in list(own_cgroup.present()) or [own_cgroup.TOP]:
+    for top in own_cgroup.tops:
         for parent, names, _ in os.walk(top):
             found.update(f"{parent}/{n}" for n in names if n.startswith(("hutch-", "hutch.")))
     return found
@@ -91,15 +102,17 @@ def cgroups():
 
 def unique_sleep():
     """A command that `running` can tell from any other, and that ends by itself."""
-    return f"sleep 100.{random.SystemRandom().randrange(10**9)}"
+    return f"sleep 300.{random.SystemRandom().randrange(10**9)}"
 
 
 def running(text):
-    """The processes on the host that have `text` in their command line."""
+    """The processes on the host that have `text` in their command line, less other workers'."""
     pids = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            if text.encode() in path.read_bytes().replace(b"\0", b" "):
+            if text.encode() in path.read_bytes().replace(
+                b"\0", b" "
+            ) and not own_cgroup.is_another_workers(path.parent):
                 pids.append(int(path.parent.name))
     return pids
 
@@ -133,7 +146,7 @@ class Server:
 
     def __exit__(self, *_):
         self.process.terminate()
-        assert self.process.wait(60) in (0, -9), self.log.read_text()[-3000:]
+        assert self.process.wait(PATIENCE) in (0, -9), self.log.read_text()[-3000:]
 
 
 def write_files(root, files):

@@ -54,5 +54,7 @@ class Nodes:
         self.ray_cluster.shutdown()
         for home in self.homes:
             subprocess.run(
-                [Hutch.program, "session", "gc"], env={"HUTCH_HOME": str(home)}, check=True
+                [Hutch.program, "session", "gc"],
+                env={**os.environ, "HUTCH_HOME": str(home)},
+                check=True,
             )

@@ -26,7 +26,7 @@ class Handler(SimpleHTTPRequestHandler):
             self.send_header("Transfer-Encoding", "chunked")
             self.end_headers()
             self.wfile.write(b"6\r\nfirst\n\r\n")
-            self.server.release.wait(30)
+            self.server.release.wait(600)
             self.wfile.write(b"5\r\nlast\n\r\n0\r\n\r\n")
         elif "/v1" in unquote(self.path) or "/admin" in self.path:
             size = len(self.rfile.read(int(self.headers.get("Content-Length", 0))))
@@ -44,7 +44,7 @@ class Handler(SimpleHTTPRequestHandler):
         """Refuses an upload without reading it, and then closes or just waits."""
         self.send_error(413)
         if self.path == "/v1/wait":
-            self.server.release.wait(30)
+            self.server.release.wait(600)
 
     def do_CONNECT(self):
         """Plays a company's proxy, for ports of this machine alone."""

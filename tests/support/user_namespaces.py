@@ -90,7 +90,7 @@ class Namespaces:
         hutch = Hutch(self.directory / "home", self.directory)
         hutch.program = str(self.directory / "bin/hutch")
         join = self.stack.enter_context(delegated_cgroups(owner))
-        hutch.wrapper = [*join, *prefix, "env", f"HUTCH_HOME={hutch.home}"]
+        hutch.wrapper = [*join, *prefix, "env", "--unset=HUTCH_CGROUP", f"HUTCH_HOME={hutch.home}"]
         return hutch
 
     def make_directory(self, name, owner=OUTSIDE, mode=0o755):
