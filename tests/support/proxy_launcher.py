@@ -6,6 +6,7 @@ for any user. HUTCH_TEST_PROXY names another build of the proxy, such as one wit
 
 import os
 import shlex
+import shutil
 
 from harness import BIN, running, write_files
 
@@ -30,8 +31,11 @@ class ProxyLauncher:
         command = shlex.join(["unshare", *as_user, "--mount", "sh", "-ec", script])
         launcher = f"#!/bin/sh\nexec {command} 2>>{shlex.quote(str(self.log))}\n"
         others = {program.name: program for program in BIN.glob("hutch*")}
+        del others["hutch-keeper"]
         write_files(directory, {**settings, **others, "hutch-proxy": launcher, "proxy.log": ""})
         (directory / "hutch-proxy").chmod(0o755)
+        # A keeper looks for the proxy beside its own file, so a symlink would miss the launcher.
+        shutil.copy(BIN / "hutch-keeper", directory)
 
     def pids(self):
         return running(f"hutch-proxy {self.log}")
