@@ -1,6 +1,6 @@
 """Gives a test process cgroups of its own, so that it sees only the sandboxes that it started.
 
-Where that cannot be done, the check for leaked cgroups covers the whole host, and the tests have to
+Where that cannot be done, the check for leaked cgroups covers other processes too, and the tests have to
 run one at a time.
 """
 
@@ -29,16 +29,25 @@ def memberships():
 def is_another_workers(process):
     """Whether the process with this directory in /proc is in another test process's cgroups."""
     paths = (process / "cgroup").read_text()
-    return tops != [TOP] and "/tests-" in paths and NAME not in paths
+    return tops[0].name == NAME and "/tests-" in paths and NAME not in paths
 
 
-def v1_parents():
+def v1_places():
+    """This process's v1 cgroups, if it is certain that hutch will work beneath them."""
     # systemd decides where its units' processes are, and HUTCH_CGROUP where sandboxes are.
-    if Path("/run/systemd/system").exists() or os.environ.get("HUTCH_CGROUP"):
+    if UNIFIED or Path("/run/systemd/system").exists() or os.environ.get("HUTCH_CGROUP"):
         return []
     used = CONTROLLERS | {"cpuacct"}
     own = [path for names, path in memberships() if used & set(names.split(","))]
-    return own if all(os.access(path, os.W_OK) for path in own) else []
+    # A container may have only its own part of each hierarchy mounted.
+    return own if all(path.exists() for path in own) else []
+
+
+def v1_parents():
+    # Moving back at the end takes the right to write to cgroup.procs.
+    own = v1_places()
+    needed = [path / name for path in own for name in (".", "cgroup.procs")]
+    return own if all(os.access(path, os.W_OK) for path in needed) else []
 
 
 def v2_parents():
@@ -92,5 +101,5 @@ def entered(in_parallel):
         for cgroup in made:
             variable = mock.patch.dict(os.environ, HUTCH_CGROUP=str(cgroup))
             stack.enter_context(variable if UNIFIED else moved_into(cgroup))
-        tops[:] = made or [TOP]
+        tops[:] = made or v1_places() or [TOP]
         yield
