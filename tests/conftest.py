@@ -22,8 +22,6 @@ def pytest_xdist_auto_num_workers():
     return min(len(os.sched_getaffinity(0)) + 1, 8) if own_cgroup.parents() else 0
 
 
-# This comes first because pytest-xdist reads the groups in the same hook.
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         # Each worker that ran one of these would start a Ray cluster of its own.
