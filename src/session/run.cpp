@@ -104,8 +104,12 @@ Result<RunResult> Run::finish() {
   result.truncated = captures_[0].truncated() || captures_[1].truncated();
   if (before_) {
     // It has run, so a failure to look must not hide its result. There is then no list at all.
-    if (const auto after = link_->guest()->files().list_tree(isolation::kWorkspace))
-      result.changes = after->changes_since(*before_);
+    auto changes =
+        link_->guest()
+            ->files()
+            .list_tree(isolation::kWorkspace)
+            .and_then([&](const tree::Listing& after) { return after.changes_since(*before_); });
+    if (changes) result.changes = *std::move(changes);
   }
   if (ending.lingers) {
     const std::string line = "(left running by) " + label();

@@ -11,7 +11,11 @@ export interface Cell {
   error: string | null;
   images?: string[];
   state_lost: boolean;
-  tables: Array<Record<string, unknown>>;
+  tables: Array<{
+    columns: unknown[];
+    data: unknown[];
+    index: unknown[];
+  }>;
   text: string;
   timed_out: boolean;
   truncated: boolean;
@@ -49,6 +53,10 @@ export interface Files {
   files: File[];
 }
 
+export interface Health {
+  ok: boolean;
+}
+
 export interface Job {
   command: string;
   job: number;
@@ -70,8 +78,17 @@ export interface Jobs {
   jobs: Job[];
 }
 
+export interface Output {
+  base64: string;
+  stream: "stdout" | "stderr";
+}
+
 export interface Records {
-  records: Array<Record<string, unknown>>;
+  records: Array<{
+    event?: string;
+    seq?: number;
+    time?: string;
+  }>;
 }
 
 export interface Report {
@@ -114,9 +131,15 @@ export interface Result {
 
 export interface Session {
   created: string;
-  disk?: Record<string, unknown>;
+  disk?: {
+    enforcement: string;
+    files: number;
+    limit_bytes: number | null;
+    used_bytes: number;
+  };
   id: string;
   last_used: string;
+  /** The keys of a policy file, in the same tables. */
   policy?: Record<string, unknown>;
   running: boolean;
   snapshots?: string[];
@@ -220,7 +243,7 @@ export interface Operations {
       exact?: boolean;
       /** The job's number. */
       job: number;
-      /** Its `stderr_end`. */
+      /** The `stderr_end` of the last read. */
       stderr_from?: number;
       /** The `stdout_end` of the last read. */
       stdout_from?: number;

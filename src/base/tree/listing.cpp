@@ -115,16 +115,7 @@ void Listing::compare(const Listing& before,
   }
 }
 
-std::vector<Change> Listing::changes_since(const Listing& before) const {
-  std::vector<Change> changes;
-  compare(before, [&](const std::string& path, Change::Kind kind) {
-    changes.push_back({path, kind});
-  });
-  std::ranges::sort(changes, {}, &Change::path);
-  return changes;
-}
-
-Result<std::vector<Change>> Listing::capped_changes_since(const Listing& before) const {
+Result<std::vector<Change>> Listing::changes_since(const Listing& before) const {
   std::size_t count = 0;
   std::size_t bytes = 0;
   compare(before, [&](const std::string& path, Change::Kind) {
@@ -135,7 +126,12 @@ Result<std::vector<Change>> Listing::capped_changes_since(const Listing& before)
     return too_large_to_list("there are more than " + std::to_string(kMaxChanges));
   if (bytes > kMaxChangeBytes)
     return too_large_to_list("their paths add up to more than " + in_mebibytes(kMaxChangeBytes));
-  return changes_since(before);
+  std::vector<Change> changes;
+  compare(before, [&](const std::string& path, Change::Kind kind) {
+    changes.push_back({path, kind});
+  });
+  std::ranges::sort(changes, {}, &Change::path);
+  return changes;
 }
 
 }  // namespace hutch::tree

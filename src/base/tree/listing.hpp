@@ -24,12 +24,8 @@ class Listing {
   /// Gives `TooLarge` for a tree that passes one of the first three limits.
   static Result<Listing> of(const sys::Dir& root);
 
-  /// Files and empty directories, in order of path. A directory that only one of the listings could
-  /// read is `Modified`, and nothing is said of what is in it.
-  [[nodiscard]] std::vector<Change> changes_since(const Listing& before) const;
-
-  /// The same, or `TooLarge` if they pass one of the last two limits.
-  [[nodiscard]] Result<std::vector<Change>> capped_changes_since(const Listing& before) const;
+  /// The changes in order of path. Gives `TooLarge` past `kMaxChanges` or `kMaxChangeBytes`.
+  [[nodiscard]] Result<std::vector<Change>> changes_since(const Listing& before) const;
 
  private:
   struct Stamp {

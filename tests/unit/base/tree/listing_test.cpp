@@ -36,8 +36,8 @@ TEST(Listing, GivesFilesAndEmptyDirectoriesInOrderOfPath) {
   const std::vector<Change> expected{{"a.txt", Deleted},     {"a/edited", Modified},
                                      {"gone/file", Deleted}, {"new/empty", Created},
                                      {"turned", Modified},   {"turned/file", Deleted}};
-  EXPECT_EQ(must(Listing::of(root)).changes_since(before), expected);
-  EXPECT_TRUE(before.changes_since(before).empty());
+  EXPECT_EQ(must(must(Listing::of(root)).changes_since(before)), expected);
+  EXPECT_TRUE(must(before.changes_since(before)).empty());
 }
 
 TEST(Listing, SeesPastTheLongestPathThatTheKernelTakes) {
@@ -45,7 +45,7 @@ TEST(Listing, SeesPastTheLongestPathThatTheKernelTakes) {
   const sys::Dir bottom = dig(scratch.dir(), 40);
   const Listing before = must(Listing::of(scratch.dir()));
   must(bottom.create_file("file", ""));
-  const std::vector<Change> changes = must(Listing::of(scratch.dir())).changes_since(before);
+  const std::vector<Change> changes = must(must(Listing::of(scratch.dir())).changes_since(before));
   must(remove(scratch.dir(), std::string(255, 'd')));
   ASSERT_EQ(changes.size(), 1U);
   EXPECT_EQ(changes[0].path.size(), 40U * 256 + 4);
@@ -56,7 +56,7 @@ TEST(Listing, RefusesTooManyLongPaths) {
   const Listing before = must(Listing::of(scratch.dir()));
   const sys::Dir bottom = dig(scratch.dir(), 400);
   for (int number = 0; number < 200; ++number) must(bottom.create_file(std::to_string(number), ""));
-  const auto changes = must(Listing::of(scratch.dir())).capped_changes_since(before);
+  const auto changes = must(Listing::of(scratch.dir())).changes_since(before);
   ASSERT_FALSE(changes);
   EXPECT_EQ(changes.error().code, ErrorCode::TooLarge);
 
