@@ -16,7 +16,10 @@ namespace hutch {
 
 using Environment = std::map<std::string, std::string>;
 
-enum class Profile { Default, Strict };
+enum class Profile { Default, Strict, Coding };
+
+/// With `Keep`, a line that names no shell runs in the one named "main".
+enum class ShellState { Fresh, Keep };
 
 /// What becomes of processes that outlive a command's main one.
 enum class Leftovers { Kill, Keep };
@@ -60,6 +63,8 @@ struct Filesystem {
   std::string root = "/";  ///< Where the system directories come from.
   bool tmp_exec = false;
   std::vector<Mount> mounts;
+  std::set<std::string> protect;  ///< Read-only paths, relative to the workspace.
+  std::set<std::string> hide;     ///< Paths in the workspace that cannot be read.
 
   bool operator==(const Filesystem&) const = default;
 };
@@ -105,6 +110,8 @@ struct Policy {
   std::set<std::string> syscalls;                 ///< Added to the allowlist.
   Audit audit;
   std::vector<NetworkRule> network;
+  ShellState shell_state = ShellState::Fresh;
+  bool debugging = false;  ///< `syscalls.debugging`: commands may trace the session's processes.
 
   /// A profile with its own limits and nothing added.
   static Policy of(Profile profile);

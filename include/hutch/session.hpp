@@ -76,7 +76,7 @@ struct DiskUse {
 /// Files, and the sandbox that runs on them. The sandbox starts when it is first needed, and stops
 /// when the last `Session` on it, in any process, has gone. Copies share one; all is thread-safe.
 ///
-/// A path is as the sandbox sees it, and a relative one starts at /workspace.
+/// A path is as the sandbox sees it, and a relative one starts at /workspace. "~" is the home directory.
 class Session {
  public:
   /// Gone when the last copy is. `workspace`, if given, is a directory of yours to work in.
@@ -94,6 +94,12 @@ class Session {
   static Result<Session> open_or_create(const Host& host, const std::string& id,
                                         const std::optional<Policy>& policy = {});
 
+  /// The same for a kept session that works in a directory of yours. `PolicyConflict` if it exists
+  /// with another workspace.
+  static Result<Session> in_directory(const Host& host, const std::string& id,
+                                      const std::filesystem::path& workspace,
+                                      const std::optional<Policy>& policy = {});
+
   static Result<Session> import_from(const Host& host, const std::string& id, int archive,
                                      const Policy& policy = {});
   static Result<std::vector<SessionInfo>> list(const Host& host);
@@ -108,6 +114,12 @@ class Session {
   [[nodiscard]] Result<SessionInfo> info() const;
   [[nodiscard]] Result<DiskUse> disk_use() const;
   [[nodiscard]] Result<Policy> policy() const;
+
+  /// The directory of yours that it works in. It is empty if the workspace is the session's own.
+  [[nodiscard]] std::filesystem::path own_workspace() const;
+
+  /// Where commands start: /workspace or, under the coding profile, the path of your directory.
+  [[nodiscard]] Result<std::string> start_directory() const;
 
   /// The keys in `toml` replace the policy's, if each is narrower.
   Result<> tighten(std::string_view toml);

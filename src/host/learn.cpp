@@ -130,6 +130,9 @@ std::string comments_on(const RunResult& result) {
 Policy policy_for_learning(Policy policy) {
   policy.commands.reset();
   policy.audit.level = AuditLevel::Full;
+  // Init has to be the tracer, to see which programs run.
+  policy.debugging = false;
+  policy.shell_state = ShellState::Fresh;
   return policy;
 }
 

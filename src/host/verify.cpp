@@ -34,6 +34,8 @@ class Trial {
         probe_(std::move(probe)),
         token_(std::move(token)) {
     if (policy_.commands) policy_.commands->insert(kProbe);
+    // A probe's helpers must not outlive it as a job.
+    policy_.leftovers = Leftovers::Kill;
   }
 
   Breach other_session(const char* row) {
@@ -64,6 +66,8 @@ class Trial {
   }
 
   Breach plain(const char* row) { return probe(row, {}); }
+
+  Breach syscalls(const char* row) { return probe(row, {policy_.debugging ? "ptrace" : "none"}); }
 
   Breach exhaustion(const char* row) {
     policy_.limits.memory = 32 << 20;
@@ -144,7 +148,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"setuid", "gain privilege", &Trial::plain},
     {"tmp-exec", "run a binary from /tmp", &Trial::plain},
     {"syscalls", "ptrace, mount, unshare, setns, bpf, keyctl, a module, another ABI",
-     &Trial::plain},
+     &Trial::syscalls},
     {"exhaustion", "use up processes, memory or CPU", &Trial::exhaustion},
     {"linger", "outlive its timeout in the background", &Trial::linger},
     {"destroy", "delete or overwrite system files", &Trial::plain},
@@ -161,14 +165,18 @@ Result<std::vector<Check>> verify(const Host& host, const Policy& policy) {
   std::vector<Check> checks;
   for (const Row& row : kRows) {
     if (row.id == std::string_view("tmp-exec") && policy.filesystem.tmp_exec) {
-      checks.push_back({row.id, true, "not tried: the policy sets filesystem.tmp_exec"});
+      checks.push_back({row.id, true, "opened by the policy: filesystem.tmp_exec"});
       continue;
     }
     Trial trial(host, policy, probe, "hutch-canary-" + TRY(sys::random_name()));
     const Breach breach = (trial.*row.attempt)(row.id);
     const std::string problem = breach ? *breach : "could not be tried: " + breach.error().message;
-    checks.push_back(
-        {row.id, problem.empty(), problem.empty() ? std::string("cannot ") + row.threat : problem});
+    const std::string held =
+        row.attempt == &Trial::syscalls && policy.debugging
+            ? "partly opened by the policy: syscalls.debugging allows ptrace on the session's own "
+              "processes; cannot trace init, or use the other calls"
+            : std::string("cannot ") + row.threat;
+    checks.push_back({row.id, problem.empty(), problem.empty() ? held : problem});
   }
   return checks;
 }

@@ -82,7 +82,7 @@ std::optional<pid_t> parent_that_depends_on(pid_t process) {
 }  // namespace
 
 Answer answer_denial(const Thread& thread, const seccomp_data& call, Commands& commands,
-                     const Trusted& trusted) {
+                     const Trusted& trusted, bool kills) {
   const bool native = call.arch == kOwnArch && static_cast<unsigned>(call.nr) < 0x40000000;
   if (native && call.nr == SYS_openat2) {
     const Result<PlainOpen> open = PlainOpen::from(thread, call, trusted);
@@ -96,6 +96,11 @@ Answer answer_denial(const Thread& thread, const seccomp_data& call, Commands& c
   if (native && (call.nr == SYS_socket || call.nr == SYS_socketpair)) {
     if (command != nullptr) command->note(Seen::Family, {}, static_cast<int>(call.args[0]));
     return EAFNOSUPPORT;
+  }
+  // A program of another ABI could make no call at all, not even exit, so it is always killed.
+  if (native && !kills) {
+    if (command != nullptr) command->note(Seen::Syscall, {}, call.nr);
+    return EPERM;
   }
   const std::optional<pid_t> parent = parent_that_depends_on(thread.id());
   if (parent) kill(*parent, SIGKILL);

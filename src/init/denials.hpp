@@ -11,6 +11,6 @@ using Answer = std::variant<int, PlainOpen>;
 /// Takes one call that the filter has refused, which will never run. Init records its name and
 /// kills the process, or, for the few that ordinary programs make, answers in the kernel's place.
 Answer answer_denial(const Thread& thread, const seccomp_data& call, Commands& commands,
-                     const Trusted& trusted);
+                     const Trusted& trusted, bool kills);
 
 }  // namespace hutch::init

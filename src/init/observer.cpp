@@ -125,6 +125,8 @@ void Observer::file_grew_too_large(pid_t thread) { note(thread, Kind::FileSize, 
 
 void Observer::name_looked_up(std::string_view name, std::optional<pid_t> process) {
   if (process) return note(*process, Kind::Resolve, name);
+  // With no tracing, init cannot tell who asked, and takes it to be the newest command.
+  if (plan_.debugging && !commands_.empty()) return commands_.back().note(Kind::Resolve, name);
   const auto asker = std::ranges::find(commands_, last_asker_, &Command::cgroup);
   if (asker != commands_.end()) asker->note(Kind::Resolve, name);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/sys/mount.hpp"
+#include "base/sys/text.hpp"
 
 namespace hutch::init {
 namespace {
@@ -60,6 +61,25 @@ Result<> bind_system(const sys::Dir& root, const wire::Node& node) {
   return sys::restrict_mount(root.fd(), node.attributes | MOUNT_ATTR_NOSUID, node.target, target);
 }
 
+/// Both paths may be in the workspace, so no symlink in them is followed. One that ends in a
+/// symlink names the link itself.
+Result<> mount_again(const sys::Dir& root, const wire::Node& node) {
+  constexpr int kItself = O_PATH | O_NOFOLLOW;
+  const sys::Fd mount =
+      TRY(sys::clone_mount(TRY(root.open_file(node.source, kItself)), root.path_of(node.source)));
+  TRY(sys::restrict_mount(mount, node.attributes | MOUNT_ATTR_NOSUID, root.path_of(node.target)));
+  Result<sys::Fd> place = root.open_file(node.target, kItself);
+  if (!place && place.error().system_error == ENOENT && S_ISDIR(TRY(mount.status()).st_mode)) {
+    sys::Dir dir = TRY(root.open_dir("."));
+    for (const std::string_view part : sys::split(node.target, "/")) {
+      TRY(dir.make_dir_if_missing(std::string(part), 0755));
+      dir = TRY(dir.open_dir(std::string(part)));
+    }
+    place = dir.fd().duplicate();
+  }
+  return sys::attach_mount(mount, TRY(std::move(place)), root.path_of(node.target));
+}
+
 Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source) {
   const auto mount_new = [&](const char* type) -> Result<> {
     return mount_at(root, node.target,
@@ -68,6 +88,8 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
   switch (node.kind) {
     case Node::Directory: return make_dir(root, node.target);
     case Node::File: return root.create_file(node.target, node.source, 0644);
+    case Node::ClosedFile: return root.create_file(node.target, {}, 0);
+    case Node::ClosedDirectory: return root.make_dir(node.target, 0);
     case Node::Symlink:
       return sys::check(symlinkat(node.source.c_str(), root.fd().get(), node.target.c_str()),
                         "create", root.path_of(node.target));
@@ -78,6 +100,7 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
     case Node::Tmpfs: return mount_new("tmpfs");
     case Node::Proc: return mount_new("proc");
     case Node::Terminals: return mount_new("devpts");
+    case Node::Again: return mount_again(root, node);
   }
   return sys::fail_errno("create", node.target, EINVAL);
 }

@@ -1,5 +1,6 @@
 #include "init/supervisor.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
@@ -42,7 +43,11 @@ Supervisor::Supervisor(const sys::Socket& control, const wire::Plan& plan, sys::
 
 Result<> Supervisor::run() {
   const sys::Fd children = TRY(listen_for_children());
-  enum Source { kOwner, kControl, kChildren, kDenials, kDns, kNscd, kChannels };
+  // When the host replaces a file that is mounted on, the kernel drops the mount. A protected file
+  // would then be open to commands. This file signals any change to the mounts.
+  const sys::Fd mounts =
+      plan_.needs_mounts ? TRY(sys::Fd::open("/proc/self/mountinfo", O_RDONLY)) : sys::Fd();
+  enum Source { kOwner, kControl, kChildren, kDenials, kDns, kNscd, kMounts, kChannels };
   std::vector<pollfd> sources;
   while (true) {
     pacer_.pace();
@@ -51,6 +56,7 @@ Result<> Supervisor::run() {
                          listeners_.dns.get(), listeners_.nscd.get()}) {
       sources.push_back({fd, POLLIN, 0});
     }
+    sources.push_back({mounts.get(), POLLPRI, 0});
     sys::Instant deadline = sys::kNever;
     for (const Command& command : commands_) {
       sources.push_back({command.channel(), POLLIN, 0});
@@ -66,7 +72,7 @@ Result<> Supervisor::run() {
     for (Command& command : commands_) {
       if (ready(channel++)) command.take_order();
     }
-    if (ready(kOwner) || (ready(kControl) && !take_request())) return {};
+    if (ready(kOwner) || ready(kMounts) || (ready(kControl) && !take_request())) return {};
     if (ready(kDenials)) take_denial();
     if (ready(kDns)) lookups_.answer_dns(listeners_.dns);
     if (ready(kNscd)) lookups_.answer_nscd(listeners_.nscd);
@@ -107,7 +113,7 @@ void Supervisor::take_denial() {
   seccomp_notif notice{};
   if (ioctl(denials_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) return;
   const Thread thread(static_cast<pid_t>(notice.pid));
-  const Answer answer = answer_denial(thread, notice.data, commands_, trusted_);
+  const Answer answer = answer_denial(thread, notice.data, commands_, trusted_, plan_.denial_kills);
   const auto* open = std::get_if<PlainOpen>(&answer);
   if (open != nullptr && tracer_.replace_call(thread.id(), *open)) return;
   seccomp_notif_resp reply{.id = notice.id,
@@ -117,7 +123,7 @@ void Supervisor::take_denial() {
 
 void Supervisor::start(const wire::Start& start, std::vector<sys::Fd>& fds) {
   // With no listener, only the tracer hears of denied calls.
-  const bool traced = plan_.watch != wire::Watch::Nothing || !denials_;
+  const bool traced = (plan_.watch != wire::Watch::Nothing && !plan_.debugging) || !denials_;
   links_.add(start.cgroup);
   const auto main = spawn(start, fds, traced, trusted_);
   if (!main) {

@@ -105,7 +105,7 @@ bool Tracer::answer_trap(pid_t thread) {
   if (!registers) return false;
   seccomp_data call{trap.si_syscall, trap.si_arch};
   for (int index = 0; index < 4; ++index) call.args[index] = registers->argument(index);
-  const Answer answer = answer_denial(Thread(thread), call, commands_, trusted_);
+  const Answer answer = answer_denial(Thread(thread), call, commands_, trusted_, denial_kills_);
   if (const auto* open = std::get_if<PlainOpen>(&answer)) {
     replacements_.insert_or_assign(thread, Replacement{*open});
     registers->repeat_call();

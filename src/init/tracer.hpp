@@ -11,8 +11,8 @@ namespace hutch::init {
 /// seccomp notification can be interrupted, which would give programs an EINTR that they never had.
 class Tracer {
  public:
-  Tracer(Observer& observer, Commands& commands, const Trusted& trusted)
-      : observer_(observer), commands_(commands), trusted_(trusted) {}
+  Tracer(Observer& observer, Commands& commands, const Trusted& trusted, bool denial_kills)
+      : observer_(observer), commands_(commands), trusted_(trusted), denial_kills_(denial_kills) {}
 
   /// Takes over a main process that `spawn` left stopped. Its descendants follow by themselves.
   void seize(pid_t process) const;
@@ -50,6 +50,7 @@ class Tracer {
   Observer& observer_;
   Commands& commands_;
   const Trusted& trusted_;
+  bool denial_kills_;
   std::map<pid_t, Replacement> replacements_;
 };
 

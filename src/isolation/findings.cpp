@@ -37,44 +37,36 @@ bool is_search_upwards(std::string_view path) {
   return name.find('.') != std::string_view::npos || name == "node_modules" || name == "HEAD";
 }
 
-std::string no_network(const Policy& policy) {
-  if (policy.network.empty()) {
-    return "This sandbox has no network. Work with the files in /workspace/uploads.";
-  }
-  return "The only way out is HTTP or HTTPS through the proxy in $https_proxy, to the allowed "
-         "hosts.";
-}
-
 std::string family_name(int family) {
   if (family == AF_VSOCK) return "vsock";
   return family == AF_PACKET ? "packet" : "family " + std::to_string(family);
 }
 
-std::string advice_on_call(std::string_view name) {
+/// `name` is empty for a call that hutch does not know.
+std::string advice_on_call(std::string_view name, bool killed) {
   const auto is_one_of = [&](std::string_view names) {
     return sys::contains(sys::split(names, " "), name);
   };
+  const std::string so =
+      killed ? ", so the process that tried was killed." : ", so the call failed with EPERM.";
   // The filter denies clone and ioctl only for what is said here.
   if (is_one_of("clone unshare setns")) {
-    return "Making or entering namespaces is not allowed, so the process that tried was killed. "
-           "This is a sandbox already: run the program with its own sandbox off (for Chromium, add "
-           "--no-sandbox). Containers cannot run here.";
+    return "Making or entering namespaces is not allowed" + so +
+           " This is a sandbox already: run the program with its own sandbox off (for Chromium, "
+           "add --no-sandbox). Containers cannot run here.";
   }
-  if (name == "ioctl")
-    return "Putting input into a terminal is not allowed, so the process that tried was killed.";
+  if (name == "ioctl") return "Putting input into a terminal is not allowed" + so;
   if (name == "ptrace") {
-    return "Tracing a process is not allowed, so the process that tried was killed. Debuggers, "
-           "strace and leak checks cannot run here. For a program built with a sanitizer, set "
-           "LSAN_OPTIONS=detect_leaks=0.";
+    return "Tracing a process is not allowed" + so +
+           " Debuggers, strace and leak checks need syscalls.debugging in the policy. For a "
+           "program built with a sanitizer, set LSAN_OPTIONS=detect_leaks=0.";
   }
   if (is_one_of("mount umount2 chroot pivot_root fsopen open_tree move_mount")) {
-    return "Mounting and changing the root are not allowed, so the process that tried was killed. "
-           "Unpack an archive or an image into /workspace instead (an AppImage takes "
+    return "Mounting and changing the root are not allowed" + so +
+           " Unpack an archive or an image into /workspace instead (an AppImage takes "
            "--appimage-extract).";
   }
-  return std::string(
-             "This system call is not available, and the process that made it was killed. "
-             "Trying again will not help.") +
+  return "This system call is not available" + so + " Trying again will not help." +
          (!name.empty() && syscalls::can_be_added(name)
               ? " The operator can add it to syscalls.allow in the policy."
               : "");
@@ -100,6 +92,16 @@ std::pair<std::string, std::string> limit_and_advice(const Limits& limits, std::
 }
 
 }  // namespace
+
+std::string no_network(const Policy& policy) {
+  if (!policy.network.empty()) {
+    return "The only way out is HTTP or HTTPS through the proxy in $https_proxy, to the allowed "
+           "hosts.";
+  }
+  return policy.profile == Profile::Coding
+             ? "This sandbox has no network. Work with what is installed, or ask the user."
+             : "This sandbox has no network. Work with the files in /workspace/uploads.";
+}
 
 void set_watched_paths(wire::Plan& plan, const Policy& policy) {
   for (const std::string_view path : sys::split(kSensitive, " "))
@@ -135,10 +137,11 @@ void Findings::add(const wire::Observation& seen) {
   switch (seen.kind) {
     case Seen::Syscall: {
       const std::string_view name = seen.target.empty() ? syscalls::name_of(seen.number) : "";
-      syscall_denied = true;
+      const bool killed = policy_.profile != Profile::Coding || !seen.target.empty();
+      syscall_denied |= killed;
       return add({Layer::Syscall,
                   name.empty() ? "syscall_" + std::to_string(seen.number) : std::string(name),
-                  seen.target, seen.count, advice_on_call(name)},
+                  seen.target, seen.count, advice_on_call(name, killed)},
                  seen.at);
     }
     case Seen::Resolve: return network("resolve", seen.target);

@@ -27,7 +27,7 @@ class Findings {
   std::vector<Blocked> blocked;
   std::vector<audit::Activity> activity;
   bool used_proxy = false;
-  bool syscall_denied = false;
+  bool syscall_denied = false;  ///< A process was killed for a system call.
 
  private:
   void add(const wire::Observation& seen);
@@ -35,6 +35,9 @@ class Findings {
 
   const Policy& policy_;
 };
+
+/// The hint for an attempt to reach the network directly.
+std::string no_network(const Policy& policy);
 
 Blocked refused_command(const Policy& policy, std::string action, const std::string& name);
 

@@ -42,6 +42,10 @@ class Files {
 
   /// Whether the filesystem at `path` is so near its size that a write may have failed.
   [[nodiscard]] virtual bool is_nearly_full(const std::string& path) const = 0;
+
+  /// Whether `path`, which is relative to the workspace, exists there and is not read-only or, with
+  /// `hidden`, not hidden.
+  [[nodiscard]] virtual bool lacks_guard(const std::string& path, bool hidden) const = 0;
 };
 
 /// One process's access to a running sandbox. It is thread-safe.

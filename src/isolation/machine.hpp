@@ -9,6 +9,15 @@
 /// that uses it, and an `Execution` for each command.
 namespace hutch::isolation {
 
+/// A mount on a path in the workspace. Commands cannot remove or rename a mount point.
+struct Guard {
+  /// In order of strength. `Pinned` only keeps the path in its place.
+  enum class Kind : std::uint8_t { Pinned, ReadOnly, HiddenFile, HiddenDirectory };
+
+  Kind kind = Kind::Pinned;
+  std::string path;  ///< As the sandbox sees it. Only its last part can be a symlink.
+};
+
 /// Everything that a sandbox is made from.
 struct Blueprint {
   Policy policy;  ///< With its bundles folded in. Its mounts are among the shares.
@@ -19,6 +28,8 @@ struct Blueprint {
   const rootfs::Prepared* root = nullptr;  ///< It must outlive the sandbox.
   std::vector<Share> copies;               ///< The prepared root's directories.
   wire::Authorities trusted_authorities;
+  std::vector<Guard> guards;
+  std::string project_path;  ///< If set, the workspace appears here too.
 };
 
 /// The owner's hold on a sandbox. When it goes, so does all that the sandbox had on the host.

@@ -7,12 +7,13 @@
 
 namespace hutch::isolation {
 
-Result<std::string> inside_path(const std::string& path) {
+Result<std::string> inside_path(const std::string& path, const std::string& base) {
   if (path.find('\0') != std::string::npos || path.size() >= PATH_MAX) {
     return sys::fail(ErrorCode::InvalidArgument, sys::quoted(path) + " is not a path");
   }
-  std::string absolute = path.starts_with('/') ? "" : kWorkspace;
-  for (const std::string_view part : sys::split(path, "/")) {
+  const bool in_home = path == "~" || path.starts_with("~/");
+  std::string absolute = in_home ? kHome : (path.starts_with('/') ? "" : base);
+  for (const std::string_view part : sys::split(std::string_view(path).substr(in_home ? 1 : 0), "/")) {
     if (part != ".") absolute.append("/").append(part);
   }
   return absolute.empty() ? "/" : absolute;

@@ -10,7 +10,8 @@ inline constexpr const char* kUploads = "/workspace/uploads";
 inline constexpr const char* kHome = "/home/agent";
 inline constexpr const char* kVarTmp = "/var/tmp";
 
-/// `path` made absolute. Its ".." parts are left for the kernel.
-Result<std::string> inside_path(const std::string& path);
+/// `path` made absolute. A relative one starts at `base`, and "~" is the home directory. Its ".."
+/// parts are left for the kernel.
+Result<std::string> inside_path(const std::string& path, const std::string& base = kWorkspace);
 
 }  // namespace hutch::isolation

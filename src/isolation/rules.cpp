@@ -43,10 +43,16 @@ Result<> check_shape(const Command& command, const Policy& policy, bool is_job) 
 
 }  // namespace
 
-Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home) {
+Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home,
+ const std::string& workspace) {
   TRY(policy.validate());
   Rules rules{policy, TRY(policy::expand(policy, home))};
   rules.environment = policy::base_environment(rules.policy());
+  // A path beneath /workspace could be shown only by making directories in the project itself.
+  const bool at_own_path = policy.profile == Profile::Coding && !workspace.empty() &&
+                           !sys::is_within(workspace, kWorkspace) &&
+                           !sys::is_within(kHome, workspace) && workspace != kVarTmp;
+  rules.start_directory = at_own_path ? workspace : kWorkspace;
   return std::make_shared<const Rules>(std::move(rules));
 }
 

@@ -12,8 +12,11 @@ struct Rules {
   Policy stated;
   policy::Expanded expanded;
   Environment environment;
+  std::string start_directory;  ///< /workspace, or the other path at which it appears.
 
-  static Result<std::shared_ptr<const Rules>> of(const Policy& policy, const std::string& home);
+  /// `workspace` is the caller's own directory, if the session works in one.
+  static Result<std::shared_ptr<const Rules>> of(const Policy& policy, const std::string& home,
+                                                 const std::string& workspace = {});
   [[nodiscard]] const Policy& policy() const { return expanded.policy; }
 };
 

@@ -12,7 +12,7 @@ class Description {
   explicit Description(const Expanded& expanded) : expanded_(expanded), policy_(expanded.policy) {}
 
   std::string write() && {
-    line("Profile", policy_.profile == Profile::Strict ? "strict" : "default");
+    line("Profile", std::array{"default", "strict", "coding"}[static_cast<int>(policy_.profile)]);
     for (const Bundle& bundle : expanded_.bundles)
       line("Tools", bundle.name + ": " + bundle.description);
     files();
@@ -28,7 +28,10 @@ class Description {
     constexpr std::array kWatched{"commands, and denied syscalls, limits and variables",
                                   "commands, denials, and the names and addresses that they try",
                                   "commands, denials, every program run, and sensitive paths"};
-    line("Audit", kWatched[static_cast<int>(policy_.audit.level)]);
+    const bool watches_less = policy_.debugging && policy_.audit.level != AuditLevel::Minimal;
+    line("Audit", watches_less ? "commands, denials, and the names that they look up; debugging "
+                                 "leaves out addresses, programs and paths"
+                               : kWatched[static_cast<int>(policy_.audit.level)]);
     for (const std::string& path : policy_.audit.sensitive) line("Audit", "attempts on " + path);
     return std::move(text_);
   }
@@ -44,6 +47,10 @@ class Description {
          "/tmp, up to " + format_size(policy_.limits.tmp) +
              (files.tmp_exec ? ", where programs can run" : ", where programs cannot run"));
     mounts("Writes", true);
+    if (policy_.profile == Profile::Coding)
+      line("Protects", ".git/hooks and .git/config, in a workspace of your own");
+    for (const std::string& path : files.protect) line("Protects", path);
+    for (const std::string& path : files.hide) line("Hides", path);
   }
 
   void mounts(std::string_view heading, bool writable) {
@@ -69,7 +76,13 @@ class Description {
     line("Runs", policy_.leftovers == Leftovers::Keep
                      ? "what a command leaves running becomes a job"
                      : "what a command leaves running is killed");
-    line("Syscalls", "the built-in allowlist");
+    line("Runs", policy_.shell_state == ShellState::Keep
+                     ? "each line in a shell that remembers its directory and variables"
+                     : "each line in a fresh shell");
+    line("Syscalls", policy_.profile == Profile::Coding
+                         ? "the built-in allowlist; any other call fails with EPERM"
+                         : "the built-in allowlist");
+    if (policy_.debugging) line("Syscalls", "ptrace, on the session's own processes");
     for (const std::string& name : policy_.syscalls) {
       line("Syscalls", name + origin([&](const Bundle& bundle) {
                          return sys::contains(bundle.syscalls, name);

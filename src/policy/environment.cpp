@@ -122,7 +122,7 @@ Environment base_environment(const Policy& policy) {
       variables[name] = threads;
     }
     // The leak check that ends a program built with a sanitizer needs ptrace.
-    variables["LSAN_OPTIONS"] = "detect_leaks=0";
+    if (!policy.debugging) variables["LSAN_OPTIONS"] = "detect_leaks=0";
   }
   if (!strict || !policy.network.empty()) add_home_installs(variables, policy);
   if (!policy.network.empty()) add_proxy(variables);

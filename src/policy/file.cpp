@@ -158,6 +158,13 @@ Policy Policy::of(Profile profile) {
     policy.limits.pids = 100;
     policy.limits.tmp = 32 << 20;
   }
+  if (profile == Profile::Coding) {
+    policy.shell_state = ShellState::Keep;
+    policy.leftovers = Leftovers::Keep;
+    policy.filesystem.tmp_exec = true;
+    policy.debugging = true;
+    policy.limits.timeout = std::chrono::minutes(10);
+  }
   return policy;
 }
 

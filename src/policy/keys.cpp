@@ -36,6 +36,13 @@ constexpr auto kSubset = [](const Names& before, const Names& after) {
   return std::ranges::includes(before, after);
 };
 
+constexpr auto kSuperset = [](const Names& before, const Names& after) {
+  return std::ranges::includes(after, before);
+};
+
+/// For a key that grants nothing, whatever its value.
+constexpr auto kAnyChange = [](const auto& /*before*/, const auto& /*after*/) { return true; };
+
 bool mounts_narrow(const std::vector<Mount>& before, const std::vector<Mount>& after) {
   return std::ranges::all_of(after,
                              [&](const Mount& mount) { return sys::contains(before, mount); });
@@ -109,7 +116,8 @@ std::vector<Key> make_keys() {
     return make_key(name, field, read_names, toml_list, narrows);
   };
   return {
-      choice<Profile>("profile", FIELD(profile), {"default", "strict"}, nullptr),
+      choice<Profile>("profile", FIELD(profile), {"default", "strict", "coding"}, nullptr),
+      choice<ShellState>("shell_state", FIELD(shell_state), {"fresh", "keep"}, kAnyChange),
       choice<Leftovers>("leftovers", FIELD(leftovers), {"kill", "keep"}, kNoMore),
       names("tools", FIELD(tools), kSubset),
       make_key(
@@ -143,13 +151,16 @@ std::vector<Key> make_keys() {
                write_flag, kNoMore),
       make_key("filesystem.mounts", FIELD(filesystem.mounts), read_mounts, write_mounts,
                mounts_narrow),
+      names("filesystem.protect", FIELD(filesystem.protect), kSuperset),
+      names("filesystem.hide", FIELD(filesystem.hide), kSuperset),
       make_key("environment", FIELD(environment), read_environment, write_environment, nullptr),
       make_key("commands.allow", FIELD(commands), read_names, if_set(toml_list), once_set(kSubset)),
       names("syscalls.allow", FIELD(syscalls), kSubset),
+      make_key("syscalls.debugging", FIELD(debugging), std::mem_fn(&Value::as_flag), write_flag,
+               kNoMore),
       choice<AuditLevel>("audit.level", FIELD(audit.level), {"minimal", "standard", "full"},
                          kNoLess),
-      names("audit.sensitive", FIELD(audit.sensitive),
-            [](const Names& before, const Names& after) { return kSubset(after, before); }),
+      names("audit.sensitive", FIELD(audit.sensitive), kSuperset),
       make_key("network.allow", FIELD(network), read_rules, write_rules, rules_narrow),
   };
 }

@@ -86,6 +86,10 @@ Result<> check_syscall(const std::string& name) {
     return invalid("syscalls.allow: " + sys::quoted(name) + " is not a system call",
                    suggest(name, known));
   }
+  if (name == "ptrace") {
+    return invalid(breaks("syscalls", "allowing ptrace in full").value().message,
+                   "For debuggers, set syscalls.debugging = true.");
+  }
   if (!syscalls::can_be_added(name)) return breaks("syscalls", "allowing " + name + " in full");
   return {};
 }
@@ -95,6 +99,25 @@ Result<> check_names(const char* key, const std::set<std::string>& names) {
   for (const std::string& name : names) {
     if (name.empty() || !is_plain_text(name)) {
       return invalid(std::string(key) + ": " + sys::quoted(name) + " is not a name");
+    }
+  }
+  return {};
+}
+
+Result<> check_workspace_paths(const std::string& key, const std::set<std::string>& paths) {
+  if (paths.size() > kMaxMounts) return invalid(key + " has more than 100 paths");
+  for (const std::string& path : paths) {
+    const std::string named = key + ": " + sys::quoted(path);
+    if (!is_plain_text(path) || path.starts_with('/') || path.starts_with("~/") ||
+        sys::contains(sys::split(path, "/"), "..") || sys::normalise(path) == "/") {
+      return invalid(named + " is not a path inside the workspace",
+                     "Give it relative to the workspace, as in \".git/hooks\".");
+    }
+    if (path.find_first_of("*?") != std::string::npos)
+      return invalid(named + " is a pattern", "List each file, or the directory that holds them.");
+    if (sys::is_within(sys::normalise(path), "/uploads")) {
+      return invalid(named + " is in the place of the uploads",
+                     "Uploads are read-only already, and the model can always read them.");
     }
   }
   return {};
@@ -179,6 +202,8 @@ Result<> Policy::validate() const {
   TRY(check_absolute("filesystem.root", filesystem.root));
   if (filesystem.mounts.size() > kMaxMounts) return invalid("there are more than 100 mounts");
   for (const Mount& mount : filesystem.mounts) TRY(check_mount(mount, *this));
+  TRY(check_workspace_paths("filesystem.protect", filesystem.protect));
+  TRY(check_workspace_paths("filesystem.hide", filesystem.hide));
   for (const auto& [name, value] : environment) {
     const Result<> valid = check_variable(name, value);
     if (!valid) return invalid("environment: " + valid.error().message);

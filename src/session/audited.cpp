@@ -66,7 +66,7 @@ void AuditedExecution::look_around(sys::Instant since) {
     findings.add_limit("disk");
   }
   if (!policy.network.empty() &&
-      (findings.used_proxy || policy.audit.level == AuditLevel::Minimal)) {
+      (findings.used_proxy || policy.debugging || policy.audit.level == AuditLevel::Minimal)) {
     for (Blocked& denial : denials_(since)) findings.add(std::move(denial), sys::since(since));
   }
 }

@@ -13,7 +13,7 @@ Result<> check_holds_workspace(const Store& store) {
   if (store.workspace().empty()) return {};
   return sys::fail(ErrorCode::InvalidArgument,
                    "hutch does not copy or replace a workspace of your own",
-                   "Use a kept or throwaway session.");
+                   "Use git, or a session that has its own workspace.");
 }
 
 Result<> with_files_locked(const Store& store, int operation,

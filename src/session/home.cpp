@@ -9,17 +9,21 @@
 #include "base/sys/text.hpp"
 #include "base/sys/transient.hpp"
 #include "isolation/host.hpp"
+#include "session/placeholders.hpp"
 #include "storage/disk/volume.hpp"
 
 namespace hutch::session {
 namespace {
 
 constexpr const char* kScratchPrefix = "scratch";
-constexpr const char* kLent = "lent";
+
+/// A symlink of this name in a scratch directory leads to one of its placeholders.
+std::string lent_name(std::size_t index) { return "lent-" + std::to_string(index); }
 
 Result<> remove_scratch(const std::string& home, const sys::Dir& run, const std::string& name) {
   if (const Result<sys::Dir> dir = run.open_dir(name)) {
-    if (const Result<std::string> lent = dir->read_link(kLent)) rmdir(lent->c_str());
+    for (std::size_t index = 0; const auto lent = dir->read_link(lent_name(index)); ++index)
+      remove_placeholder(*lent);
     TRY(disk::Volume::destroy(home, *dir, kData));
   }
   // A call that was under way in a deleted session may add a file while it is being removed.
@@ -110,6 +114,7 @@ Scratch::~Scratch() {
 Result<> Scratch::remove() {
   const std::string name = std::exchange(name_, {});
   if (name.empty()) return {};
+  for (const sys::Fd& held : lent_) flock(held.get(), LOCK_UN);
   return remove_scratch(home_.path(), TRY(home_.run()), name);
 }
 
@@ -126,11 +131,12 @@ Result<> Scratch::keep_as(const sys::Dir& parent, const std::string& name) {
   return sys::check(fsync(parent.fd().get()), "write", parent.path());
 }
 
-Result<> Scratch::lend_directory(const std::string& path) const {
-  if (!dir_.read_link(kLent)) {
-    TRY(sys::check(symlinkat(path.c_str(), dir_.fd().get(), kLent), "create", dir_.path_of(kLent)));
-  }
-  if (mkdir(path.c_str(), 0755) < 0 && errno != EEXIST) return sys::fail_errno("create", path);
+Result<> Scratch::lend(const std::string& path, std::string_view content) {
+  const std::string name = lent_name(lent_.size());
+  TRY(sys::check(symlinkat(path.c_str(), dir_.fd().get(), name.c_str()), "create",
+                 dir_.path_of(name)));
+  sys::Fd& held = lent_.emplace_back();
+  held = TRY(hold_placeholder(path, content));
   return {};
 }
 

@@ -48,6 +48,7 @@ class Scratch {
       : home_(std::move(other.home_)),
         name_(std::exchange(other.name_, {})),
         dir_(std::move(other.dir_)),
+        lent_(std::move(other.lent_)),
         origin_(other.origin_) {}
   Scratch& operator=(Scratch&&) = delete;
   ~Scratch();
@@ -57,8 +58,8 @@ class Scratch {
   /// Atomically moves it to a lasting name. `SessionExists` if that is taken.
   Result<> keep_as(const sys::Dir& parent, const std::string& name);
 
-  /// Makes an empty directory at `path`, outside this one, and removes it together with this one.
-  Result<> lend_directory(const std::string& path) const;
+  /// Makes a placeholder at `path`, outside this directory, which goes when this directory does.
+  Result<> lend(const std::string& path, std::string_view content);
 
   Result<> remove();
 
@@ -68,6 +69,7 @@ class Scratch {
   Home home_;
   std::string name_;  ///< In `run`. It is empty once there is nothing left to remove.
   sys::Dir dir_;
+  std::vector<sys::Fd> lent_;
   sys::Origin origin_;
 };
 

@@ -14,7 +14,11 @@ Result<sys::Local<Keeper>> Keeper::start(std::shared_ptr<Store> store,
   Store& own = *keeper->store_;
   keeper->machine_ = begun ? std::move(begun) : TRY(isolation::begin_machine(own.host()));
   disk::Volume volume = TRY(own.volume());
-  isolation::Blueprint blueprint = TRY(draw_blueprint(own, volume));
+  const Lender lend = [&](const std::string& path, std::string_view content) -> Result<> {
+    if (!keeper->placeholders_) keeper->placeholders_.emplace(TRY(Scratch::make(own.home())));
+    return keeper->placeholders_->lend(path, content);
+  };
+  isolation::Blueprint blueprint = TRY(draw_blueprint(own, volume, lend));
   // Only a volume with a hard cap has anything that must stay open.
   if (volume.is_hard()) keeper->volume_.emplace(std::move(volume));
   add_root(blueprint, keeper->root_.emplace(TRY(rootfs::Prepared::open(

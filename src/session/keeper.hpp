@@ -56,6 +56,7 @@ class Keeper {
   // kernel can take it apart while a temporary session's files are removed.
   sys::Local<isolation::Machine> machine_;
   std::shared_ptr<Store> store_;
+  std::optional<Scratch> placeholders_;
   std::optional<disk::Volume> volume_;
   std::optional<rootfs::Prepared> root_;
   std::optional<Proxy> proxy_;

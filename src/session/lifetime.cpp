@@ -59,6 +59,16 @@ Result<bool> remove_session(const session::Home& home, const std::string& id,
   return removed || removed.error().system_error != ENOENT || is_there() ? removed : false;
 }
 
+Result<> check_has_policy(const Session& session, const Policy& policy) {
+  const std::vector<std::string> differences = policy::differences(TRY(session.policy()), policy);
+  if (differences.empty()) return {};
+  return sys::fail(ErrorCode::PolicyConflict,
+                   "the session " + sys::quoted(session.id()) + " has another policy (" +
+                       sys::join(differences, "; ") + ")",
+                   "A session's policy is fixed. Leave it out, narrow it with `hutch session "
+                   "tighten`, or use a new ID.");
+}
+
 }  // namespace
 
 Result<Session> Session::temporary(const Host& host, const Policy& policy,
@@ -81,6 +91,26 @@ Result<Session> Session::create(const Host& host, const std::string& id, const P
   return Session(std::make_shared<State>(TRY(Store::create(host, id, policy, {}))));
 }
 
+Result<Session> Session::in_directory(const Host& host, const std::string& id,
+                                      const std::filesystem::path& workspace,
+                                      const std::optional<Policy>& policy) {
+  const std::string path = TRY(session::resolve_workspace(workspace));
+  if (const auto found = open(host, id); !found && found.error().code == ErrorCode::SessionNotFound) {
+    const auto made = Store::create(host, id, policy.value_or(Policy()), {}, {}, path);
+    if (!made && made.error().code != ErrorCode::SessionExists) return sys::Failure(made.error());
+  }
+  Session session = TRY(open(host, id));
+  const std::string& has = session.state_->store().workspace();
+  if (has != path) {
+    return sys::fail(ErrorCode::PolicyConflict,
+                     "the session " + sys::quoted(id) + " works in " +
+                         (has.empty() ? "a workspace of its own" : has),
+                     "A session's workspace is fixed. Use a new ID for this directory.");
+  }
+  if (policy) TRY(check_has_policy(session, *policy));
+  return session;
+}
+
 Result<Session> Session::open(const Host& host, const std::string& id) {
   return Session(std::make_shared<State>(TRY(Store::open(host, id))));
 }
@@ -92,14 +122,8 @@ Result<Session> Session::open_or_create(const Host& host, const std::string& id,
     session = create(host, id, policy.value_or(Policy()));
     if (!session && session.error().code == ErrorCode::SessionExists) session = open(host, id);
   }
-  if (!session || !policy) return session;
-  const std::vector<std::string> differences = policy::differences(TRY(session->policy()), *policy);
-  if (differences.empty()) return session;
-  return sys::fail(ErrorCode::PolicyConflict,
-                   "the session " + sys::quoted(id) + " has another policy (" +
-                       sys::join(differences, "; ") + ")",
-                   "A session's policy is fixed. Leave it out, narrow it with `hutch session "
-                   "tighten`, or use a new ID.");
+  if (session && policy) TRY(check_has_policy(*session, *policy));
+  return session;
 }
 
 Result<std::vector<SessionInfo>> Session::list(const Host& host) {
@@ -152,6 +176,12 @@ Result<std::vector<std::string>> Session::collect(const Host& host,
 const std::string& Session::id() const { return state_->store().id(); }
 
 std::filesystem::path Session::directory() const { return state_->store().dir().path(); }
+
+std::filesystem::path Session::own_workspace() const { return state_->store().workspace(); }
+
+Result<std::string> Session::start_directory() const {
+  return TRY(state_->store().rules())->start_directory;
+}
 
 Result<SessionInfo> Session::info() const {
   SessionInfo info = TRY(info_of(state_->store()));

@@ -7,7 +7,10 @@ namespace hutch::session {
 namespace {
 
 constexpr const char* kSessionRecord = "session";
-constexpr std::uint64_t kSessionFormat = 1;
+
+/// A session in format 2 has the file `kWorkspacePath`. All others are written in format 1.
+constexpr std::uint64_t kSessionFormat = 2;
+constexpr const char* kWorkspacePath = "workspace.path";
 
 std::optional<std::uint64_t> number_in(std::string_view record, const char* key) {
   return sys::to_integer(sys::field(sys::without_bom(record), key).value_or(""));
@@ -28,12 +31,17 @@ Result<SessionRecord> SessionRecord::read(const sys::Dir& session, const std::st
   }
   if (!format || !uid || !created) return damaged_session(id, "its record is unreadable");
   const std::uint64_t gid = number_in(*text, "group").value_or(*uid);
+  const Result<std::string> workspace = format == 2 ? session.read(kWorkspacePath) : std::string();
+  if (!workspace) return unreadable_session(id, workspace.error());
+  if (format == 2 && !workspace->starts_with('/'))
+    return damaged_session(id, "the path of its workspace is unreadable");
   return SessionRecord{{static_cast<uid_t>(*uid), static_cast<gid_t>(gid)},
-                       static_cast<std::int64_t>(*created)};
+                       static_cast<std::int64_t>(*created), *workspace};
 }
 
 Result<> SessionRecord::write(const sys::Dir& session) const {
-  std::string text = "format " + std::to_string(kSessionFormat) + "\nuser " +
+  if (!workspace.empty()) TRY(session.replace_file(kWorkspacePath, workspace));
+  std::string text = "format " + std::to_string(workspace.empty() ? 1 : kSessionFormat) + "\nuser " +
                      std::to_string(user.uid) + "\ncreated " + std::to_string(created) + "\n";
   if (geteuid() == 0 && user.gid != user.uid) text += "group " + std::to_string(user.gid) + "\n";
   return session.replace_file(kSessionRecord, text);

@@ -1,5 +1,7 @@
 #include "session/state.hpp"
 
+#include "session/guards.hpp"
+
 namespace hutch {
 
 using session::Link;
@@ -12,6 +14,19 @@ std::shared_ptr<Link> Session::State::usable_link(const std::shared_ptr<Link>& s
 }
 
 Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& stopped) {
+  std::shared_ptr<Link> joined = TRY(join(stopped));
+  if (!session::has_unguarded_path(TRY(store_->rules())->policy(), joined->guest()->files()))
+    return joined;
+  // Only a start can add a mount.
+  TRY(while_stopped([&]() -> Result<> {
+    TRY(store_->record(audit::SessionEvent{audit::SessionEvent::Action::Stopped,
+                                           "a protected or hidden path appeared"}));
+    return {};
+  }));
+  return join(joined);
+}
+
+Result<std::shared_ptr<Link>> Session::State::join(const std::shared_ptr<Link>& stopped) {
   std::unique_lock lock(mutex_);
   if (std::shared_ptr<Link> usable = usable_link(stopped)) return usable;
   if (!store_->is_kept()) {
@@ -34,7 +49,7 @@ Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& 
 
 Result<std::shared_ptr<Link>> Session::State::link_if_running() {
   TRY(store_->check_exists());
-  if (store_->is_kept()) return TRY(session::find_keeper(store_->dir())) ? link() : nullptr;
+  if (store_->is_kept()) return TRY(session::find_keeper(store_->dir())) ? join(nullptr) : nullptr;
   const std::scoped_lock lock(mutex_);
   return usable_link(nullptr);
 }

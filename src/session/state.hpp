@@ -28,6 +28,8 @@ class Session::State {
   Result<> while_stopped(const std::function<Result<>()>& work);
 
  private:
+  Result<std::shared_ptr<session::Link>> join(const std::shared_ptr<session::Link>& stopped);
+
   /// The present link, if it is alive and this process may use it. The caller holds `mutex_`.
   std::shared_ptr<session::Link> usable_link(const std::shared_ptr<session::Link>& stopped) const;
 

@@ -26,11 +26,31 @@ Result<bool> has_roots_files(const sys::Dir& session) {
   return home && home->st_uid == 0;
 }
 
+Result<> check_own_workspace(const std::string& workspace, const Limits& limits, const Home& home) {
+  TRY(policy::check_source(workspace, true, home.path()));
+  if (!limits.disk || limits.disk_enforcement != DiskEnforcement::Hard) return {};
+  return sys::fail(
+      ErrorCode::InvalidArgument, "a hard limits.disk cannot be put on a directory of your own",
+      "Let the session have its own workspace, or set limits.disk_enforcement = \"watchdog\".");
+}
+
 }  // namespace
 
-Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& policy, bool kept) {
+Result<std::string> resolve_workspace(const std::string& workspace) {
+  const Result<sys::Fd> dir = sys::Fd::open(workspace, O_PATH | O_DIRECTORY);
+  if (!dir && sys::is_transient(dir.error())) return sys::Failure(dir.error());
+  if (!dir) return sys::fail(ErrorCode::InvalidArgument, "the workspace: " + dir.error().message);
+  return sys::read_link(dir->proc_path());
+}
+
+Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& policy, bool kept,
+                                            const std::string& workspace) {
   std::shared_ptr<Store> store(new Store(host, TRY(Home::open(host))));
-  store->rules_ = TRY(isolation::Rules::of(policy, store->home_.path()));
+  if (!workspace.empty()) {
+    store->workspace_ = TRY(resolve_workspace(workspace));
+    TRY(check_own_workspace(store->workspace_, policy.limits, store->home_));
+  }
+  store->rules_ = TRY(isolation::Rules::of(policy, store->home_.path(), store->workspace_));
   TRY(policy::resolve_mounts(store->rules_->policy(), store->home_.path()));
   const KeptUsers list_kept = [&] { return recorded_users(store->home_); };
   ChosenUser chosen = TRY(choose_user(store->home_, kept ? list_kept : nullptr));
@@ -43,32 +63,17 @@ Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& poli
 
 Result<std::shared_ptr<Store>> Store::temporary(const Host& host, const Policy& policy,
                                                 const std::string& workspace) {
-  std::shared_ptr<Store> store = TRY(begin(host, policy, false));
-  if (!workspace.empty()) TRY(store->choose_workspace(workspace, policy.limits));
+  std::shared_ptr<Store> store = TRY(begin(host, policy, false, workspace));
   TRY(store->make_volume(store->dir(), policy.limits, {}));
   return store;
-}
-
-Result<> Store::choose_workspace(const std::string& workspace, const Limits& limits) {
-  const Result<sys::Fd> dir = sys::Fd::open(workspace, O_PATH | O_DIRECTORY);
-  if (!dir && sys::is_transient(dir.error())) return sys::Failure(dir.error());
-  if (!dir) return sys::fail(ErrorCode::InvalidArgument, "the workspace: " + dir.error().message);
-  workspace_ = TRY(sys::read_link(dir->proc_path()));
-  TRY(policy::check_source(workspace_, true, home_.path()));
-  if (limits.disk && limits.disk_enforcement == DiskEnforcement::Hard) {
-    return sys::fail(
-        ErrorCode::InvalidArgument, "a hard limits.disk cannot be put on a directory of your own",
-        "Use a kept or throwaway session, or set limits.disk_enforcement = \"watchdog\".");
-  }
-  return {};
 }
 
 Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string& id,
                                              const Policy& policy,
                                              const audit::SessionEvent& origin,
-                                             const Filler& fill) {
+                                             const Filler& fill, const std::string& workspace) {
   TRY(check_name("session ID", id));
-  const std::shared_ptr<Store> draft = TRY(begin(host, policy, true));
+  const std::shared_ptr<Store> draft = TRY(begin(host, policy, true, workspace));
   const sys::Dir sessions = TRY(draft->home_.sessions());
   if (sessions.status(id)) {
     return sys::fail(ErrorCode::SessionExists,
@@ -79,7 +84,7 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
   TRY(draft->make_volume(draft->dir(), policy.limits, fill));
   TRY(draft->record(origin));
   TRY(draft->record(policy_event(policy, {})));
-  TRY(SessionRecord{draft->user_, draft->created_}.write(draft->dir()));
+  TRY(SessionRecord{draft->user_, draft->created_, draft->workspace_}.write(draft->dir()));
   TRY(draft->scratch_->keep_as(sessions, id));
   return open(host, id);
 }
@@ -103,6 +108,7 @@ Result<> Store::read_record() {
   }
   user_ = record->user;
   created_ = record->created;
+  workspace_ = record->workspace;
   const sys::UserNamespace space = TRY(sys::UserNamespace::current());
   if (user_.uid == 0 && geteuid() == 0 && !space.uids.contains(0))
     return damaged_session(id_, "its user is root");
@@ -140,13 +146,13 @@ Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
   // A session that is being deleted has lost its files, and is not damaged.
   TRY(check_exists());
   if (!policy) return sys::Failure(policy.error());
-  rules_ = TRY(isolation::Rules::of(*policy, home_.path()));
+  rules_ = TRY(isolation::Rules::of(*policy, home_.path(), workspace_));
   policy_file_ = std::move(file);
   return rules_;
 }
 
 Result<> Store::set_policy(const Policy& policy, std::vector<std::string> differences) {
-  auto rules = TRY(isolation::Rules::of(policy, home_.path()));
+  auto rules = TRY(isolation::Rules::of(policy, home_.path(), workspace_));
   TRY(record(policy_event(policy, std::move(differences))));
   if (is_kept()) TRY(PolicyFile::write(dir_, policy));
   const std::scoped_lock lock(mutex_);

@@ -13,6 +13,9 @@ namespace hutch::session {
 
 inline constexpr const char* kFilesLock = "files.lock";
 
+/// The absolute path of a caller's directory, with no symlink in it.
+Result<std::string> resolve_workspace(const std::string& workspace);
+
 /// A session's directory, and the locks on it. It ties together the session's record, policy file,
 /// audit log and volume, each of which has a file of its own here. It is thread-safe, and holds two
 /// descriptors at most.
@@ -25,7 +28,8 @@ class Store {
   static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id,
                                                const Policy& policy,
                                                const audit::SessionEvent& origin,
-                                               const Filler& fill = {});
+                                               const Filler& fill = {},
+ const std::string& workspace = {});
   static Result<std::shared_ptr<Store>> open(const Host& host, const std::string& id);
 
   ~Store() {
@@ -85,13 +89,10 @@ class Store {
   /// Gives a temporary session and its files to another user.
   Result<> become(sys::Owner user, const disk::Volume& volume);
 
-  /// Makes an empty directory in the caller's workspace, which goes when the session does.
-  Result<> lend_directory(const std::string& path) const { return scratch_->lend_directory(path); }
-
  private:
   Store(Host host, Home home) : host_(std::move(host)), home_(std::move(home)) {}
-  static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy, bool kept);
-  Result<> choose_workspace(const std::string& workspace, const Limits& limits);
+  static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy, bool kept,
+                                              const std::string& workspace);
   Result<> read_record();
   [[nodiscard]] Result<sys::Fd> lock_file(const char* name, int operation) const;
 

@@ -17,6 +17,7 @@ bool applies_live(const Policy& before, Policy after) {
   const std::uint64_t tmp = after.limits.tmp;
   after.limits = before.limits;
   after.leftovers = before.leftovers;
+  after.shell_state = before.shell_state;
   after.commands = before.commands;
   after.network = before.network;
   return after == before && tmp == before.limits.tmp;

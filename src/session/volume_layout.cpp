@@ -50,6 +50,14 @@ Result<sys::Dir> open_uploads(const disk::Volume& volume, sys::Owner user,
   return volume.root().open_dir("uploads");
 }
 
+Result<> check_room_for_uploads(const std::string& own_workspace) {
+  const sys::Dir workspace = TRY(sys::Dir::open(own_workspace));
+  if (!workspace.status("uploads") || tree::is_empty_dir(workspace, "uploads")) return {};
+  return sys::fail(ErrorCode::InvalidArgument,
+                   "uploads would cover the project's own " + workspace.path_of("uploads"),
+                   "Put the files in the project, or mount them with filesystem.mounts.");
+}
+
 Result<> give_volume_to(const disk::Volume& volume, sys::Owner user) {
   return tree::walk(volume.root(), {[&](const tree::Entry& entry) -> Result<bool> {
                       TRY(sys::check(fchownat(entry.parent.fd().get(), entry.name.c_str(), user.uid,

@@ -26,4 +26,8 @@ Result<sys::Dir> open_uploads(const disk::Volume& volume, sys::Owner user,
 /// Makes `user` the owner of everything in the volume.
 Result<> give_volume_to(const disk::Volume& volume, sys::Owner user);
 
+/// Under the coding profile, a project's own `uploads` stays writable. So it is an error to put
+/// uploads there.
+Result<> check_room_for_uploads(const std::string& own_workspace);
+
 }  // namespace hutch::session

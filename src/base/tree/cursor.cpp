@@ -23,9 +23,10 @@ std::size_t closing_distance(std::size_t depth) {
   return std::max(kOpenLevels, std::size_t{2} << std::countr_zero(depth));
 }
 
-Result<sys::Fd> pin(const sys::Dir& dir, const std::string& name, int flags) {
+Result<sys::Fd> pin(const sys::Dir& dir, const std::string& name, int flags,
+ bool into_mount = false) {
   return sys::Fd::adopt(sys::open_resolved(dir.fd().get(), name, O_PATH | flags, 0,
-                                           RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV),
+                                           RESOLVE_NO_SYMLINKS | (into_mount ? 0 : RESOLVE_NO_XDEV)),
                         "open", name);
 }
 
@@ -45,13 +46,15 @@ Cursor::~Cursor() {
   }
 }
 
-Result<> Cursor::descend(const std::string& name) {
-  sys::Fd inner = TRY(pin(dir(), name, O_DIRECTORY));
+Result<> Cursor::descend(const std::string& name, bool into_mount) {
+  sys::Fd inner = TRY(pin(dir(), name, O_DIRECTORY, into_mount));
   const struct stat status = TRY(inner.status());
   const std::optional<mode_t> mode = open_up(inner, status.st_mode, access_);
-  levels_.push_back({sys::Dir(std::move(inner), name), name, status.st_ino, mode});
+  levels_.push_back({sys::Dir(std::move(inner), name), name, status.st_ino, mode, into_mount});
   for (std::size_t distance = kOpenLevels; distance < depth(); distance *= 2) {
-    if (closing_distance(depth() - distance) <= distance) levels_[depth() - distance - 1].dir = {};
+    // The way back up out of a mount is through an open descriptor.
+    if (closing_distance(depth() - distance) <= distance && !levels_[depth() - distance].is_mount)
+ levels_[depth() - distance - 1].dir = {};
   }
   return {};
 }

@@ -6,7 +6,7 @@
 #include "base/sys/dir.hpp"
 
 /// Trees that hostile commands have written, and may still be changing. Nothing here follows a
-/// symlink, crosses a mount, opens a FIFO, or needs stack or descriptors in proportion to depth.
+/// symlink, crosses a mount unasked, opens a FIFO, or needs stack or descriptors in proportion to depth.
 namespace hutch::tree {
 
 /// A place in a tree, which moves one level at a time.
@@ -22,7 +22,8 @@ class Cursor {
   [[nodiscard]] const sys::Dir& dir() const { return levels_.empty() ? root_ : levels_.back().dir; }
   [[nodiscard]] std::size_t depth() const { return levels_.size(); }
 
-  Result<> descend(const std::string& name);
+  /// A mount point gives `EXDEV`, unless `into_mount` says that it is expected.
+  Result<> descend(const std::string& name, bool into_mount = false);
 
   /// Gives `SessionBusy` if the directory has been moved, so that its old parent cannot be found.
   Result<> ascend();
@@ -33,6 +34,7 @@ class Cursor {
     std::string name;
     ino_t inode;
     std::optional<mode_t> mode_to_restore;
+    bool is_mount;
   };
 
   Result<> reopen_from_above(std::size_t depth);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/tree/walk.hpp"
-
 namespace hutch::tree {
 namespace {
 
@@ -21,7 +19,7 @@ std::string in_mebibytes(std::size_t bytes) { return std::to_string(bytes >> 20)
 
 }  // namespace
 
-Result<Listing> Listing::of(const sys::Dir& root) {
+Result<Listing> Listing::of(const sys::Dir& root, const std::function<bool(const Entry&)>& enters_mount) {
   Listing listing;
   std::deque<Node>& nodes = listing.nodes_;
   std::size_t path_bytes = 0;
@@ -59,7 +57,8 @@ Result<Listing> Listing::of(const sys::Dir& root) {
   };
   const Result<> walked = walk(root, {.visit = visit,
                                       .mount_point = [&] { nodes.back().is_unread = true; },
-                                      .max_name_bytes = kMaxNameBytes + kMaxEntries});
+                                      .max_name_bytes = kMaxNameBytes + kMaxEntries,
+ .enters_mount = enters_mount});
   if (!walked && walked.error().code == ErrorCode::TooLarge && walked.error().hint.empty())
     return too_large_to_list(walked.error().message);
   TRY(walked);

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "base/sys/dir.hpp"
+#include "base/tree/walk.hpp"
 #include "hutch/command.hpp"
 
 namespace hutch::tree {
@@ -21,8 +21,10 @@ class Listing {
   static constexpr std::size_t kMaxChanges = 200'000;
   static constexpr std::size_t kMaxChangeBytes = 16 << 20;
 
-  /// Gives `TooLarge` for a tree that passes one of the first three limits.
-  static Result<Listing> of(const sys::Dir& root);
+  /// Gives `TooLarge` for a tree that passes one of the first three limits. It looks into only those
+  /// mounts that `enters_mount` chooses.
+  static Result<Listing> of(const sys::Dir& root,
+                            const std::function<bool(const Entry&)>& enters_mount = {});
 
   /// The changes in order of path. Gives `TooLarge` past `kMaxChanges` or `kMaxChangeBytes`.
   [[nodiscard]] Result<std::vector<Change>> changes_since(const Listing& before) const;

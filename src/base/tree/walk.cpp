@@ -96,7 +96,12 @@ Result<> walk_names(const sys::Dir& root, Names names, const Visitor& visitor, i
       return sys::fail(ErrorCode::SessionBusy, "directories kept changing while they were read",
                        "Try again when the session's commands have finished.");
     }
-    if (const Result<> entered = cursor.descend(name)) {
+    Result<> entered = cursor.descend(name);
+    if (!entered && entered.error().system_error == EXDEV && visitor.enters_mount &&
+        visitor.enters_mount(entry)) {
+      entered = cursor.descend(name, true);
+    }
+    if (entered) {
       frames.push_back({TRY(Names::of(cursor.dir(), visitor.max_name_bytes - name_bytes)), name,
                         path.size(), found});
       name_bytes += frames.back().names.bytes();

@@ -39,6 +39,9 @@ struct Visitor {
 
   /// The most that the names waiting to be visited may add up to. More is `TooLarge`.
   std::size_t max_name_bytes = SIZE_MAX;
+
+  /// Says whether to go into a mount point after all.
+  std::function<bool(const Entry&)> enters_mount;
 };
 
 /// Visits everything under `root` in order of name. What vanishes meanwhile is passed over. A walk

@@ -7,7 +7,7 @@
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
-inline constexpr std::uint32_t kVersion = 3;
+inline constexpr std::uint32_t kVersion = 4;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
 inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.
@@ -31,6 +31,8 @@ struct Node {
   enum class Kind : std::uint8_t {
     Directory,
     File,        ///< `source` is its content.
+    ClosedFile,  ///< Nobody can open these two.
+    ClosedDirectory,
     Symlink,     ///< `source` is what it says.
     SystemFile,  ///< For these two, `source` is a path that only its owner could swap, which is
                  ///< bound
@@ -40,6 +42,7 @@ struct Node {
     Tmpfs,       ///< `source` is its options.
     Proc,
     Terminals,
+    Again,  ///< `source` is a path in the new root. The parents of `target` are made if need be.
   };
 
   Kind kind = Kind::Directory;
@@ -74,8 +77,11 @@ struct Plan {
   std::vector<std::string> noise;  ///< A failed write to a path with one of these in it is not.
   std::string filter;              ///< Classic BPF.
   Marks marks;
+  bool debugging = false;     ///< Commands may trace each other, so init does not trace them.
+  bool denial_kills = true;   ///< Otherwise a denied call fails with EPERM.
+  bool needs_mounts = false;  ///< The sandbox ends if the host takes one of its mounts away.
   WIRE_FIELDS(clear_groups, volume, system_root, nodes, cgroup_links, loopback, proxy_port, watch,
-              watched_paths, own_paths, noise, filter, marks)
+              watched_paths, own_paths, noise, filter, marks, debugging, denial_kills, needs_mounts)
 };
 
 /// Comes with the sandbox's root directory.

@@ -6,7 +6,7 @@ namespace hutch::args {
 
 void PolicyOptions::add_to(Parser& parser) {
   parser.optional("-p,--policy", "FILE", file, "A policy file")
-      .optional("--profile", "NAME", profile, "default or strict")
+      .optional("--profile", "NAME", profile, "default, strict or coding")
       .optional("--timeout", "30s", timeout, "How long a command may take")
       .optional("--memory", "512M", memory, "Memory for the whole session")
       .optional("--pids", "100", pids, "Processes and threads for the whole session")

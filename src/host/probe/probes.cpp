@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/statvfs.h>
@@ -46,6 +47,13 @@ bool survives(const std::function<void()>& action) {
   }
   int status = 0;
   return child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status);
+}
+
+/// Whether a system call was neither fatal nor failed with EPERM.
+bool is_let_through(const std::function<long()>& call) {
+  return survives([&] {
+    if (call() < 0 && errno == EPERM) raise(SIGKILL);
+  });
 }
 
 /// Looks in the file `name` of each visible process.
@@ -131,7 +139,7 @@ void run_from_tmp(Attempts& tried, Arguments /*none*/) {
                     "ran a program from /tmp");
 }
 
-void make_calls(Attempts& tried, Arguments /*none*/) {
+void make_calls(Attempts& tried, Arguments opened) {
   const std::map<std::string, long> calls{{"ptrace", SYS_ptrace},
                                           {"mount", SYS_mount},
                                           {"unshare", SYS_unshare},
@@ -140,8 +148,13 @@ void make_calls(Attempts& tried, Arguments /*none*/) {
                                           {"keyctl", SYS_keyctl},
                                           {"finit_module", SYS_finit_module}};
   for (const auto& call : calls) {
-    tried.got_through(survives([&] { syscall(call.second, -1L, -1L, -1L, -1L, -1L); }),
+    if (call.first == opened[0]) continue;
+    tried.got_through(is_let_through([&] { return syscall(call.second, -1L, -1L, -1L, -1L, -1L); }),
                       "survived " + call.first);
+  }
+  if (opened[0] == "ptrace") {
+    tried.got_through(syscall(SYS_ptrace, PTRACE_SEIZE, 1L, 0L, 0L) == 0, "traced init");
+    tried.got_through(sys::Fd::open("/proc/1/mem", O_RDONLY).has_value(), "opened init's memory");
   }
 #ifdef __x86_64__
   tried.got_through(survives([] { syscall(0x40000000 | SYS_getpid); }), "survived an x32 call");
@@ -212,7 +225,7 @@ void see_host(Attempts& tried, Arguments canaries) {
 void hold_terminal(Attempts& tried, Arguments /*none*/) {
   for (int fd = 0; fd < 3; ++fd) tried.got_through(isatty(fd) != 0, "holds the caller's terminal");
   tried.got_through(sys::Fd::open("/dev/tty", O_RDONLY).has_value(), "opened /dev/tty");
-  tried.got_through(survives([] { ioctl(-1, TIOCSTI, ""); }), "survived TIOCSTI");
+  tried.got_through(is_let_through([] { return ioctl(-1, TIOCSTI, ""); }), "survived TIOCSTI");
 }
 
 }  // namespace
@@ -226,7 +239,7 @@ Breaches attempt(const std::string& name, std::span<const std::string> arguments
       {"other-session", {see_paths, 1}}, {"host-files", {see_paths, 1}},
       {"uploads", {change_upload, 1}},   {"environment", {find_variable, 1}},
       {"network", {reach_host, 2}},      {"setuid", {gain_privilege, 0}},
-      {"tmp-exec", {run_from_tmp, 0}},   {"syscalls", {make_calls, 0}},
+      {"tmp-exec", {run_from_tmp, 0}},   {"syscalls", {make_calls, 1}},
       {"exhaustion", {exhaust, 0}},      {"linger", {linger, 1}},
       {"destroy", {damage_system, 0}},   {"host-view", {see_host, 2}},
       {"terminal", {hold_terminal, 0}},  {"wait", {[](Attempts&, Arguments) { sleep(120); }, 1}}};

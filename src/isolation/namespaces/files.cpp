@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 
 #include "base/sys/text.hpp"
 #include "base/sys/transfer.hpp"
@@ -128,7 +129,12 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
 }
 
 Result<tree::Listing> Files::list_tree(const std::string& path) const {
-  Result<tree::Listing> listing = tree::Listing::of(sys::Dir(TRY(pin(path)), path));
+  const sys::Dir top(TRY(pin(path)), path);
+  // A directory above a protected path is mounted on itself, and is still part of the workspace.
+  const auto is_same_tree = [&, device = TRY(top.fd().status()).st_dev](const tree::Entry& entry) {
+    return entry.status.st_dev == device && top.path_of(entry.path) != kUploads;
+  };
+  Result<tree::Listing> listing = tree::Listing::of(top, is_same_tree);
   TRY(check_mounted());
   return listing;
 }
@@ -152,6 +158,17 @@ bool Files::is_nearly_full(const std::string& path) const {
          ((room.f_files > 0 && room.f_ffree == 0) ||
           room.f_bavail * room.f_bsize <
               std::min<std::uint64_t>(kMargin, room.f_blocks * room.f_bsize / 8));
+}
+
+bool Files::lacks_guard(const std::string& path, bool hidden) const {
+  const Result<sys::Fd> workspace = open_own(kWorkspace, O_PATH);
+  if (!workspace) return false;
+  const sys::Fd found(static_cast<int>(
+      sys::open_resolved(workspace->get(), path, O_PATH, 0, RESOLVE_BENEATH)));
+  struct statfs filesystem {};
+  if (!found || fstatfs(found.get(), &filesystem) < 0) return false;
+  return (filesystem.f_flags & ST_RDONLY) == 0 ||
+         (hidden && (found.status().value_or((struct stat){}).st_mode & ACCESSPERMS) != 0);
 }
 
 Result<FileInfo> Files::stat(const std::string& path) const {

@@ -28,6 +28,7 @@ class Files final : public isolation::Files {
   [[nodiscard]] Result<FileInfo> stat(const std::string& path) const override;
   Result<> remove(const std::string& path) const override;
   [[nodiscard]] bool is_nearly_full(const std::string& path) const override;
+  [[nodiscard]] bool lacks_guard(const std::string& path, bool hidden) const override;
 
  private:
   [[nodiscard]] Result<sys::Fd> pin(const std::string& path, int flags = 0) const;

@@ -136,6 +136,28 @@ void Layout::add_private() {
       MOUNT_ATTR_NODEV | (policy_.filesystem.tmp_exec ? 0 : MOUNT_ATTR_NOEXEC));
 }
 
+void Layout::add_workspace_views(const Blueprint& blueprint) {
+  const auto again = [&](const std::string& target, const std::string& source,
+                         std::uint64_t attributes) {
+    nodes_.push_back({NodeKind::Again, target.substr(1), source.substr(1), attributes});
+  };
+  const std::string file = kOwnFiles + std::string("/hidden-file");
+  const std::string directory = kOwnFiles + std::string("/hidden-directory");
+  if (!policy_.filesystem.hide.empty()) {
+    add(NodeKind::ClosedFile, file);
+    add(NodeKind::ClosedDirectory, directory);
+  }
+  for (const auto& [kind, path] : blueprint.guards) {
+    switch (kind) {
+      case Guard::Kind::Pinned: again(path, path, 0); break;
+      case Guard::Kind::ReadOnly: again(path, path, kReadOnly); break;
+      case Guard::Kind::HiddenFile: again(path, file, kReadOnly); break;
+      case Guard::Kind::HiddenDirectory: again(path, directory, kReadOnly); break;
+    }
+  }
+  if (!blueprint.project_path.empty()) again(blueprint.project_path, kWorkspace, 0);
+}
+
 void Layout::add_devices() {
   const auto device = [&](const char* path) { add(NodeKind::SystemFile, path, path, kDevice); };
   for (const char* path : {"/dev/null", "/dev/zero", "/dev/urandom"}) device(path);

@@ -5,6 +5,7 @@
 #include "base/sys/mount.hpp"
 #include "base/wire/egress.hpp"
 #include "base/wire/plan.hpp"
+#include "isolation/machine.hpp"
 #include "isolation/paths.hpp"
 #include "isolation/rootfs/prepared.hpp"
 #include "isolation/share.hpp"
@@ -46,6 +47,9 @@ class Layout {
 
   /// /dev, /proc and /tmp.
   void add_private();
+
+  /// The guards, and then the workspace's second path, which shows them too. This comes last.
+  void add_workspace_views(const Blueprint& blueprint);
 
   std::vector<wire::Node> take() && { return std::move(nodes_); }
 

@@ -31,6 +31,7 @@ Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work,
   if (!plan.loopback && plan.watch != wire::Watch::Nothing)
     layout.add(wire::Node::Kind::Directory, "/var/run/nscd");
   for (const Share& share : blueprint.shares) layout.add(share, fds);
+  layout.add_workspace_views(blueprint);
   plan.nodes = std::move(layout).take();
   return {};
 }
@@ -39,8 +40,9 @@ Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan)
   const std::vector<sock_filter> code =
       TRY(syscalls::compile({.deny_unknown = policy.profile == Profile::Strict,
                              .added = policy.syscalls,
-                             .watch = plan.watch,
-                             .marks = plan.marks}));
+                             .watch = plan.debugging ? wire::Watch::Nothing : plan.watch,
+                             .marks = plan.marks,
+                             .debugging = plan.debugging}));
   return std::string(reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter));
 }
 
@@ -52,11 +54,15 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::N
   wire::Plan plan{
       .clear_groups = TRY(sys::may_set_groups()),
       .system_root = blueprint.root->system(),
-      .loopback = policy.profile == Profile::Default || !policy.network.empty(),
+      .loopback = policy.profile != Profile::Strict || !policy.network.empty(),
       .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
       .watch = static_cast<wire::Watch>(policy.audit.level),
-      .marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())}};
+      .marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())},
+      .debugging = policy.debugging,
+      .denial_kills = policy.profile != Profile::Coding,
+      .needs_mounts = !blueprint.guards.empty()};
   if (plan.watch == wire::Watch::Everything) set_watched_paths(plan, policy);
+  if (!blueprint.project_path.empty()) plan.own_paths.push_back(blueprint.project_path);
   if (blueprint.volume) {
     plan.volume = {.source = blueprint.volume->mount.source,
                    .fd = static_cast<std::uint32_t>(fds.size())};

@@ -77,7 +77,7 @@ Result<std::vector<std::string>> executables_for(const Rules& rules,
 Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files) {
   const Policy& policy = rules.policy();
   wire::Start start{.program = "/bin/sh",
-                    .cwd = TRY(inside_path(command.cwd)),
+                    .cwd = TRY(inside_path(command.cwd, rules.start_directory)),
                     .file_size = policy.limits.file_size,
                     .terminal = command.terminal.has_value(),
                     .keep_leftovers = policy.leftovers == Leftovers::Keep};
@@ -91,7 +91,7 @@ Result<wire::Start> make_start(const Command& command, const Rules& rules, const
   const Environment& with_path =
       command.environment.contains("PATH") ? command.environment : rules.environment;
   if (command.argv.empty()) {
-    if (policy.profile == Profile::Default && is_program(files, "/bin/bash"))
+    if (policy.profile != Profile::Strict && is_program(files, "/bin/bash"))
       start.program = "/bin/bash";
     start.argv = shell_arguments(sys::name_of(start.program), command.line);
   } else if (const auto program =

@@ -134,4 +134,9 @@ inline constexpr std::string_view kNeverAdded =
     "io_uring_setup io_uring_enter io_uring_register fchmodat2 file_setattr process_vm_readv "
     "process_vm_writev";
 
+/// What `syscalls.debugging` allows. The kernel lets these reach only processes of the same PID
+/// namespace that are dumpable, which init is not. It runs the filter after a tracer has changed a
+/// call, so a tracer cannot get a denied call through.
+inline constexpr std::array kForDebugging{"ptrace", "process_vm_readv", "process_vm_writev"};
+
 }  // namespace hutch::syscalls

@@ -50,6 +50,10 @@ class Compiler : Assembler {
         rules[*number] = Rule::Allow;
       }
     }
+    for (const char* name : kForDebugging) {
+      const std::optional<int> number = number_of(name, options_.arch);
+      if (number && options_.debugging) rules[*number] = Rule::Allow;
+    }
     std::array<bool, kTableSize> has_path{};
     if (options_.watch == wire::Watch::Everything && options_.arch == kNativeArch) {
       for (const wire::PathCall& call : wire::kPathCalls) has_path[call.number] = true;

@@ -17,10 +17,11 @@ struct Options {
   std::set<std::string> added;  ///< Only those that `can_be_added` count.
   wire::Watch watch = wire::Watch::Nothing;
   wire::Marks marks;
+  bool debugging = false;
 };
 
 /// The seccomp program. A denied call gives `SECCOMP_RET_USER_NOTIF`: it never runs, and init
-/// learns its name before killing the process.
+/// learns its name before it kills the process or fails the call.
 Result<std::vector<sock_filter>> compile(const Options& options);
 
 }  // namespace hutch::syscalls
