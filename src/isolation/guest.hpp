@@ -18,6 +18,13 @@ inline bool is_stop(const Error& error) {
   return error.code == ErrorCode::SessionBusy && error.system_error == ESHUTDOWN;
 }
 
+/// What a write gives if a stop may have undone it. It cannot be made again without its source.
+inline sys::Failure stopped_during_write() {
+  return sys::fail(ErrorCode::SessionBusy,
+                   "the session was stopped during the write, so the file may not be stored",
+                   "Write it again.");
+}
+
 /// A running sandbox's files, by the absolute paths that it sees and with its user's rights. No
 /// symlink or race can lead out of it. An answer is given only if the sandbox outlived the lookup.
 class Files {

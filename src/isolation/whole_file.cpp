@@ -100,11 +100,13 @@ Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
   TRY(draft.open(mode));
   std::uint64_t total = 0;
   if (const int fd = sys::descriptor_of(source); fd >= 0) {
-    while (const std::size_t count = TRY(draft.append_from(fd))) TRY(fits(total += count));
+    while (const std::size_t count = TRY(draft.append_from(fd)))
+      TRY(fits.while_writing(total += count));
   }
   TRY(sys::pour(source, [&](std::string_view bytes) {
-    return fits(total += bytes.size()).and_then([&] { return draft.append(bytes); });
+    return fits.while_writing(total += bytes.size()).and_then([&] { return draft.append(bytes); });
   }));
+  const sys::Fd lock = fits.when_whole ? TRY(fits.when_whole(total)) : sys::Fd();
   TRY(draft.publish());
   return total;
 }

@@ -6,8 +6,14 @@
 /// Writing a file from the host into a directory that commands may be using.
 namespace hutch::isolation {
 
-/// Refuses a file that has grown to a size that it may not have.
-using SizeCheck = std::function<Result<>(std::uint64_t)>;
+struct SizeCheck {
+  /// Refuses a file that has grown to a size that it may not have.
+  std::function<Result<>(std::uint64_t)> while_writing;
+
+  /// The last check, with the whole size. The lock that it may give is held until the file has its
+  /// name.
+  std::function<Result<sys::Fd>(std::uint64_t)> when_whole;
+};
 
 /// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,

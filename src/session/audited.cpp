@@ -45,7 +45,7 @@ bool AuditedExecution::is_bound_by(const isolation::Rules& rules) const {
 Result<bool> AuditedExecution::step(sys::Instant until, const isolation::Receiver& receiver) {
   if (TRY(execution_->step(std::min(until, watchdog_.deadline()), receiver))) return true;
   if (watchdog_.deadline() != sys::kNever && watchdog_.deadline() <= sys::Clock::now() &&
-      watchdog_.finds_excess()) {
+      watchdog_.finds_excess(false)) {
     killed_for_disk_ = true;
     execution_->cancel();
   }
@@ -61,7 +61,7 @@ void AuditedExecution::look_around(sys::Instant since) {
     return was_full && (!before || execution_->has_failed());
   };
   if (filled("/tmp", tmp_was_full_)) findings.add_limit("tmp");
-  if (killed_for_disk_ || watchdog_.finds_excess() ||
+  if (killed_for_disk_ || watchdog_.finds_excess(true) ||
       (has_hard_cap(policy.limits) && filled(isolation::kVarTmp, disk_was_full_))) {
     findings.add_limit("disk");
   }

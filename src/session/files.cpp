@@ -1,5 +1,6 @@
 // A session's files, with each transfer in the audit log.
 
+#include <fcntl.h>
 #include <sys/file.h>
 
 #include <climits>
@@ -28,20 +29,55 @@ Result<> record_transfer(session::Store& store, Transfer action, std::string pat
   return {};
 }
 
+/// How many more bytes a volume under the watchdog may take.
+Result<std::uint64_t> room_under(const session::Store& store, std::uint64_t cap) {
+  const tree::Space used = TRY(TRY(store.volume()).used());
+  if (used.bytes > cap || used.inodes > disk::inodes_for(cap))
+    return sys::fail_errno("write past", "limits.disk", EDQUOT);
+  return cap - used.bytes;
+}
+
 /// No kernel limit binds what the host writes to one file, or to a volume under the watchdog.
 Result<isolation::SizeCheck> size_check_of(session::Store& store) {
   const Limits limits = TRY(store.rules())->policy().limits;
-  std::uint64_t room = UINT64_MAX;
-  if (limits.disk && limits.disk_enforcement == DiskEnforcement::Watchdog) {
-    room = *limits.disk - std::min(*limits.disk, TRY(TRY(store.volume()).used()).bytes);
-  }
-  return [room, largest = limits.file_size](std::uint64_t total) -> Result<> {
+  const bool is_watched = limits.disk && limits.disk_enforcement == DiskEnforcement::Watchdog;
+  const std::uint64_t room = is_watched ? TRY(room_under(store, *limits.disk)) : UINT64_MAX;
+  isolation::SizeCheck check{[room, largest = limits.file_size](std::uint64_t total) -> Result<> {
     if (total > room) return sys::fail_errno("write past", "limits.disk", EDQUOT);
     if (total > largest)
       return sys::fail_errno("write past limits.file_size, which is", policy::format_size(largest),
                              EFBIG);
     return {};
+  }};
+  if (!is_watched) return check;
+  // Other writes may have taken the room meanwhile.
+  check.when_whole = [&store, cap = *limits.disk](std::uint64_t total) -> Result<sys::Fd> {
+    sys::Fd lock = TRY(store.lock_room());
+    if (total > TRY(room_under(store, cap)))
+      return sys::fail_errno("write past", "limits.disk", EDQUOT);
+    return lock;
   };
+  return check;
+}
+
+/// Does a write to a running sandbox. A write can outlast its sandbox, and a restore or a new
+/// `limits.disk` may then have replaced the volume that it went to.
+template <class Write>
+auto write_files(Session::State& state, Write write) {
+  const session::Store& store = state.store();
+  return session::despite_stops(
+      state.connector(), [&](const auto& link) -> decltype(write(link->guest()->files())) {
+        const Result<sys::Fd> volume = store.dir().open_file(session::kData, O_PATH);
+        if (!link->guest()->is_alive()) return isolation::stopped();
+        auto written = write(link->guest()->files());
+        if (link->guest()->is_alive() || (!written && isolation::is_stop(written.error())))
+          return written;
+        const sys::Fd lock = TRY(store.lock(LOCK_SH));
+        const Result<struct stat> before = volume ? volume->status() : sys::Failure(volume.error());
+        if (TRY(before).st_ino != TRY(store.dir().status(session::kData)).st_ino)
+          return isolation::stopped_during_write();
+        return written;
+      });
 }
 
 Result<> check_upload_name(const std::string& name) {
@@ -97,7 +133,7 @@ Result<> Session::write_file(const std::string& path, const Source& source) {
   const std::string inside = TRY(isolation::inside_path(path));
   const isolation::SizeCheck fits = TRY(size_check_of(state_->store()));
   const std::uint64_t bytes = TRY(
-      use_files(*state_, [&](const Files& files) { return files.write(inside, source, fits); }));
+      write_files(*state_, [&](const Files& files) { return files.write(inside, source, fits); }));
   return record_transfer(state_->store(), Transfer::Write, inside, bytes);
 }
 

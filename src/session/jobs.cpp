@@ -1,14 +1,17 @@
 #include "session/jobs.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <csignal>
 
+#include "base/sys/text.hpp"
 #include "policy/units.hpp"
 
 namespace hutch::session {
 namespace {
 
-/// A message holds 16 MiB, and a reply has two input.
+/// A message holds 16 MiB, and a reply has two streams.
 constexpr std::uint64_t kMaxKeptOutput = 4 << 20;
 constexpr std::size_t kSmallHandover = 4096;
 
@@ -41,7 +44,19 @@ Result<std::uint64_t> Jobs::adopt(const Adopt& request, std::span<sys::Fd> fds) 
   auto running = std::make_unique<AuditedExecution>(store_, guest_, rules, denials_);
   TRY(running->adopt(request.execution, fds));
   const Tail empty(std::min(rules->policy().limits.output, kMaxKeptOutput));
-  jobs_.emplace(++last_id_, Job{request.label, request.record, empty, empty, std::move(running)});
+  jobs_.emplace(take_number(),
+                Job{request.label, request.record, empty, empty, std::move(running)});
+  return last_id_;
+}
+
+// A number outlasts its sandbox, so that an old handle cannot reach a new job. A full disk must not
+// stop a job, so the count is stored only if it can be.
+std::uint64_t Jobs::take_number() {
+  constexpr const char* kCount = "jobs.count";
+  if (last_id_ == 0) last_id_ = sys::to_integer(store_.dir().read(kCount).value_or("")).value_or(0);
+  ++last_id_;
+  if (const Result<sys::Fd> file = store_.dir().open_file(kCount, O_WRONLY | O_CREAT))
+    (void)sys::write_all(file->get(), std::to_string(last_id_) + "\n", kCount);
   return last_id_;
 }
 

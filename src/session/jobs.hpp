@@ -60,6 +60,7 @@ class Jobs {
     sys::Instant deadline;
   };
 
+  std::uint64_t take_number();
   Result<Job*> find(std::uint64_t id);
   void step(Job& job, sys::Instant until);
   [[nodiscard]] Result<> check_room_for_input(std::size_t size) const;

@@ -165,10 +165,11 @@ Result<std::vector<std::string>> Session::snapshots() const {
 
 Result<> Session::remove_snapshot(const std::string& name) {
   const session::Store& store = state_->store();
-  return session::with_files_locked(store, LOCK_EX, [&]() -> Result<> {
+  return session::with_files_locked(store, LOCK_SH, [&]() -> Result<> {
     TRY(open_snapshot(store, name));
-    return TRY(session::Scratch::seize(store.home(), TRY(store.dir().open_dir(kSnapshots)), name))
-        .remove();
+    const sys::Dir all = TRY(store.dir().open_dir(kSnapshots));
+    const sys::FileLock turn = TRY(wait_for_snapshot_turn(store, all));
+    return TRY(session::Scratch::seize(store.home(), all, name)).remove();
   });
 }
 

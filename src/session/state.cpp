@@ -26,7 +26,7 @@ Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& 
   old.reset();
   std::shared_ptr<Link> joined = TRY(Link::join(*store_));
   lock.lock();
-  old = std::exchange(link_, usable_link(stopped) ? link_ : joined);
+  if (!usable_link(stopped)) old = std::exchange(link_, joined);
   std::shared_ptr<Link> chosen = link_;
   lock.unlock();
   return chosen;

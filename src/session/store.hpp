@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "audit/event.hpp"
+#include "base/sys/clock.hpp"
 #include "isolation/rules.hpp"
 #include "session/home.hpp"
 #include "session/policy_file.hpp"
@@ -64,8 +65,19 @@ class Store {
     return lock_file(kFilesLock, operation);
   }
 
-  /// Held to change the policy, and taken before `lock`. No slow transfer can hold it up.
+  /// Held to change the policy, and taken after `lock`. No slow transfer can hold it up.
   [[nodiscard]] Result<sys::Fd> lock_policy() const;
+
+  /// Held to check that there is room under the watchdog, and to take it.
+  [[nodiscard]] Result<sys::Fd> lock_room() const { return lock_file("room.lock", LOCK_EX); }
+
+  /// The watchdogs of all of this process's commands share it.
+  struct Measurement {
+    std::mutex mutex;
+    Result<tree::Space> space;
+    sys::Instant next;  ///< When the next one is due.
+  };
+  Measurement& last_measurement() { return measurement_; }
 
   [[nodiscard]] Result<disk::Volume> volume() const;
 
@@ -109,6 +121,7 @@ class Store {
 
   std::mutex mutex_;
   std::shared_ptr<const isolation::Rules> rules_;
+  Measurement measurement_;
   PolicyFile policy_file_;  ///< The one that `rules_` came from.
 };
 

@@ -38,6 +38,12 @@ Result<> check_usable(const session::Store& store, const Policy& before, const P
 
 Result<> Session::tighten(std::string_view toml) {
   session::Store& store = state_->store();
+  // A change to the disk waits for transfers. Other changes must not wait behind it.
+  const Limits now = TRY(policy()).limits;
+  const Limits wanted = TRY(policy::overlay(TRY(policy()), toml)).limits;
+  const bool changes_disk =
+      wanted.disk != now.disk || wanted.disk_enforcement != now.disk_enforcement;
+  sys::Fd files = changes_disk ? TRY(store.lock(LOCK_EX)) : sys::Fd();
   const sys::Fd lock = TRY(store.lock_policy());
   const Policy before = TRY(policy());
   const Policy after = TRY(policy::overlay(before, toml));
@@ -49,8 +55,7 @@ Result<> Session::tighten(std::string_view toml) {
   const Limits& limits = after.limits;
   const bool new_kind = limits.disk && (!before.limits.disk ||
                                         limits.disk_enforcement != before.limits.disk_enforcement);
-  const sys::Fd files =
-      new_kind || limits.disk != before.limits.disk ? TRY(store.lock(LOCK_EX)) : sys::Fd();
+  if (!files && (new_kind || limits.disk != before.limits.disk)) files = TRY(store.lock(LOCK_EX));
   if (new_kind) TRY(session::check_holds_workspace(store));
   if (!new_kind && limits.disk && limits.disk != before.limits.disk)
     TRY(TRY(store.volume()).resize(*limits.disk));

@@ -9,17 +9,25 @@ constexpr std::chrono::milliseconds kWatchInterval{50};
 
 Watchdog::Watchdog(Store& store, const Limits& limits) : store_(store) {
   if (!limits.disk || limits.disk_enforcement != DiskEnforcement::Watchdog) return;
-  at_start_ = measure().value_or(tree::Space());
-  next_ = sys::Clock::now() + kWatchInterval;
+  at_start_ = look(true).value_or(tree::Space());
 }
 
-bool Watchdog::finds_excess() {
+Result<tree::Space> Watchdog::look(bool current) {
+  Store::Measurement& last = store_.last_measurement();
+  const std::scoped_lock lock(last.mutex);
+  if (const sys::Instant started = sys::Clock::now(); current || started >= last.next) {
+    last.space = measure();
+    // On a large tree it takes no more than a quarter of a core.
+    last.next =
+        sys::Clock::now() + std::max<sys::Clock::duration>(kWatchInterval, 3 * sys::since(started));
+  }
+  next_ = last.next;
+  return last.space;
+}
+
+bool Watchdog::finds_excess(bool current) {
   if (next_ == sys::kNever) return false;
-  const sys::Instant started = sys::Clock::now();
-  const Result<tree::Space> space = measure();
-  // On a large tree it takes no more than a quarter of a core.
-  next_ =
-      sys::Clock::now() + std::max<sys::Clock::duration>(kWatchInterval, 3 * sys::since(started));
+  const Result<tree::Space> space = look(current);
   // Read each time, as the cap may have been lowered.
   const auto rules = store_.rules();
   // A tree that cannot be measured may be hiding anything.

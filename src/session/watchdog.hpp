@@ -14,9 +14,11 @@ class Watchdog {
   [[nodiscard]] sys::Instant deadline() const { return next_; }
 
   /// Whether the session is over its cap and has grown. One that is over can still delete files.
-  bool finds_excess();
+  /// Unless it has to be `current`, a recent measurement for another command will do.
+  bool finds_excess(bool current);
 
  private:
+  Result<tree::Space> look(bool current);
   [[nodiscard]] Result<tree::Space> measure() const;
 
   Store& store_;

@@ -90,7 +90,10 @@ def test_a_stop_changes_no_answer(cli):
 
     def ask(_):
         result = cli.json("run", "-s", "s", "--changes", "cat kept")
-        assert (result["outcome"], result.get("changes") or []) in [("exited", []), ("cancelled", [])]
+        assert (result["outcome"], result.get("changes") or []) in [
+            ("exited", []),
+            ("cancelled", []),
+        ]
         listed = json.loads(cli.ok("files", "ls", "s", "d", "--json"))["files"]
         assert [file["name"] for file in listed] == ["a", "b"]
         assert cli.ok("files", "get", "s", "kept", "-") == "one\n"

@@ -5,9 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import hutch
 import pytest
 from harness import eventually, running
+
+import hutch
 
 
 def cpu_seconds(pid):
@@ -82,8 +83,21 @@ for holder in holders: holder.communicate()"""
 def test_under_root_each_sandbox_has_its_own_inotify_instances(cli):
     """It runs in a user namespace with a small limit of its own. The last taker is the control."""
     script = 'echo; read -r _; exec unshare --mount "$@"'
-    command = ["unshare", "--user", "sh", "-c", script, "sh", sys.executable, "-c", POOLS, cli.program]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+    command = [
+        "unshare",
+        "--user",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        sys.executable,
+        "-c",
+        POOLS,
+        cli.program,
+    ]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
         child.stdout.readline()
         for name in "uid_map", "gid_map":
             Path(f"/proc/{child.pid}/{name}").write_text("0 0 4294967295")
@@ -97,3 +111,30 @@ def test_a_listing_of_too_many_names_is_refused(cli):
         assert box.run(["python3", "-c", fill]).exit_code == 0
         with pytest.raises(hutch.HutchError, match="16MiB of names"):
             box.files.list("/tmp")
+
+
+def test_input_that_a_job_has_read_is_freed(cli):
+    with hutch.Session("s", hutch.Policy(memory="64M")) as box:
+        for _ in range(8):
+            job = box.start(f"head -c {(15 << 20) - 200_000} >/dev/null; echo; sleep 100")
+            job.write(bytes(15 << 20))
+            assert job.read(wait=60).stdout == "\n"
+        (keeper,) = running(f"hutch-keeper {cli.home} ")
+        resident = int(Path(f"/proc/{keeper}/statm").read_text().split()[1]) * 4096
+        assert resident < 80 << 20
+
+
+def test_too_many_changes_give_no_list(cli):
+    deep = "import os\nfor _ in range(100): os.mkdir('d' * 250); os.chdir('d' * 250)\n"
+    with hutch.Session() as box:
+        result = box.run(
+            ["python3", "-c", deep + "for n in range(800): open(str(n), 'w')"], changes=True
+        )
+        assert (result.exit_code, result.changes) == (0, None)
+
+
+def test_the_audit_report_has_a_bounded_size(cli):
+    with hutch.Session("s") as box:
+        for _ in range(400):
+            box.run(["true", "'" * 16_000])
+        assert len(box.audit_report().html) < 12 << 20

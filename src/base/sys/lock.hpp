@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include "base/sys/fd.hpp"
+#include "base/sys/timed_lock.hpp"
 
 namespace hutch::sys {
 
@@ -12,6 +12,12 @@ class FileLock {
  public:
   static Result<FileLock> take(const Fd& file, int operation, std::string_view name) {
     TRY(check(retry([&] { return flock(file.get(), operation); }), "lock", name));
+    return FileLock(file.get());
+  }
+
+  /// Gives `SessionBusy` if another process keeps it for two minutes.
+  static Result<FileLock> take_in_time(const Fd& file, int operation, std::string_view name) {
+    TRY(lock_in_time(file, operation, name, [] { return Result<>(); }));
     return FileLock(file.get());
   }
 

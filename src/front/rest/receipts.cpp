@@ -7,6 +7,7 @@
 
 #include "audit/chain.hpp"
 #include "base/sys/text.hpp"
+#include "base/sys/timed_lock.hpp"
 #include "service/json/views.hpp"
 
 namespace hutch::rest {
@@ -28,8 +29,7 @@ class Ledger {
   static Result<Ledger> open(const sys::Dir& dir) {
     Ledger ledger;
     ledger.file_ = TRY(dir.open_file(kName, O_RDWR | O_CREAT));
-    TRY(sys::check(sys::retry([&] { return flock(ledger.file_.get(), LOCK_EX); }), "lock",
-                   dir.path()));
+    TRY(sys::lock_in_time(ledger.file_, LOCK_EX, dir.path(), [] { return Result<>(); }));
     const std::string text = TRY(sys::read_all(ledger.file_.get(), kName));
     if (const auto words = sys::split(text, " "); words.size() == 4 && words[0] == kFormat) {
       ledger.receipts = sys::to_integer(words[1]).value_or(0);

@@ -102,7 +102,12 @@ Result<std::pair<sys::Dir, std::string>> Files::place_to_write(std::string path)
 Result<std::uint64_t> Files::write(const std::string& path, const Source& source,
                                    const SizeCheck& fits) const {
   const auto [dir, name] = TRY(place_to_write(path));
-  return write_whole(dir, name, source, fits, user_);
+  struct statfs filesystem {};
+  TRY(sys::check(fstatfs(dir.fd().get(), &filesystem), "examine", path));
+  Result<std::uint64_t> written = write_whole(dir, name, source, fits, user_);
+  // /tmp and /dev/shm go with their sandbox.
+  if (filesystem.f_type == TMPFS_MAGIC && !check_mounted()) return stopped_during_write();
+  return written;
 }
 
 Result<std::vector<FileInfo>> Files::list(const std::string& path) const {

@@ -192,13 +192,12 @@ void Streams::send_input() {
     if (count >= 0) sent_ += count;
     if (count < 0 && errno != EAGAIN && errno != EINTR) sent_ = unsent_.size();
   }
-  if (!unsent().empty()) return;
-  // A large input that has been read is not kept in memory.
-  if (unsent_.capacity() > 2 * kPipeBlock) {
-    std::string().swap(unsent_);
+  // What has been read of a large input is not kept in memory.
+  if (unsent_.capacity() > 2 * kPipeBlock && unsent().size() < unsent_.capacity() / 3) {
+    std::string(unsent()).swap(unsent_);
     sent_ = 0;
   }
-  if (closing_) ends_[kInput].close();
+  if (closing_ && unsent().empty()) ends_[kInput].close();
 }
 
 void Streams::resize(TerminalSize size) const {

@@ -139,7 +139,7 @@ Result<Prepared> Prepared::open(const sys::Dir& usual_cache, const Filesystem& f
   const sys::Dir& cache = spare ? *spare : usual_cache;
 
   // Of the starts that come together, one does the work and the others wait for it.
-  const sys::FileLock lock = TRY(sys::FileLock::take(cache.fd(), LOCK_EX, cache.path()));
+  const sys::FileLock lock = TRY(sys::FileLock::take_in_time(cache.fd(), LOCK_EX, cache.path()));
   if (std::optional<Prepared> root = find(cache, key, system, boot)) return *std::move(root);
   (void)cache.remove_file(key);
   TRY(sweep(cache));

@@ -22,6 +22,8 @@ Result<Answer> read_audit(const Call& call) {
 
 Result<Answer> audit_report(const Call& call) {
   const Session& session = call.session;
+  // Each report holds much of the log in memory.
+  const sys::Fd turn = TRY(take_turn(call, "report"));
   report::Reader reader = TRY(report::Reader::open(session.directory()));
   report::Account account({});
   TRY(account.read(reader));

@@ -1,6 +1,10 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <cstring>
 
 #include "base/sys/text.hpp"
+#include "base/sys/timed_lock.hpp"
 #include "service/api/handlers.hpp"
 
 namespace hutch::api {
@@ -52,6 +56,18 @@ std::size_t find_passage(std::string_view text, std::string_view passage, std::s
 
 }  // namespace
 
+Result<sys::Fd> take_turn(const Call& call, const std::string& kind) {
+  const std::string path = call.session.directory() / (kind + ".lock");
+  Result<sys::Fd> lock = sys::Fd::open(path, O_RDWR | O_CREAT);
+  // If the session has been deleted, this says so.
+  if (!lock) TRY(call.session.policy());
+  if (!lock) return lock;
+  TRY(sys::lock_in_time(*lock, LOCK_EX, path, [&] {
+    return is_cancelled(call) ? Result<>(sys::fail_errno("wait", {}, ECANCELED)) : Result<>();
+  }));
+  return lock;
+}
+
 Result<Answer> read_file(const Call& call) {
   const std::uint64_t offset = json::count(call.arguments, "offset");
   std::string bytes = TRY(read_part(call, offset, offset == 0 ? kMaxImage + 1 : kMaxText + 1));
@@ -79,6 +95,8 @@ Result<Answer> read_file(const Call& call) {
 }
 
 Result<Answer> edit_file(const Call& call) {
+  // Models send edits to one file side by side.
+  const sys::Fd turn = TRY(take_turn(call, "edits"));
   std::string content = TRY(read_part(call, 0, kMaxEdited + 1));
   if (content.size() > kMaxEdited)
     return sys::fail(ErrorCode::TooLarge, "the file is larger than 8MiB",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/sys/fd.hpp"
 #include "service/api/operation.hpp"
 
 /// The operations that take more than a line. Their arguments have been checked.
@@ -39,6 +40,9 @@ inline bool is_cancelled(const Call& call) { return call.cancelled && call.cance
 
 /// The argument `name`, or its exact bytes from NAME_base64.
 Result<std::string> bytes_argument(const Call& call, const std::string& name);
+
+/// Makes calls of one kind on a session take turns, in every process, while the lock lasts.
+Result<sys::Fd> take_turn(const Call& call, const std::string& kind);
 
 /// The answer of an operation that has no result.
 inline Result<Answer> done(const Result<>& result) {

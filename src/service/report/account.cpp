@@ -11,6 +11,8 @@ using json::count;
 using json::member;
 using json::text;
 
+constexpr std::size_t kLargestMoment = 32 << 10;
+
 struct Wording {
   const char* layer;
   const char* attempt;
@@ -96,7 +98,7 @@ void Account::add(const Json& record) {
   Moment moment = event == "command_ended" ? command_ended(record, shown) : other_moment(record);
   if (!shown) return;
   moment.kind = event + (moment.denials.empty() ? "" : ", blocked");
-  moments.push_back(std::move(moment));
+  moments.push_back(std::move(moment).within(kLargestMoment));
   if (moments.size() >= kMaxMoments + kMaxMoments / 2) thin();
 }
 
@@ -181,7 +183,9 @@ void Account::count_attempt(const Json& denial) {
 void Account::add_unfinished() {
   for (const auto& [number, started] : std::exchange(running_, {})) {
     if (filter_.passes(started))
-      moments.push_back({text(started, "time"), command_of(started), "no end recorded"});
+      moments.push_back(
+          Moment{text(started, "time"), command_of(started), "no end recorded"}.within(
+              kLargestMoment));
   }
 }
 
@@ -202,6 +206,25 @@ std::vector<std::string> Account::headlines() const {
   lines.push_back(plural(commands_, "command") + ", of which " + std::to_string(failures_) +
                   " failed" + (attempts_.empty() ? ". Nothing was blocked" : ""));
   return lines;
+}
+
+Moment Moment::within(std::size_t bytes) const {
+  // Each line costs a little besides its text.
+  constexpr std::size_t kPerLine = 16;
+  const auto cut = [](const std::string& text, std::size_t most) {
+    return text.size() <= most ? text : text.substr(0, most) + "...";
+  };
+  Moment small{time, cut(what, bytes / 2), outcome, {}, {}, kind};
+  std::size_t left = bytes - std::min(what.size(), bytes / 2);
+  const auto take = [&](const std::vector<std::string>& lines, std::vector<std::string>& into) {
+    for (const std::string& line : lines) {
+      if (left == 0) return into.push_back(std::to_string(lines.size() - into.size()) + " more");
+      left -= std::min(left, into.emplace_back(cut(line, left)).size() + kPerLine);
+    }
+  };
+  take(denials, small.denials);
+  take(details, small.details);
+  return small;
 }
 
 std::string Moment::short_time() const {

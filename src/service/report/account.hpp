@@ -16,6 +16,9 @@ struct Moment {
   std::vector<std::string> details;
   std::string kind;  ///< Its record's event, and whether something was blocked.
 
+  /// A copy whose texts are cut to about this size in all.
+  [[nodiscard]] Moment within(std::size_t bytes) const;
+
   /// To the second, as in "2030-01-31 12:00:00".
   [[nodiscard]] std::string short_time() const;
 };

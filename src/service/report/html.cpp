@@ -58,7 +58,9 @@ std::string to_html(const Account& account, const std::string& title, const Verd
   if (account.dropped > 0)
     html += element("p", std::to_string(account.dropped) + " entries are left out.");
   html += "<ol>\n";
-  for (const Moment& moment : account.moments) {
+  constexpr std::size_t kTextInAll = 3 << 20;
+  for (const Moment& whole : account.moments) {
+    const Moment moment = whole.within(kTextInAll / account.moments.size());
     html += (moment.denials.empty() ? "<li>" : "<li class=blocked>") +
             element("time", moment.short_time()) +
             element("small", moment.outcome.empty() ? "" : "· " + moment.outcome) +

@@ -57,7 +57,8 @@ std::string command_to_prepare(const std::string& home, std::size_t count, std::
 Result<std::string> claim_prepared(const std::string& home, const sys::Dir& claimant,
                                    std::uint64_t cap) {
   const sys::Dir volumes = TRY(open_volumes(home));
-  const sys::FileLock lock = TRY(sys::FileLock::take(volumes.fd(), LOCK_EX, volumes.path()));
+  const sys::FileLock lock =
+      TRY(sys::FileLock::take_in_time(volumes.fd(), LOCK_EX, volumes.path()));
   const auto mounted = TRY(list_mounted(volumes));
   for (const auto& [size, name] : mounted) {
     const std::string claim = name + ".claim";
