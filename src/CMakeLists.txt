@@ -34,7 +34,7 @@ hutch_folder(session/keeper USES isolation session)
 hutch_folder(service/json USES base/sys policy audit session)
 hutch_folder(service/report USES base/sys policy/shell policy audit service/json)
 hutch_folder(service/registry USES base/sys policy audit session)
-hutch_folder(service/api USES base/sys policy service/json service/report
+hutch_folder(service/api USES base/sys policy isolation service/json service/report
              service/registry)
 
 # Checking and setting up a host.
@@ -44,7 +44,7 @@ hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/
 
 # Ways to turn a request into an operation.
 hutch_folder(front/args USES base/sys policy service/json)
-hutch_folder(front/mcp USES base/sys service/api)
+hutch_folder(front/mcp USES base/sys session service/api)
 hutch_folder(front/cli USES base/sys policy audit isolation isolation/namespaces service/json service/report
              host front/args front/mcp)
 hutch_folder(front/rest USES base/sys base/http policy audit session service/json service/registry
@@ -59,7 +59,13 @@ hutch_program(hutch-serve front/rest)
 
 file(GLOB tools CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/tools/*.toml)
 hutch_embed(hutch_policy tools kTools ${tools})
-hutch_embed(hutch_session interpreter kInterpreter ${PROJECT_SOURCE_DIR}/share/interpreter.py)
+hutch_embed(hutch_session shell kShell ${PROJECT_SOURCE_DIR}/share/shell.bash)
+hutch_embed(hutch_api scale_image kScaleImage ${PROJECT_SOURCE_DIR}/share/scale_image.py)
+
+# Each of the interpreter's modules may import only those before it.
+set(modules channel imports rich plots magics cells)
+list(TRANSFORM modules REPLACE ".+" ${PROJECT_SOURCE_DIR}/share/interpreter/hutch_\\0.py)
+hutch_embed(hutch_session interpreter kInterpreter ${modules})
 
 # A wheel is staged in a temporary directory, where any user could later put a false helper.
 set(prefix ${CMAKE_INSTALL_PREFIX})

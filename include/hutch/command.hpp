@@ -40,6 +40,15 @@ struct Command {
 
   /// Gets the exact bytes as they come, on the thread that waits for the command.
   std::function<void(Stream, std::string_view)> on_output;
+
+  /// Lines that name the same shell share a directory, variables, functions and aliases. `cwd` and
+  /// `environment` override those for this line alone. A job starts from the shell's state, and
+  /// does not change it.
+  std::string shell;
+
+  /// These apply where `environment`, `cwd` and the named shell have nothing else.
+  Environment default_environment;
+  std::string default_cwd;
 };
 
 enum class Outcome { Exited, Signaled, Timeout, OutOfMemory, SyscallDenied, Refused, Cancelled };
@@ -88,9 +97,11 @@ struct RunResult {
   Usage usage;
   std::vector<Blocked> blocked;
   std::optional<std::vector<Change>> changes;
+  std::vector<std::string> hints;  ///< Ways forward from failures that `blocked` does not explain.
 };
 
-/// A result as a model should see it: output, outcome and hints, in at most `budget` bytes.
+/// A result as a model should see it: output, outcome and hints, in at most `budget` bytes. Colour
+/// codes and the redraws of progress bars are left out.
 std::string render(const RunResult& result, std::size_t budget = 8000);
 
 /// One line, safe for a terminal.

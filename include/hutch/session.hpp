@@ -45,6 +45,31 @@ struct JobQuery {
   bool until_end = false;                 ///< New output does not end the wait.
 };
 
+/// A rich representation that is not a PNG image, such as HTML or a plotly figure.
+struct Display {
+  std::string type;     ///< A media type.
+  std::string content;  ///< Text, or base64 for a binary type.
+};
+
+struct CellOptions {
+  /// A named context is shared by every process that uses a kept session. Without a name, the
+  /// interpreter lasts as long as the `Session` object.
+  std::string context;
+  std::optional<std::chrono::milliseconds> timeout;
+
+  /// A cell takes these up if they differ from those of the context's last cell.
+  Environment environment;
+  std::string cwd;
+  bool list_changes = false;
+
+  /// Gets what the cell prints as it comes, on the calling thread.
+  std::function<void(Stream, std::string_view)> on_output;
+  std::function<bool()> interrupted;  ///< It is asked every 50 ms.
+
+  /// How long a named context keeps the sandbox up after the last `Session` on it has gone.
+  std::chrono::milliseconds linger = std::chrono::minutes(15);
+};
+
 /// What a piece of Python did. All of it comes from the sandbox, so trust none of it.
 struct Cell {
   std::string text;   ///< What it printed, then the value of its last expression.
@@ -55,7 +80,11 @@ struct Cell {
   std::vector<Blocked> blocked;
   bool truncated = false;
   bool timed_out = false;
-  bool state_lost = false;  ///< The interpreter ended, and the next cell starts a new one.
+  bool state_lost = false;  ///< Earlier variables went, before this cell or during it.
+  std::vector<Display> displays;
+  std::vector<std::string> figures;  ///< Where the sandbox has a copy of each of `images`.
+  std::optional<std::vector<Change>> changes;
+  std::vector<std::string> hints;
 };
 
 std::string render(const Cell& cell, std::size_t budget = 8000);
@@ -136,6 +165,10 @@ class Session {
   /// Runs code in a Python that lasts as long as this object. `interrupted` is asked every 50 ms.
   Result<Cell> python(std::string_view code, std::optional<std::chrono::milliseconds> timeout = {},
                       const std::function<bool()>& interrupted = {});
+  Result<Cell> run_cell(std::string_view code, const CellOptions& options);
+
+  /// Ends an interpreter, even in mid-cell. The next cell starts a new one.
+  Result<> restart_python(const std::string& context = {});
 
   Result<std::uint64_t> start_job(Command command);
   Result<std::vector<JobState>> jobs();
@@ -152,11 +185,36 @@ class Session {
 
   /// Makes missing directories. If it fails, the file is as it was.
   Result<> write_file(const std::string& path, const Source& source);
+
+  /// The same, and makes it executable.
+  Result<> write_program(const std::string& path, const Source& source);
   Result<std::vector<FileInfo>> list_files(const std::string& path = ".");
+
+  /// Everything beneath a directory. Each name is a path from there, and no symlink is followed.
+  Result<std::vector<FileInfo>> list_tree(const std::string& path = ".");
   Result<FileInfo> stat_file(const std::string& path);
 
   /// A directory goes with all that is in it.
   Result<> remove_file(const std::string& path);
+
+  /// A folder travels as an ordinary tar of what is in it, or is a directory of the host's. It keeps
+  /// its files with their times and execute bits, its directories and its symlinks.
+  ///
+  /// An upload appears whole, in place of any of its name.
+  Result<> upload_folder(const std::string& name, const Source& tar);
+  Result<> upload_folder(const std::string& name, const std::filesystem::path& folder);
+
+  /// Adds to the directory `path`, which is made if need be. Each file is replaced whole.
+  Result<> write_folder(const std::string& path, const Source& tar);
+  Result<> write_folder(const std::string& path, const std::filesystem::path& folder);
+
+  /// The tar's symlinks were written by commands, so unpack it with care.
+  Result<> read_folder(const std::string& path, const Sink& tar);
+
+  /// Adds to the host's `folder`, which is made if need be. It leaves out the symlinks that could
+  /// lead out of the folder, and gives their paths.
+  Result<std::vector<std::string>> download_folder(const std::string& path,
+                                                   const std::filesystem::path& folder);
 
   /// Replaces a snapshot of the same name.
   Result<> snapshot(const std::string& name);

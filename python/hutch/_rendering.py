@@ -8,8 +8,12 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ._terminal import without_redraws
+
 if TYPE_CHECKING:
-    from ._results import Blocked, Cell, Result
+    from ._results import Blocked, Cell, Change, Result
+
+_MOST_CHANGES = 40
 
 # Control characters, and those that break a line or change the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -29,8 +33,10 @@ def render_result(result: "Result", budget: int) -> str:
         notes.append(f"what it left running is job {result.job}")
     elif result.leftovers > 0:
         notes.append(f"killed what it left running ({result.leftovers})")
-    errors = f"[stderr]\n{result.stderr}" if result.stderr else ""
-    return _compose(result.stdout, errors, notes, result.blocked, budget)
+        notes.append("to keep a server or a watcher running, start it as a background job")
+    notes += [*_changes(result.changes), *result.hints]
+    out, err = without_redraws(result.stdout), without_redraws(result.stderr)
+    return _compose(out, f"[stderr]\n{err}" if err else "", notes, result.blocked, budget)
 
 
 def render_cell(cell: "Cell", budget: int) -> str:
@@ -41,7 +47,18 @@ def render_cell(cell: "Cell", budget: int) -> str:
         notes.append("some output was dropped")
     if cell.images:
         notes.append(f"images: {len(cell.images)}")
-    return _compose(cell.text, cell.error or "", notes, cell.blocked, budget)
+    notes += [*(f"figure: {path}" for path in cell.figures), *_changes(cell.changes), *cell.hints]
+    out, err = without_redraws(cell.text), without_redraws(cell.error or "")
+    return _compose(out, err, notes, cell.blocked, budget)
+
+
+def _changes(changes: "list[Change] | None") -> list[str]:
+    if changes is None:
+        return []
+    named = [f"{c.kind} {_UNPRINTABLE.sub(_escape, c.path)}" for c in changes[:_MOST_CHANGES]]
+    if len(changes) > _MOST_CHANGES:
+        named.append(f"and {len(changes) - _MOST_CHANGES} more")
+    return [f"changes: {', '.join(named) or 'none'}"]
 
 
 def _compose(

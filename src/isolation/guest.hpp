@@ -25,6 +25,14 @@ inline sys::Failure stopped_during_write() {
                    "Write it again.");
 }
 
+/// A regular file, as it was when it was opened.
+struct OpenFile {
+  std::uint64_t size = 0;
+  std::uint64_t stored = 0;    ///< The room that it takes, which is less if it has holes.
+  std::uint64_t identity = 0;  ///< It is the same for each of the file's hard links.
+  Source content;
+};
+
 /// A running sandbox's files, by the absolute paths that it sees and with its user's rights. No
 /// symlink or race can lead out of it. An answer is given only if the sandbox outlived the lookup.
 class Files {
@@ -38,7 +46,14 @@ class Files {
   [[nodiscard]] virtual Result<std::uint64_t> read(const std::string& path,
                                                    const Sink& sink) const = 0;
   [[nodiscard]] virtual Result<std::uint64_t> write(const std::string& path, const Source& source,
-                                                    const SizeCheck& fits) const = 0;
+                                                    const SizeCheck& fits, const Attributes& attributes) const = 0;
+
+  [[nodiscard]] virtual Result<OpenFile> open(const std::string& path) const = 0;
+  [[nodiscard]] virtual Result<std::string> read_link(const std::string& path) const = 0;
+
+  /// These two also make the directories above `path`.
+  virtual Result<> make_directory(const std::string& path) const = 0;
+  virtual Result<> make_symlink(const std::string& path, const std::string& target) const = 0;
 
   /// Makes a new file, and the directories above it. The sink appends to it.
   [[nodiscard]] virtual Result<Sink> create(const std::string& path) const = 0;
@@ -53,6 +68,7 @@ class Files {
   /// Whether `path`, which is relative to the workspace, exists there and is not read-only or, with
   /// `hidden`, not hidden.
   [[nodiscard]] virtual bool lacks_guard(const std::string& path, bool hidden) const = 0;
+  [[nodiscard]] virtual bool is_hidden(const std::string& path) const = 0;
 };
 
 /// One process's access to a running sandbox. It is thread-safe.

@@ -62,6 +62,11 @@ Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner ow
   return mount;
 }
 
+Result<std::optional<ActingAs>> act_as(std::optional<sys::Owner> user) {
+  if (!user) return std::nullopt;
+  return std::optional(TRY(ActingAs::user(*user)));
+}
+
 // These are raw calls, as libc's wrappers would change every thread.
 Result<ActingAs> ActingAs::user(sys::Owner user) {
   ActingAs acting;

@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "base/sys/dir.hpp"
@@ -35,5 +36,8 @@ class ActingAs {
   std::vector<gid_t> groups_;  ///< Those that were set aside.
   Capabilities capabilities_{};
 };
+
+/// With no `user`, the thread keeps its own rights.
+Result<std::optional<ActingAs>> act_as(std::optional<sys::Owner> user);
 
 }  // namespace hutch::isolation

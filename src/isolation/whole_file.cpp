@@ -13,7 +13,7 @@ namespace {
 /// A file that has no name until it is whole, where the filesystem can do that.
 class Draft {
  public:
-  Draft(const sys::Dir& dir, std::string name, sys::Owner user)
+  Draft(const sys::Dir& dir, std::string name, std::optional<sys::Owner> user)
       : dir_(dir), name_(std::move(name)), user_(user) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
@@ -23,7 +23,7 @@ class Draft {
 
   Result<> open(std::optional<mode_t> mode) {
     draft_ = ".hutch-draft-" + TRY(sys::random_name());
-    const ActingAs acting = TRY(ActingAs::user(user_));
+    const auto acting = TRY(act_as(user_));
 
     if (const Result<struct stat> old = dir_.status(name_)) {
       TRY(expect_regular(old->st_mode, path()));
@@ -43,18 +43,20 @@ class Draft {
   }
 
   Result<> append(std::string_view bytes) const {
-    const ActingAs acting = TRY(ActingAs::user(user_));
+    const auto acting = TRY(act_as(user_));
     return sys::write_all(file_.get(), bytes, path());
   }
 
   [[nodiscard]] Result<std::size_t> append_from(int fd) const {
-    const ActingAs acting = TRY(ActingAs::user(user_));
+    const auto acting = TRY(act_as(user_));
     return sys::copy_in_kernel(fd, file_.get(), UINT64_MAX);
   }
 
-  Result<> publish() {
-    const ActingAs acting = TRY(ActingAs::user(user_));
+  Result<> publish(std::optional<std::int64_t> modified) {
+    const auto acting = TRY(act_as(user_));
     TRY(refuse_mount_point(dir_, name_));
+    const std::array times{timespec{0, UTIME_OMIT}, timespec{modified.value_or(0), 0}};
+    if (modified) TRY(sys::check(futimens(file_.get(), times.data()), "write", path()));
     const int dir = dir_.fd().get();
     if (!std::exchange(named_, true)) {
       TRY(sys::check(
@@ -69,7 +71,7 @@ class Draft {
 
   const sys::Dir& dir_;
   std::string name_;
-  sys::Owner user_;
+  std::optional<sys::Owner> user_;
   std::string draft_;
   bool named_ = false;
   sys::Fd file_;
@@ -93,11 +95,20 @@ Result<> refuse_mount_point(const sys::Dir& dir, const std::string& name) {
   return sys::fail_errno("remove or replace the mount point", dir.path_of(name), EBUSY);
 }
 
+Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std::string& target) {
+  if (const Result<std::string> old = dir.read_link(name)) {
+    if (*old == target) return {};
+    TRY(refuse_mount_point(dir, name));
+    TRY(dir.remove_file(name));
+  }
+  return sys::check(symlinkat(target.c_str(), dir.fd().get(), name.c_str()), "create",
+                    dir.path_of(name));
+}
+
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits, sys::Owner user,
-                                  std::optional<mode_t> mode) {
+                                  const Source& source, const SizeCheck& fits, std::optional<sys::Owner> user, const Attributes& attributes) {
   Draft draft(dir, name, user);
-  TRY(draft.open(mode));
+  TRY(draft.open(attributes.mode));
   std::uint64_t total = 0;
   if (const int fd = sys::descriptor_of(source); fd >= 0) {
     while (const std::size_t count = TRY(draft.append_from(fd)))
@@ -107,7 +118,7 @@ Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
     return fits.while_writing(total += bytes.size()).and_then([&] { return draft.append(bytes); });
   }));
   const sys::Fd lock = fits.when_whole ? TRY(fits.when_whole(total)) : sys::Fd();
-  TRY(draft.publish());
+  TRY(draft.publish(attributes.modified));
   return total;
 }
 

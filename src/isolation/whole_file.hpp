@@ -15,10 +15,18 @@ struct SizeCheck {
   std::function<Result<sys::Fd>(std::uint64_t)> when_whole;
 };
 
-/// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `mode` it keeps its own.
+struct Attributes {
+  std::optional<mode_t> mode;            ///< Without it, a file that is replaced keeps its own.
+  std::optional<std::int64_t> modified;  ///< In seconds since 1970.
+};
+
+/// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `user`, it writes as the
+/// caller.
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits, sys::Owner user,
-                                  std::optional<mode_t> mode = {});
+                                  const Source& source, const SizeCheck& fits, std::optional<sys::Owner> user, const Attributes& attributes);
+
+/// It replaces only another symlink.
+Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std::string& target);
 
 Result<> expect_regular(mode_t mode, const std::string& path);
 

@@ -35,13 +35,6 @@ Result<> AuditedExecution::adopt(std::string_view handover, std::span<sys::Fd> f
   return {};
 }
 
-bool AuditedExecution::is_bound_by(const isolation::Rules& rules) const {
-  const auto bounds = [](const Policy& policy) {
-    return std::tie(policy.commands, policy.limits.file_size, policy.limits.output);
-  };
-  return bounds(rules_->policy()) == bounds(rules.policy());
-}
-
 Result<bool> AuditedExecution::step(sys::Instant until, const isolation::Receiver& receiver) {
   if (TRY(execution_->step(std::min(until, watchdog_.deadline()), receiver))) return true;
   if (watchdog_.deadline() != sys::kNever && watchdog_.deadline() <= sys::Clock::now() &&

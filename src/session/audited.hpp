@@ -25,9 +25,6 @@ class AuditedExecution {
     return std::min(execution_->deadline(), watchdog_.deadline());
   }
 
-  /// Whether `rules` would give a new process the same bounds that this one was started with.
-  [[nodiscard]] bool is_bound_by(const isolation::Rules& rules) const;
-
   /// Says whether the command has ended.
   Result<bool> step(sys::Instant until, const isolation::Receiver& receiver);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "session/own_files.hpp"
+
 namespace hutch::session {
 namespace {
 
@@ -45,13 +47,7 @@ void Capture::append(std::string_view bytes) {
 }
 
 Result<> Capture::begin_saving() {
-  const std::string dir = std::string(kSavedDir) + "/";
-  // They are in order of name, which is the order of age.
-  const std::vector<FileInfo> older = files_->list(kSavedDir).value_or(std::vector<FileInfo>());
-  for (std::size_t index = 0; index + kMaxSavedFiles <= older.size(); ++index)
-    (void)files_->remove(dir + older[index].name);
-  const std::string path =
-      dir + std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + suffix_;
+  const std::string path = next_in(*files_, kSavedDir, kMaxSavedFiles - 1) + suffix_;
   saved_ = TRY(files_->create(path));
   saved_path_ = path;
   return save(text());

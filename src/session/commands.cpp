@@ -31,13 +31,6 @@ Result<Process> Session::spawn(Command command) {
   return Process(TRY(start_run(*state_, std::move(command), Run::Kind::Foreground)));
 }
 
-Result<Cell> Session::python(std::string_view code,
-                             std::optional<std::chrono::milliseconds> timeout,
-                             const std::function<bool()>& interrupted) {
-  return state_->interpreter().run(state_->store(), state_->connector(), code, timeout,
-                                   interrupted);
-}
-
 Result<std::uint64_t> Session::start_job(Command command) {
   if (command.input_fd >= 0 || command.output_fd >= 0 || command.error_fd >= 0 ||
       command.list_changes) {

@@ -31,11 +31,13 @@ Result<sys::Local<Keeper>> Keeper::start(std::shared_ptr<Store> store,
   keeper->jobs_.emplace(own, keeper->guest_, [self = keeper.get()](sys::Instant since) {
     return self->denials_since(since);
   });
+  keeper->contexts_.emplace(own, keeper->guest_);
   keeper->state_ = State::Running;
   return keeper;
 }
 
 Keeper::~Keeper() {
+  contexts_.reset();
   jobs_.reset();
   if (machine_) machine_->stop();
 }
@@ -50,13 +52,17 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
              {proxy_ ? proxy_->descriptor() : -1, POLLIN, 0}};
     for (const Member& member : members_) waits.push_back({member.socket.get(), POLLIN, 0});
     const std::size_t first_job = waits.size();
-    const sys::Instant deadline = jobs_->add_waits(waits);
+    sys::Instant deadline = std::min(jobs_->add_waits(waits), wanted_until());
+    const std::size_t first_context = waits.size();
+    deadline = std::min(deadline, contexts_->add_waits(waits));
     const bool failed =
         poll(waits.data(), waits.size(), sys::poll_timeout(deadline)) < 0 && errno != EINTR;
     if (failed || waits[kDeath].revents != 0) state_ = State::Stopping;
 
     if (waits[kProxy].revents != 0) proxy_->answer();
     jobs_->advance(std::span(waits).subspan(first_job));
+    contexts_->advance(std::span(waits).subspan(first_context));
+    stop_if_unwanted();
     std::size_t index = kMembers;
     for (Member& member : members_) {
       if (waits[index++].revents != 0) take_request(member);
@@ -72,15 +78,25 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
   return std::move(waiting_);
 }
 
+sys::Instant Keeper::wanted_until() const {
+  if (stays_up_ || std::ranges::any_of(members_, &Member::joined)) return sys::kNever;
+  return last_left_ + std::min<std::chrono::milliseconds>(contexts_->linger(), std::chrono::days(365));
+}
+
 void Keeper::stop_if_unwanted() {
-  if (!stays_up_ && std::ranges::none_of(members_, &Member::joined)) state_ = State::Stopping;
+  if (wanted_until() <= sys::Clock::now()) state_ = State::Stopping;
+}
+
+void Keeper::remove(Member& member) {
+  if (member.joined) last_left_ = sys::Clock::now();
+  member = {};
+  stop_if_unwanted();
 }
 
 // Init kills a command when its client's end of the channel closes.
 void Keeper::drop_dead(Member& member) {
   for (const std::uint64_t record : member.commands.records()) record_cancelled(*store_, record);
-  member = {};
-  stop_if_unwanted();
+  remove(member);
 }
 
 Result<> Keeper::welcome(Member& member, const sys::Socket& asker, std::span<const sys::Fd> fds) {
@@ -99,9 +115,8 @@ void Keeper::take_request(Member& member) {
   std::visit(
       [&]<class Request>(const Request& request) {
         if constexpr (std::is_same_v<Request, Leave> || std::is_same_v<Request, Stop>) {
-          member = {};
+          remove(member);
           if (std::is_same_v<Request, Stop>) state_ = State::Stopping;
-          stop_if_unwanted();
           if (state_ == State::Stopping) waiting_.push_back(std::move(asker));
         } else if (state_ != State::Running) {
           // The asker hears that the keeper has gone.
@@ -112,6 +127,8 @@ void Keeper::take_request(Member& member) {
           (void)wire::reply(asker, jobs_->adopt(request, fds));
         } else if constexpr (std::is_same_v<Request, ReadJob>) {
           jobs_->read(request, std::move(asker));
+        } else if constexpr (std::is_same_v<Request, BorrowContext>) {
+          contexts_->lend(request, std::move(asker));
         } else {
           (void)wire::reply(asker, handle(request));
         }
@@ -130,6 +147,11 @@ Result<wire::Done> Keeper::handle(const Refresh& /*request*/) {
   if (proxy_ && proxy_->descriptor() >= 0)
     TRY(proxy_->set_rules(rules->policy(), kKeeperPatience / 2));
   TRY(machine_->set_limits(rules->policy().limits));
+  return {};
+}
+
+Result<wire::Done> Keeper::handle(const EndContext& request) {
+  contexts_->end(request.name);
   return {};
 }
 

@@ -2,12 +2,13 @@
 
 #include "isolation/machine.hpp"
 #include "session/command_table.hpp"
+#include "session/contexts.hpp"
 #include "session/jobs.hpp"
 #include "session/proxy.hpp"
 
 namespace hutch::session {
 
-/// The owner of a session's running sandbox, with its jobs and its proxy. For a kept session it is
+/// The owner of a session's running sandbox, with its jobs, named interpreters and proxy. For a kept session it is
 /// the process hutch-keeper; for a temporary one, part of the caller.
 ///
 /// Commands and files do not pass through it: its members talk to init themselves.
@@ -41,11 +42,16 @@ class Keeper {
   void take_request(Member& member);
   Result<> welcome(Member& member, const sys::Socket& asker, std::span<const sys::Fd> fds);
   void drop_dead(Member& member);
+  void remove(Member& member);
+
+  /// When the sandbox is to stop, unless someone joins first.
+  [[nodiscard]] sys::Instant wanted_until() const;
   void stop_if_unwanted();
   [[nodiscard]] std::vector<Blocked> denials_since(sys::Instant since) const;
 
   Result<wire::Done> handle(const StayUp& request);
   Result<wire::Done> handle(const Refresh& request);
+  Result<wire::Done> handle(const EndContext& request);
   Result<std::vector<Blocked>> handle(const ListDenials& request);
   Result<std::vector<JobState>> handle(const ListJobs& /*request*/) { return jobs_->list(); }
   Result<wire::Done> handle(const WriteJob& request) { return jobs_->write(request); }
@@ -62,8 +68,10 @@ class Keeper {
   std::optional<Proxy> proxy_;
   std::shared_ptr<isolation::Guest> guest_;
   std::optional<Jobs> jobs_;
+  std::optional<Contexts> contexts_;
   std::list<Member> members_;
   std::vector<sys::Socket> waiting_;  ///< They close when the sandbox has gone.
+  sys::Instant last_left_;
   bool stays_up_ = false;
   State state_ = State::Starting;
 };

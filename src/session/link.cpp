@@ -68,6 +68,15 @@ Result<> Link::wake_keeper() {
   return {};
 }
 
+Result<wire::Received<Loan>> Link::borrow(const BorrowContext& request, sys::Socket& loan) {
+  auto reply = wire::request(keeper_, KeeperRequest(request)).and_then([&](sys::Socket answer) {
+    loan = std::move(answer);
+    return wire::receive_reply<Loan>(loan, "the session's keeper", 3 * kKeeperPatience);
+  });
+  if (!reply && keeper_has_gone(reply.error())) return isolation::stopped();
+  return reply;
+}
+
 void Link::close() {
   if (is_inherited()) return;
   const std::scoped_lock lock(mutex_);

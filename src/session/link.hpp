@@ -36,6 +36,9 @@ class Link {
     return TRY(std::move(reply)).message;
   }
 
+  /// `loan` gets the socket that stands for the loan.
+  Result<wire::Received<Loan>> borrow(const BorrowContext& request, sys::Socket& loan);
+
   /// Gives up its share. A sandbox that it owns has gone when this returns.
   void close();
 

@@ -10,7 +10,7 @@ inline auto wire_fields(Blocked& value) {
 }
 inline auto wire_fields(RunResult& value) {
   return std::tie(value.outcome, value.exit_code, value.signal, value.truncated, value.leftovers,
-                  value.duration, value.usage.cpu, value.usage.peak_memory, value.blocked);
+                  value.duration, value.usage.cpu, value.usage.peak_memory, value.blocked, value.hints);
 }
 inline auto wire_fields(JobQuery& value) {
   return std::tie(value.out_from, value.err_from, value.patience, value.until_end);
@@ -31,7 +31,7 @@ inline constexpr const char* kOwnerLock = "owner.lock";
 /// Raise it when a message to the keeper or to init changes. A keeper can outlive an upgrade, and a
 /// client restarts one that has another version. So `Join`, `Leave` and `Stop` must keep their
 /// encodings and their places in `KeeperRequest` for good.
-inline constexpr std::uint32_t kKeeperVersion = 0x6b000002;
+inline constexpr std::uint32_t kKeeperVersion = 0x6b000003;
 
 /// How long a running keeper may take to answer, or to stop.
 inline constexpr std::chrono::seconds kKeeperPatience{10};
@@ -115,8 +115,43 @@ struct ResizeJob {
   WIRE_FIELDS(job, size.rows, size.columns)
 };
 
+inline constexpr std::size_t kMaxContexts = 16;
+
+inline sys::Failure too_many_contexts() {
+  return sys::fail(ErrorCode::SessionBusy, "the session has 16 interpreters running already",
+                   "Use one of them, or end one with restart_python.");
+}
+
+/// It comes with the descriptors of `execution`, which is empty if the client is to start one.
+struct Loan {
+  bool is_busy = false;
+  std::string execution;
+  WIRE_FIELDS(is_busy, execution)
+};
+
+/// Takes a named interpreter for one cell. The loan lasts while the reply's socket is open.
+struct BorrowContext {
+  using Reply = Loan;
+  std::string name;
+  std::string bounds;  ///< An interpreter that was started with others is ended.
+  std::chrono::milliseconds linger{0};
+  WIRE_FIELDS(name, bounds, linger)
+};
+
+/// Ends a loan, on the loan's own socket. It hands over an interpreter that the client started.
+struct ReturnContext {
+  std::string execution;
+  WIRE_FIELDS(execution)
+};
+
+struct EndContext {
+  using Reply = wire::Done;
+  std::string name;
+  WIRE_FIELDS(name)
+};
+
 using KeeperRequest = std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs,
-                                   ReadJob, WriteJob, SignalJob, ResizeJob>;
+                                   ReadJob, WriteJob, SignalJob, ResizeJob, BorrowContext, EndContext>;
 
 template <class Request>
 Result<wire::Received<typename Request::Reply>> ask(

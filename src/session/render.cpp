@@ -2,6 +2,7 @@
 
 #include "base/sys/text.hpp"
 #include "hutch/session.hpp"
+#include "session/terminal_text.hpp"
 
 namespace hutch {
 namespace {
@@ -25,6 +26,23 @@ std::string fit(std::string_view bytes, std::size_t budget) {
 
 std::string as_lines(const std::string& text) {
   return text.empty() || text.ends_with('\n') ? text : text + "\n";
+}
+
+std::string on_screen(const std::string& output) {
+  return session::without_redraws(sys::valid_utf8(output));
+}
+
+void add_changes(std::vector<std::string>& notes, const std::optional<std::vector<Change>>& changes) {
+  constexpr std::size_t kMostNamed = 40;
+  if (!changes) return;
+  std::vector<std::string> named;
+  for (const Change& change : std::span(*changes).first(std::min(changes->size(), kMostNamed))) {
+    named.push_back(std::string(to_string(change.kind)) + " " +
+                    sys::printable(sys::valid_utf8(change.path)));
+  }
+  if (changes->size() > kMostNamed)
+    named.push_back("and " + std::to_string(changes->size() - kMostNamed) + " more");
+  notes.push_back("changes: " + (named.empty() ? "none" : sys::join(named, ", ")));
 }
 
 /// The notes matter most, and then the end of each stream.
@@ -67,8 +85,12 @@ std::string render(const RunResult& result, std::size_t budget) {
     notes.push_back("what it left running is job " + std::to_string(*result.job));
   } else if (result.leftovers > 0) {
     notes.push_back("killed what it left running (" + std::to_string(result.leftovers) + ")");
+    notes.emplace_back("to keep a server or a watcher running, start it as a background job");
   }
-  return compose(result.out, result.err.empty() ? "" : "[stderr]\n" + result.err, notes,
+  add_changes(notes, result.changes);
+  notes.insert(notes.end(), result.hints.begin(), result.hints.end());
+  const std::string errors = on_screen(result.err);
+  return compose(on_screen(result.out), errors.empty() ? "" : "[stderr]\n" + errors, notes,
                  result.blocked, budget);
 }
 
@@ -77,7 +99,10 @@ std::string render(const Cell& cell, std::size_t budget) {
   if (cell.timed_out) notes.emplace_back("timeout");
   if (cell.truncated) notes.emplace_back("some output was dropped");
   if (!cell.images.empty()) notes.push_back("images: " + std::to_string(cell.images.size()));
-  return compose(cell.text, cell.error.value_or(""), notes, cell.blocked, budget);
+  for (const std::string& path : cell.figures) notes.push_back("figure: " + path);
+  add_changes(notes, cell.changes);
+  notes.insert(notes.end(), cell.hints.begin(), cell.hints.end());
+  return compose(on_screen(cell.text), on_screen(cell.error.value_or("")), notes, cell.blocked, budget);
 }
 
 }  // namespace hutch

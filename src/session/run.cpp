@@ -3,6 +3,7 @@
 #include "base/sys/text.hpp"
 #include "isolation/paths.hpp"
 #include "policy/shell/programs.hpp"
+#include "session/hints.hpp"
 
 namespace hutch {
 namespace session {
@@ -13,13 +14,23 @@ AuditedExecution::Denials denials_through(Link& link) {
   };
 }
 
+std::optional<std::vector<Change>> changes_since(const tree::Listing& before,
+                                                 const isolation::Files& files) {
+  auto changes = files.list_tree(isolation::kWorkspace).and_then([&](const tree::Listing& after) {
+    return after.changes_since(before);
+  });
+  return changes ? std::optional(*std::move(changes)) : std::nullopt;
+}
+
 Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Connector& connect,
                                         Command command, Kind kind) {
-  const auto rules = TRY(store->rules());
-  std::vector<Blocked> refused =
-      TRY(isolation::check_command(command, *rules, kind == Kind::Background));
   std::unique_ptr<Run> run(new Run(std::move(store), std::move(command)));
-  const Command& own = run->command_;
+  run->rules_ = TRY(run->store_->rules());
+  TRY(run->choose_shell(run->rules_->policy(), kind));
+  Command& own = run->command_;
+  own.environment.merge(own.default_environment);
+  if (own.cwd.empty()) own.cwd = own.default_cwd;
+  std::vector<Blocked> refused = TRY(run->refusals(connect, kind));
   const std::shared_ptr<Link> first = refused.empty() ? TRY(connect(nullptr)) : nullptr;
 
   audit::CommandStarted started{own.line, own.argv, own.cwd, {}, kind == Kind::Background};
@@ -32,7 +43,7 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
     return run;
   }
   const Result<> launched = despite_stops(
-      connect, [&](const std::shared_ptr<Link>& link) { return run->launch(link, rules, kind); },
+      connect, [&](const std::shared_ptr<Link>& link) { return run->launch(link, kind); },
       first);
   if (launched) return run;
   run->entry_.reset();
@@ -42,21 +53,42 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
   return sys::Failure(launched.error());
 }
 
-Result<> Run::launch(const std::shared_ptr<Link>& link,
-                     const std::shared_ptr<const isolation::Rules>& rules, Kind kind) {
+Result<> Run::choose_shell(const Policy& policy, Kind kind) {
+  std::string name = command_.shell;
+  if (name.empty() && policy.shell_state == ShellState::Keep && command_.argv.empty()) name = "main";
+  if (name.empty()) return {};
+  NamedShell shell = TRY(NamedShell::for_line(name, command_, policy, kind == Kind::Foreground));
+  // A session for one command has nothing to restore, and nobody to save for.
+  if (store_->outlives_command()) shell_ = std::move(shell);
+  return {};
+}
+
+Result<std::vector<Blocked>> Run::refusals(const Connector& connect, Kind kind) const {
+  std::vector<Blocked> refused =
+      TRY(isolation::check_command(command_, *rules_, kind == Kind::Background));
+  if (refused.empty() || !shell_) return refused;
+  const std::shared_ptr<Link> link = TRY(connect(nullptr));
+  std::erase_if(refused, [&](const Blocked& entry) {
+    return entry.layer == Layer::Command && shell_->defines(entry.target, link->guest()->files());
+  });
+  return refused;
+}
+
+Result<> Run::launch(const std::shared_ptr<Link>& link, Kind kind) {
   entry_ = link->commands().add(record_);
   running_.reset();
   link_ = link;
-  const Limits& limits = rules->policy().limits;
+  const Limits& limits = rules_->policy().limits;
   const isolation::Files& files = link_->guest()->files();
   captures_.clear();
   for (const char* suffix : {".stdout", ".stderr"})
     captures_.emplace_back(limits.output, store_->outlives_command() ? &files : nullptr, suffix);
   if (command_.list_changes) before_ = TRY(files.list_tree(isolation::kWorkspace));
   const bool open_ended = kind == Kind::Background || command_.terminal;
-  running_.emplace(*store_, link_->guest(), rules, denials_through(*link_));
-  return running_->start(command_,
-                         open_ended ? command_.timeout : command_.timeout.value_or(limits.timeout));
+  running_.emplace(*store_, link_->guest(), rules_, denials_through(*link_));
+  const auto timeout = open_ended ? command_.timeout : command_.timeout.value_or(limits.timeout);
+  if (shell_) return running_->start(TRY(shell_->wrap(command_, files)), timeout);
+  return running_->start(command_, timeout);
 }
 
 Run::~Run() {
@@ -102,15 +134,8 @@ Result<RunResult> Run::finish() {
   result.out_file = captures_[0].saved_path();
   result.err_file = captures_[1].saved_path();
   result.truncated = captures_[0].truncated() || captures_[1].truncated();
-  if (before_) {
-    // It has run, so a failure to look must not hide its result. There is then no list at all.
-    auto changes =
-        link_->guest()
-            ->files()
-            .list_tree(isolation::kWorkspace)
-            .and_then([&](const tree::Listing& after) { return after.changes_since(*before_); });
-    if (changes) result.changes = *std::move(changes);
-  }
+  if (before_) result.changes = changes_since(*before_, link_->guest()->files());
+  add_hints(result, shell_ ? shell_->save(*store_, link_->guest()->files()) : Result<>());
   if (ending.lingers) {
     const std::string line = "(left running by) " + label();
     const Result<std::uint64_t> record = store_->record(
@@ -122,6 +147,19 @@ Result<RunResult> Run::finish() {
     if (!job && record) record_cancelled(*store_, record_);
   }
   return std::move(result);
+}
+
+void Run::add_hints(RunResult& result, const Result<>& saved) const {
+  result.hints = hints_for(rules_->policy(), {label(), result.out, result.err, result.exit_code},
+                           result.blocked);
+  if (!saved && result.outcome == Outcome::Exited) {
+      result.hints.push_back("The shell forgets this line's changes: " + saved.error().message);
+  } else if (!shell_ && store_->outlives_command() && result.exit_code == 0 &&
+             ends_by_changing_its_shell(command_.line)) {
+    result.hints.emplace_back(
+        "The next line starts in a fresh shell. To keep the directory and variables, give both "
+        "lines the same shell name, or join them with &&.");
+  }
 }
 
 Result<std::uint64_t> Run::make_job() {

@@ -2,6 +2,7 @@
 
 #include "session/capture.hpp"
 #include "session/link.hpp"
+#include "session/named_shell.hpp"
 
 namespace hutch::session {
 
@@ -28,14 +29,20 @@ class Run {
  private:
   Run(std::shared_ptr<Store> store, Command command)
       : store_(std::move(store)), command_(std::move(command)) {}
-  Result<> launch(const std::shared_ptr<Link>& link,
-                  const std::shared_ptr<const isolation::Rules>& rules, Kind kind);
+  Result<> launch(const std::shared_ptr<Link>& link, Kind kind);
+  Result<> choose_shell(const Policy& policy, Kind kind);
+  Result<std::vector<Blocked>> refusals(const Connector& connect, Kind kind) const;
+
+  /// `saved` says how saving the shell's state went.
+  void add_hints(RunResult& result, const Result<>& saved) const;
   void receive(Stream stream, std::string_view bytes);
   Result<RunResult> finish();
   [[nodiscard]] std::string label() const;
 
   std::shared_ptr<Store> store_;
   Command command_;
+  std::shared_ptr<const isolation::Rules> rules_;
+  std::optional<NamedShell> shell_;
   std::uint64_t record_ = 0;
   std::optional<RunResult> refusal_;
   std::shared_ptr<Link> link_;
@@ -45,6 +52,11 @@ class Run {
   CommandTable::Entry entry_;
   bool ended_ = false;
 };
+
+/// Nothing if the workspace cannot be listed now. The command has run, and that must not hide its
+/// result.
+std::optional<std::vector<Change>> changes_since(const tree::Listing& before,
+                                                 const isolation::Files& files);
 
 /// Asks the keeper what the proxy has refused.
 AuditedExecution::Denials denials_through(Link& link);

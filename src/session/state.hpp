@@ -1,6 +1,6 @@
 #pragma once
 
-#include "session/interpreter.hpp"
+#include "session/notebook.hpp"
 
 namespace hutch {
 
@@ -12,7 +12,7 @@ class Session::State {
 
   [[nodiscard]] session::Store& store() const { return *store_; }
   [[nodiscard]] const std::shared_ptr<session::Store>& shared_store() const { return store_; }
-  session::Interpreter& interpreter() { return interpreter_; }
+  session::Notebook& notebook() { return notebook_; }
 
   /// Starts the sandbox if it is not running. `stopped` is a link that turned out to be dead.
   Result<std::shared_ptr<session::Link>> link(const std::shared_ptr<session::Link>& stopped = {});
@@ -38,7 +38,7 @@ class Session::State {
   std::shared_ptr<session::Store> store_;
   std::mutex mutex_;
   sys::Local<isolation::Machine> begun_;
-  session::Interpreter interpreter_;
+  session::Notebook notebook_;
 };
 
 }  // namespace hutch

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/file.h>
+
 #include <mutex>
 
 #include "audit/event.hpp"
@@ -72,8 +74,8 @@ class Store {
   /// Held to change the policy, and taken after `lock`. No slow transfer can hold it up.
   [[nodiscard]] Result<sys::Fd> lock_policy() const;
 
-  /// Held to check that there is room under the watchdog, and to take it.
-  [[nodiscard]] Result<sys::Fd> lock_room() const { return lock_file("room.lock", LOCK_EX); }
+  /// Makes some short piece of work take turns, in every process. `name` ends in ".lock".
+  [[nodiscard]] Result<sys::Fd> take_turn(const char* name) const { return lock_file(name, LOCK_EX); }
 
   /// The watchdogs of all of this process's commands share it.
   struct Measurement {

@@ -40,9 +40,12 @@ void read_messages(std::string_view bytes) {
   const Policy policy;
   if (const auto report = wire::decode<wire::Report>(bytes))
     isolation::Findings(policy).add(*report);
-  session::CellReader reader;
+  session::CellReader reader(1 << 10);
   reader.feed(bytes);
-  (void)json::dump(json::view(reader.cell));
+  const Cell cell = reader.take_cell();
+  (void)json::dump(json::view(cell));
+  (void)render(cell);
+  require(render(RunResult{.out = std::string(bytes)}).find('\x1b') == std::string::npos);
   if (const auto question = init::parse_question(bytes)) require(question->end <= bytes.size());
 }
 

@@ -22,11 +22,16 @@ void catch_signal(int number, void (*handler)(int), int flags) {
 
 }  // namespace
 
-Result<RunResult> run_in_foreground(Session& session, Command command) {
+std::function<int()> catch_stop_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
     catch_signal(
         number, [](int caught) { stopped_by = caught; }, static_cast<int>(SA_RESETHAND));
   }
+  return [] { return stopped_by; };
+}
+
+Result<RunResult> run_in_foreground(Session& session, Command command) {
+  catch_stop_signals();
   if (command.terminal)
     catch_signal(
         SIGWINCH, [](int) { resized = 1; }, 0);
@@ -52,8 +57,9 @@ void say_what_happened(const RunResult& result) {
   if (result.job) {
     say(left + " left running, as job " + std::to_string(*result.job));
   } else if (result.leftovers > 0) {
-    say("killed " + left + " that the command left running");
+    say("killed " + left + " that the command left running; --background starts a job that lasts");
   }
+  for (const std::string& hint : result.hints) say(hint);
   for (const Change& change : result.changes.value_or(std::vector<Change>())) {
     say(std::string(to_string(change.kind)) + " " + change.path);
   }

@@ -10,8 +10,9 @@ namespace {
 constexpr auto kVerbs = std::to_array<Verb>({
     {"run", "Run a command in a sandbox", define_run, true},
     {"shell", "Open a shell in a sandbox", define_shell},
+    {"python", "Run a cell of Python in a sandbox", define_python},
     {"session", "Make, start, snapshot and delete kept sessions", define_session},
-    {"upload", "Give a session read-only files", define_upload},
+    {"upload", "Give a session read-only files and folders", define_upload},
     {"files", "List, get, put and remove a session's files", define_files},
     {"audit", "Say what a session did, and what was stopped", define_audit},
     {"policy", "Show or check a policy", define_policy},

@@ -14,11 +14,9 @@ Result<> check_uploads(const std::vector<std::string>& paths) {
   std::set<std::string> names;
   for (const std::string& path : paths) {
     TRY(sys::check(access(path.c_str(), R_OK), "upload", path));
-    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
-      return sys::fail_errno("upload", path, EISDIR);
-    if (!names.insert(sys::name_of(path)).second) {
+    if (!names.insert(own_name_of(path)).second) {
       return sys::fail(ErrorCode::InvalidArgument,
-                       "two uploads are called " + sys::quoted(sys::name_of(path)));
+                       "two uploads are called " + sys::quoted(own_name_of(path)));
     }
   }
   return {};
@@ -26,10 +24,25 @@ Result<> check_uploads(const std::vector<std::string>& paths) {
 
 }  // namespace
 
+std::string own_name_of(const std::string& path) {
+  std::error_code ignored;
+  return sys::name_of(sys::normalise(std::filesystem::absolute(path, ignored).string()));
+}
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+void SandboxOptions::add_shell_to(Parser& parser) {
+  parser.optional("--shell", "NAME", shell,
+                  "Lines that name the same shell share a directory, variables and functions");
+}
+
 void SandboxOptions::add_to(Parser& parser) {
   parser.optional("-s,--session", "ID", session, "A kept session, created on first use")
       .optional("-w,--workspace", "DIR", workspace, "Your own directory as /workspace")
-      .repeated("-u,--upload", "FILE", uploads, "Read-only at /workspace/uploads/NAME; repeatable")
+      .repeated("-u,--upload", "PATH", uploads, "A file or folder, read-only at /workspace/uploads/NAME; repeatable")
       .repeated("-e,--env", "NAME=VALUE", variables, "A variable for the command; repeatable")
       .optional("--cwd", "DIR", cwd, "Where to start, inside the sandbox");
   PolicyOptions::add_to(parser);
@@ -37,9 +50,7 @@ void SandboxOptions::add_to(Parser& parser) {
 
 Result<Session> SandboxOptions::open(const Host& host, bool lasts) const {
   if (!session) return open_temporary(host, TRY(policy()), lasts);
-  if (workspace)
-    return sys::fail(ErrorCode::InvalidArgument,
-                     "--session and --workspace cannot be used together");
+  if (workspace == "") return sys::fail(ErrorCode::InvalidArgument, "--workspace is empty");
   TRY(check_uploads(uploads));
   Session kept = TRY(open_kept(host, *session));
   TRY(upload_files(kept, uploads));
@@ -56,14 +67,18 @@ Result<Session> SandboxOptions::open_temporary(const Host& host, const Policy& p
 }
 
 Result<Session> SandboxOptions::open_kept(const Host& host, const std::string& id) const {
+  const auto open_with = [&](const Policy& wanted) {
+    return workspace ? Session::in_directory(host, id, *workspace, wanted)
+                     : Session::open_or_create(host, id, wanted);
+  };
   Result<Session> existing = Session::open(host, id);
   if (!existing && existing.error().code != ErrorCode::SessionNotFound) return existing;
-  if (!existing) return Session::open_or_create(host, id, TRY(policy()));
+  if (!existing) return open_with(TRY(policy()));
   const Policy stored = TRY(existing->policy());
   Policy wanted = TRY(policy(stored));
   // For a session that exists, --timeout is the command's own.
   if (timeout) wanted.limits.timeout = stored.limits.timeout;
-  return wanted == stored ? existing : Session::open_or_create(host, id, wanted);
+  return wanted == stored && !workspace ? existing : open_with(wanted);
 }
 
 Result<Command> SandboxOptions::command(const Context& context,
@@ -75,7 +90,8 @@ Result<Command> SandboxOptions::command(const Context& context,
   }
   Command command{.line = line.value_or(""),
                   .argv = context.argv.value_or(std::vector<std::string>()),
-                  .cwd = cwd};
+                  .cwd = cwd,
+ .shell = shell};
   if (timeout) command.timeout = TRY(policy::parse_duration(*timeout));
   for (const std::string& variable : variables) {
     const std::size_t equals = variable.find('=');
@@ -91,6 +107,10 @@ Result<Command> SandboxOptions::command(const Context& context,
 Result<> upload_files(Session& session, const std::vector<std::string>& paths) {
   TRY(check_uploads(paths));
   for (const std::string& path : paths) {
+    if (is_folder(path)) {
+      TRY(session.upload_folder(own_name_of(path), std::filesystem::path(path)));
+      continue;
+    }
     const sys::Fd file = TRY(sys::Fd::open(path, O_RDONLY));
     TRY(session.upload(sys::name_of(path), source_of(file.get()),
                        (TRY(file.status()).st_mode & S_IXUSR) != 0));

@@ -10,9 +10,10 @@ namespace hutch::cli {
 struct SandboxOptions : PolicyOptions {
   std::optional<std::string> session, workspace;
   std::vector<std::string> uploads, variables;
-  std::string cwd;
+  std::string cwd, shell;
 
   void add_to(Parser& parser);
+  void add_shell_to(Parser& parser);
 
   /// With the uploads in it. `lasts` says that a temporary one is for more than one command.
   [[nodiscard]] Result<Session> open(const Host& host, bool lasts) const;
@@ -27,7 +28,12 @@ struct SandboxOptions : PolicyOptions {
   [[nodiscard]] Result<Session> open_kept(const Host& host, const std::string& id) const;
 };
 
-/// If one cannot be read, or two have the same name, none is uploaded.
+/// The name that a file or folder goes by, even if its path ends in "/" or ".".
+std::string own_name_of(const std::string& path);
+
+bool is_folder(const std::string& path);
+
+/// Each path is a file or a folder. If one cannot be read, or two have the same name, none is uploaded.
 Result<> upload_files(Session& session, const std::vector<std::string>& paths);
 
 /// Writes a host file through `write`. It replaces the old one only when it is whole. "-" is

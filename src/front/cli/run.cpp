@@ -69,6 +69,7 @@ void define_run(Parser parser) {
   parser.optional("COMMAND", "", options.line,
                   "A line for the shell; or, after --, a program and its arguments");
   options.add_to(parser);
+  options.add_shell_to(parser);
   parser.flag("--changes", options.changes, "List the files that it created, modified and deleted")
       .flag("--background", options.background,
             "Start it as a job, and keep the session's sandbox up")

@@ -11,13 +11,17 @@ namespace hutch::cli {
 namespace {
 
 struct SessionOptions : PolicyOptions {
-  std::optional<std::string> new_id, idle;
+  std::optional<std::string> new_id, idle, workspace;
   std::string id, narrower;
 };
 
 Result<int> create_session(const SessionOptions& options, const Context& context) {
   const std::string id = options.new_id.value_or(TRY(sys::random_name()));
-  const Session session = TRY(Session::create(context.host, id, TRY(options.policy())));
+  // Where the session exists already, `create` gives the error.
+  const bool in_directory = options.workspace && !Session::open(context.host, id);
+  const Session session =
+      TRY(in_directory ? Session::in_directory(context.host, id, *options.workspace, TRY(options.policy()))
+                       : Session::create(context.host, id, TRY(options.policy())));
   return context.report(TRY(json::describe(session)), id + "\n");
 }
 
@@ -39,6 +43,7 @@ Result<int> show_session(Session& session, Context& context) {
   const std::string text = table(
       {{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
        {"Created", view["created"]},
+       {"Workspace", session.own_workspace().empty() ? "its own" : session.own_workspace().string()},
        {"Last used", view["last_used"]},
        {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
                     " files; enforcement: " + json::text(disk, "enforcement")},
@@ -61,7 +66,8 @@ Result<int> collect_sessions(const SessionOptions& options, const Context& conte
 void define_session(Parser parser) {
   auto& options = parser.make<SessionOptions>();
   Parser create = parser.verb("create", "Make a session, and print its ID");
-  create.optional("ID", "", options.new_id, "Its ID; a random one unless given");
+  create.optional("ID", "", options.new_id, "Its ID; a random one unless given")
+.optional("-w,--workspace", "DIR", options.workspace, "Your own directory as /workspace");
   options.add_to(create);
   create.does([&](Context& context) { return create_session(options, context); });
 

@@ -50,6 +50,7 @@ Result<int> open_shell(const SandboxOptions& options, const Context& context) {
 void define_shell(Parser parser) {
   auto& options = parser.make<SandboxOptions>();
   options.add_to(parser);
+  options.add_shell_to(parser);
   parser.does([&](Context& context) { return open_shell(options, context); });
 }
 

@@ -9,6 +9,7 @@ using namespace args;
 
 void define_run(Parser parser);
 void define_shell(Parser parser);
+void define_python(Parser parser);
 void define_learn(Parser parser);
 void define_session(Parser parser);
 void define_jobs(Parser session);

@@ -1,6 +1,8 @@
 #include "front/mcp/protocol.hpp"
 
 #include "base/sys/text.hpp"
+#include "front/mcp/tools.hpp"
+#include "service/api/for_models.hpp"
 
 namespace hutch::mcp {
 namespace {
@@ -8,57 +10,7 @@ namespace {
 using Audience = api::Operation::Audience;
 using json::member;
 
-constexpr const char* kInstructions =
-    "These tools work in a Linux sandbox. Work in /workspace; the user's files are read-only in "
-    "/workspace/uploads. When a result says that something was blocked, follow its hint.";
-
 Json server_info() { return {{"name", "hutch"}, {"version", HUTCH_VERSION}}; }
-
-Json list_tools() {
-  Json tools = Json::array();
-  for (const api::Operation& operation : api::operations()) {
-    if (operation.audience != Audience::Models) continue;
-    tools.push_back(
-        {{"name", operation.name},
-         {"description", operation.description},
-         {"inputSchema", api::schema_of(operation.parameters, Audience::Models)},
-         {"outputSchema", member(json::schemas(), operation.result)},
-         {"annotations", {{"readOnlyHint", operation.effect == api::Operation::Effect::Reads}}}});
-  }
-  return {{"tools", std::move(tools)}};
-}
-
-Json text_block(const std::string& text) { return {{"type", "text"}, {"text", text}}; }
-
-/// Some clients show the model the structured result, so it is held to a size too.
-void shorten(Json& data) {
-  constexpr std::size_t kBudget = 16'000;
-  for (const char* key : {"stdout", "stderr", "value"}) {
-    if (json::text(data, key).size() <= kBudget) continue;
-    data[key] = render(RunResult{.out = json::text(data, key)}, kBudget);
-    if (data.contains("truncated")) data["truncated"] = true;
-  }
-  data.erase("images");
-}
-
-/// A tool's own failure is a result, so that the model can read it.
-Json tool_result(Result<api::Answer> answer) {
-  if (!answer) {
-    const std::string text =
-        answer.error().message + (answer.error().hint.empty() ? "" : ". " + answer.error().hint);
-    return {{"content", Json::array({text_block(text)})}, {"isError", true}};
-  }
-  Json content =
-      Json::array({text_block(answer->text ? answer->text() : json::dump(answer->data))});
-  for (const api::Image& image : answer->images) {
-    content.push_back(
-        {{"type", "image"}, {"data", json::to_base64(image.bytes)}, {"mimeType", image.type}});
-  }
-  shorten(answer->data);
-  return {{"content", std::move(content)},
-          {"structuredContent", std::move(answer->data)},
-          {"isError", false}};
-}
 
 std::optional<Json> check_revision(const Json& message) {
   const Json& id = member(message, "id");
@@ -79,7 +31,10 @@ std::optional<Json> check_revision(const Json& message) {
 Json fault(const Json& id, Fault code, const std::string& message, Json data) {
   Json error{{"code", static_cast<int>(code)}, {"message", message}};
   if (!data.is_null()) error["data"] = std::move(data);
-  return {{"jsonrpc", "2.0"}, {"id", id}, {"error", std::move(error)}};
+  Json response{{"jsonrpc", "2.0"}, {"id", id}, {"error", std::move(error)}};
+  // Unlike JSON-RPC, MCP allows no null here. An ID that could not be read is left out.
+  if (!id.is_string() && !id.is_number()) response.erase("id");
+  return response;
 }
 
 const Json& revision_of(const Json& message) {
@@ -89,7 +44,7 @@ const Json& revision_of(const Json& message) {
 
 namespace {
 
-std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
+std::optional<Json> respond_to_one(const Json& message, const Server& server) {
   const Json& id = member(message, "id");
   const bool has_id = id.is_string() || id.is_number();
   if (message.contains("result") || message.contains("error")) return std::nullopt;
@@ -106,6 +61,10 @@ std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
   if (std::optional<Json> refusal = current ? check_revision(message) : std::nullopt)
     return refusal;
 
+  const bool describes = method == "initialize" || method == "server/discover" || method == "tools/list";
+  const Result<api::Setting> setting = describes ? server.setting() : api::Setting();
+  if (!setting) return fault(id, kInternalError, setting.error().message);
+
   const Json capabilities{{"tools", Json::object()}};
   Json result = Json::object();
   if (method == "initialize") {
@@ -115,13 +74,13 @@ std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
          sys::contains(kHandshakeRevisions, asked) ? asked : std::string(kHandshakeRevisions[0])},
         {"capabilities", capabilities},
         {"serverInfo", server_info()},
-        {"instructions", kInstructions}};
+        {"instructions", api::instructions(*setting)}};
   } else if (method == "server/discover") {
     result = {{"supportedVersions", Json::array({kCurrentRevision})},
               {"capabilities", capabilities},
-              {"instructions", kInstructions}};
+              {"instructions", api::instructions(*setting)}};
   } else if (method == "tools/list") {
-    result = list_tools();
+    result = list_tools(*setting, server.content_only);
   } else if (method == "tools/call") {
     const api::Operation* operation = api::find_operation(json::text(params, "name"));
     if (operation == nullptr || operation->audience != Audience::Models) {
@@ -129,7 +88,7 @@ std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
                    "there is no tool " + sys::quoted(json::text(params, "name")));
     }
     const Json& arguments = member(params, "arguments");
-    result = tool_result(invoke(*operation, arguments.is_null() ? Json::object() : arguments));
+    result = tool_result(*operation, server.invoke(*operation, arguments.is_null() ? Json::object() : arguments), server.content_only);
   } else if (method != "ping" || current) {
     return fault(id, kMethodNotFound, "there is no method " + sys::quoted(method));
   }
@@ -143,17 +102,18 @@ std::optional<Json> respond_to_one(const Json& message, const Invoker& invoke) {
 
 }  // namespace
 
-std::optional<Json> respond(const Json& message, const Invoker& invoke) {
+std::optional<Json> respond(const Json& message, const Server& server) {
   // Revision 2025-03-26 alone has batches.
   constexpr std::size_t kLargestBatch = 32;
   const auto is_older = [](const Json& part) { return revision_of(part).is_null(); };
   if (!message.is_array() || message.empty() || message.size() > kLargestBatch ||
       !std::all_of(message.begin(), message.end(), is_older)) {
-    return respond_to_one(message, invoke);
+    return respond_to_one(message, server);
   }
   // The responses are all held in memory, so the calls stop once those have grown large.
   std::size_t bytes = 0;
-  const Invoker refuse = [](const api::Operation&, const Json&) -> Result<api::Answer> {
+  Server refusing = server;
+  refusing.invoke = [](const api::Operation&, const Json&) -> Result<api::Answer> {
     return sys::fail(ErrorCode::TooLarge,
                      "the call was not run, because the batch's answers have passed 16MiB",
                      "Send it again by itself.");
@@ -161,7 +121,7 @@ std::optional<Json> respond(const Json& message, const Invoker& invoke) {
   Json responses = Json::array();
   for (const Json& part : message) {
     if (std::optional<Json> response =
-            respond_to_one(part, bytes < kMaxMessage ? invoke : refuse)) {
+            respond_to_one(part, bytes < kMaxMessage ? server : refusing)) {
       bytes += json::dump(*response).size();
       responses.push_back(*std::move(response));
     }

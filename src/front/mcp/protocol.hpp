@@ -28,9 +28,16 @@ Json fault(const Json& id, Fault code, const std::string& message, Json data = {
 /// The revision that a request carries, or null if it relies on a handshake.
 const Json& revision_of(const Json& message);
 
-using Invoker = std::function<Result<api::Answer>(const api::Operation&, const Json& arguments)>;
+/// The session that the tools work in.
+struct Server {
+  std::function<Result<api::Answer>(const api::Operation&, const Json& arguments)> invoke;
+  std::function<Result<api::Setting>()> setting;
+
+  /// Some clients give the model only the structured result if there is one, and so no images.
+  bool content_only = false;
+};
 
 /// The response, or nothing for a notification.
-std::optional<Json> respond(const Json& message, const Invoker& invoke);
+std::optional<Json> respond(const Json& message, const Server& server);
 
 }  // namespace hutch::mcp

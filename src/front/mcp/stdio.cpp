@@ -16,8 +16,8 @@ constexpr std::size_t kMaxCalls = 32;
 
 class LineServer {
  public:
-  LineServer(int output, Session& session, const Command& defaults)
-      : output_(output), session_(session), defaults_(defaults) {}
+  LineServer(int output, Session& session, const Command& defaults, bool content_only)
+      : output_(output), session_(session), defaults_(defaults), content_only_(content_only) {}
   LineServer(const LineServer&) = delete;
   LineServer& operator=(const LineServer&) = delete;
 
@@ -48,7 +48,7 @@ class LineServer {
           call.cancelled = true;
       }
     }
-    if (const std::optional<Json> response = respond(*message, {})) send(*response);
+    if (const std::optional<Json> response = respond(*message, server_for({}))) send(*response);
   }
 
  private:
@@ -59,6 +59,18 @@ class LineServer {
     std::jthread thread;
   };
 
+  Server server_for(const std::function<bool()>& cancelled) {
+    const auto invoke = [this, cancelled](const api::Operation& operation, const Json& arguments) {
+      return operation.call({.session = session_,
+                             .arguments = arguments,
+                             .defaults = defaults_,
+                             .cancelled = cancelled,
+                             .cell_defaults = api::shared_interpreter()},
+                            api::Operation::Audience::Models);
+    };
+    return {invoke, [this] { return api::Setting::of(session_); }, content_only_};
+  }
+
   void start(Json message) {
     calls_.remove_if([](const Pending& call) { return call.ended.load(); });
     const Json id = json::member(message, "id");
@@ -68,11 +80,7 @@ class LineServer {
     call.id = id;
     call.thread = std::jthread([this, &call, message = std::move(message)] {
       const std::optional<Json> response =
-          respond(message, [&](const api::Operation& operation, const Json& arguments) {
-            return operation.call(
-                {session_, arguments, defaults_, [&] { return call.cancelled.load(); }},
-                api::Operation::Audience::Models);
-          });
+          respond(message, server_for([&] { return call.cancelled.load(); }));
       if (response && !call.cancelled) send(*response);
       call.ended = true;
     });
@@ -87,14 +95,15 @@ class LineServer {
   int output_;
   Session& session_;
   const Command& defaults_;
+  bool content_only_;
   std::mutex writing_;
   std::list<Pending> calls_;
 };
 
 }  // namespace
 
-Result<> serve_lines(int input, int output, Session& session, const Command& defaults) {
-  LineServer server(output, session, defaults);
+Result<> serve_lines(int input, int output, Session& session, const Command& defaults, bool content_only) {
+  LineServer server(output, session, defaults, content_only);
   std::vector<char> block(64 << 10);
   std::string line;
   while (const std::size_t count = TRY(source_of(input)(block))) {

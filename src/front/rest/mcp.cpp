@@ -8,6 +8,17 @@
 namespace hutch::rest {
 namespace {
 
+/// A client may wrap a header's value as "=?base64?...?=". A malformed one matches nothing.
+std::optional<std::string> decode_header(const std::string& value) {
+  constexpr std::string_view kOpening = "=?base64?";
+  constexpr std::string_view kClosing = "?=";
+  const std::size_t wrapping = kOpening.size() + kClosing.size();
+  if (value.size() < wrapping || !value.starts_with(kOpening) || !value.ends_with(kClosing))
+    return value;
+  const auto decoded = json::from_base64(value.substr(kOpening.size(), value.size() - wrapping));
+  return decoded ? std::optional(*decoded) : std::nullopt;
+}
+
 std::optional<Json> check_mcp_headers(const http::Head& head, const Json& message) {
   const Json& id = json::member(message, "id");
   const std::string named = head.field("mcp-protocol-version");
@@ -20,7 +31,7 @@ std::optional<Json> check_mcp_headers(const http::Head& head, const Json& messag
   const std::string method = json::text(message, "method");
   if (carried == named && head.field("mcp-method") == method &&
       (method != "tools/call" ||
-       head.field("mcp-name") == json::text(json::member(message, "params"), "name"))) {
+       decode_header(head.field("mcp-name")) == json::text(json::member(message, "params"), "name"))) {
     return std::nullopt;
   }
   return mcp::fault(id, mcp::kHeaderMismatch, "the MCP headers do not match the body");
@@ -53,21 +64,22 @@ Handled<> serve_mcp(const Request& request) {
       message ? check_mcp_headers(exchange.head(), *message)
               : mcp::fault({}, mcp::kParseError, message.error().error.message);
   // Even a message that calls no tool is refused if the session cannot be served.
-  TRY(lease_session(request, *request.operation));
+  const auto served = TRY(lease_session(request, *request.operation));
+  const bool content_only = TRY(exchange.query("content_only")) == "true";
   const bool well_formed = !response;
   if (well_formed) {
     TRY(serve_older_client(request, *message));
     const Cancellations::Call call(request.service.cancellations,
                                    name_of_call(request, json::member(*message, "id")));
     const auto cancelled = [&] { return call.is_cancelled() || exchange.client_has_gone(); };
-    response = mcp::respond(
-        *message,
-        [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
+    const auto invoke = [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
           const auto lease = lease_session(request, operation);
           if (!lease) return sys::Failure(lease.error().error);
           return call_for_client(request, operation, {lease->session(), arguments, {}, cancelled},
                                  api::Operation::Audience::Models);
-        });
+        };
+    const auto setting = [&] { return api::Setting::of(served.session()); };
+    response = mcp::respond(*message, {invoke, setting, content_only});
   }
   if (!response) return exchange.reply(202, "", ""), Handled<>();
   // The older revisions give a request's own error with 200.

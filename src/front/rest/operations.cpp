@@ -111,6 +111,7 @@ Result<api::Answer> call_for_client(const Request& request, const api::Operation
     return service.cancelling || (by_client && by_client()) || !request.check_not_deleted();
   };
   if (!request.session_token.empty()) call.max_listed = kMaxListedForSessionTokens;
+  call.cell_defaults = api::shared_interpreter();
   api::Answer answer = TRY(operation.call(call, audience));
   operation.redact(answer.data);
   if (operation.effect == api::Operation::Effect::Stops) service.registry.close(request.session);

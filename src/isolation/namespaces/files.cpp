@@ -26,6 +26,14 @@ FileInfo info_of(std::string name, const struct stat& status) {
           static_cast<std::uint64_t>(status.st_size), mode & 07777, status.st_mtime};
 }
 
+/// A hidden path is covered by a read-only file or directory that has no permissions.
+bool is_guarded(const sys::Fd& file, bool hidden) {
+  struct statfs filesystem {};
+  const Result<struct stat> status = file.status();
+  return status && fstatfs(file.get(), &filesystem) == 0 && (filesystem.f_flags & ST_RDONLY) != 0 &&
+         (!hidden || ((status->st_mode & ACCESSPERMS) == 0 && filesystem.f_type == TMPFS_MAGIC));
+}
+
 }  // namespace
 
 Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
@@ -55,14 +63,41 @@ Result<sys::Fd> Files::pin(const std::string& path, int flags) const {
   return pinned;
 }
 
+Result<sys::Fd> Files::open_to_read(const std::string& path) const {
+  const ActingAs acting = TRY(ActingAs::user(user_));
+  const sys::Fd pinned = TRY(pin(path));
+  TRY(expect_regular(TRY(pinned.status()).st_mode, path));
+  return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
+                        "open", path);
+}
+
+Result<OpenFile> Files::open(const std::string& path) const {
+  auto file = std::make_shared<sys::Fd>(TRY(open_to_read(path)));
+  const struct stat status = TRY(file->status());
+  return OpenFile{static_cast<std::uint64_t>(status.st_size),
+                  static_cast<std::uint64_t>(status.st_blocks) * 512,
+                  status.st_ino ^ (static_cast<std::uint64_t>(status.st_dev) << 40),
+                  [file](std::span<char> buffer) { return source_of(file->get())(buffer); }};
+}
+
+Result<std::string> Files::read_link(const std::string& path) const {
+  const ActingAs acting = TRY(ActingAs::user(user_));
+  return sys::Dir(TRY(pin(path, O_NOFOLLOW)), path).read_link("");
+}
+
+Result<> Files::make_directory(const std::string& path) const {
+  const ActingAs acting = TRY(ActingAs::user(user_));
+  TRY(make_dirs(path));
+  return {};
+}
+
+Result<> Files::make_symlink(const std::string& path, const std::string& target) const {
+  const ActingAs acting = TRY(ActingAs::user(user_));
+  return replace_symlink(TRY(make_dirs(sys::parent_of(path))), sys::name_of(path), target);
+}
+
 Result<std::uint64_t> Files::read(const std::string& path, const Sink& sink) const {
-  const sys::Fd file = TRY([&]() -> Result<sys::Fd> {
-    const ActingAs acting = TRY(ActingAs::user(user_));
-    const sys::Fd pinned = TRY(pin(path));
-    TRY(expect_regular(TRY(pinned.status()).st_mode, path));
-    return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
-                          "open", path);
-  }());
+  const sys::Fd file = TRY(open_to_read(path));
   // Only what is there now, however fast a command appends.
   const auto size = static_cast<std::uint64_t>(TRY(file.status()).st_size);
   std::uint64_t copied = 0;
@@ -101,11 +136,11 @@ Result<std::pair<sys::Dir, std::string>> Files::place_to_write(std::string path)
 }
 
 Result<std::uint64_t> Files::write(const std::string& path, const Source& source,
-                                   const SizeCheck& fits) const {
+                                   const SizeCheck& fits, const Attributes& attributes) const {
   const auto [dir, name] = TRY(place_to_write(path));
   struct statfs filesystem {};
   TRY(sys::check(fstatfs(dir.fd().get(), &filesystem), "examine", path));
-  Result<std::uint64_t> written = write_whole(dir, name, source, fits, user_);
+  Result<std::uint64_t> written = write_whole(dir, name, source, fits, user_, attributes);
   // /tmp and /dev/shm go with their sandbox.
   if (filesystem.f_type == TMPFS_MAGIC && !check_mounted()) return stopped_during_write();
   return written;
@@ -170,10 +205,12 @@ bool Files::lacks_guard(const std::string& path, bool hidden) const {
   if (!workspace) return false;
   const sys::Fd found(static_cast<int>(
       sys::open_resolved(workspace->get(), path, O_PATH, 0, RESOLVE_BENEATH)));
-  struct statfs filesystem {};
-  if (!found || fstatfs(found.get(), &filesystem) < 0) return false;
-  return (filesystem.f_flags & ST_RDONLY) == 0 ||
-         (hidden && (found.status().value_or((struct stat){}).st_mode & ACCESSPERMS) != 0);
+  return found && !is_guarded(found, hidden);
+}
+
+bool Files::is_hidden(const std::string& path) const {
+  const Result<sys::Fd> found = open_own(path, O_PATH);
+  return found && is_guarded(*found, true);
 }
 
 Result<FileInfo> Files::stat(const std::string& path) const {

@@ -21,7 +21,11 @@ class Files final : public isolation::Files {
   [[nodiscard]] Result<std::uint64_t> read(const std::string& path,
                                            const Sink& sink) const override;
   [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source,
-                                            const SizeCheck& fits) const override;
+                                            const SizeCheck& fits, const Attributes& attributes) const override;
+  [[nodiscard]] Result<OpenFile> open(const std::string& path) const override;
+  [[nodiscard]] Result<std::string> read_link(const std::string& path) const override;
+  Result<> make_directory(const std::string& path) const override;
+  Result<> make_symlink(const std::string& path, const std::string& target) const override;
   [[nodiscard]] Result<Sink> create(const std::string& path) const override;
   [[nodiscard]] Result<std::vector<FileInfo>> list(const std::string& path) const override;
   [[nodiscard]] Result<tree::Listing> list_tree(const std::string& path) const override;
@@ -29,9 +33,11 @@ class Files final : public isolation::Files {
   Result<> remove(const std::string& path) const override;
   [[nodiscard]] bool is_nearly_full(const std::string& path) const override;
   [[nodiscard]] bool lacks_guard(const std::string& path, bool hidden) const override;
+  [[nodiscard]] bool is_hidden(const std::string& path) const override;
 
  private:
   [[nodiscard]] Result<sys::Fd> pin(const std::string& path, int flags = 0) const;
+  [[nodiscard]] Result<sys::Fd> open_to_read(const std::string& path) const;
 
   /// Makes it, and those above it, if need be. The caller acts as the user.
   [[nodiscard]] Result<sys::Dir> make_dirs(const std::string& path) const;

@@ -4,6 +4,7 @@
 #include "base/sys/clock.hpp"
 #include "base/sys/text.hpp"
 #include "service/api/handlers.hpp"
+#include "service/api/image_check.hpp"
 
 namespace hutch::api {
 namespace {
@@ -14,9 +15,22 @@ constexpr auto kCancelCheck = 50ms;
 
 std::optional<std::chrono::milliseconds> seconds(const Call& call, const char* name) {
   const Json& value = json::member(call.arguments, name);
+  constexpr double kRoundingError = 1e-6;
   if (!value.is_number()) return std::nullopt;
   return std::chrono::milliseconds(
-      static_cast<std::int64_t>(std::ceil(value.get<double>() * 1000)));
+      static_cast<std::int64_t>(std::ceil(value.get<double>() * 1000 - kRoundingError)));
+}
+
+Environment variables_of(const Call& call) {
+  Environment variables;
+  for (const auto& variable : json::member(call.arguments, "env").items())
+    variables[variable.key()] = variable.value();
+  return variables;
+}
+
+std::string context_of(const Call& call) {
+  const std::string named = json::text(call.arguments, "context");
+  return named.empty() ? call.cell_defaults.context : named;
 }
 
 Result<Command> command_of(const Call& call) {
@@ -27,9 +41,9 @@ Result<Command> command_of(const Call& call) {
   if (!arguments.contains("command") && command.argv.empty()) {
     return sys::fail(ErrorCode::InvalidArgument, "give 'command' or 'argv'");
   }
-  for (const auto& variable : json::member(arguments, "env").items())
-    command.environment[variable.key()] = variable.value();
-  if (arguments.contains("cwd")) command.cwd = json::text(arguments, "cwd");
+  command.environment = variables_of(call);
+  command.cwd = json::text(arguments, "cwd");
+  if (arguments.contains("shell")) command.shell = json::text(arguments, "shell");
   if (arguments.contains("timeout")) command.timeout = seconds(call, "timeout");
   command.input = TRY(bytes_argument(call, "stdin"));
   command.list_changes = is_set(call, "changes");
@@ -69,11 +83,32 @@ Result<Answer> run_command(const Call& call) {
 }
 
 Result<Answer> run_python(const Call& call) {
-  const Cell cell = TRY(call.session.python(json::text(call.arguments, "code"),
-                                            seconds(call, "timeout"), call.cancelled));
-  Answer answer{json::view(cell), [cell] { return render(cell); }};
-  for (const std::string& image : cell.images) answer.images.push_back({"image/png", image});
+  CellOptions options{.context = context_of(call),
+                      .timeout = seconds(call, "timeout"),
+                      .environment = variables_of(call),
+                      .cwd = json::text(call.arguments, "cwd"),
+                      .list_changes = is_set(call, "changes"),
+                      .on_output = call.defaults.on_output,
+                      .interrupted = call.cancelled,
+                      .linger = call.cell_defaults.linger};
+  options.environment.merge(Environment(call.defaults.default_environment));
+  if (options.cwd.empty()) options.cwd = call.defaults.default_cwd;
+  if (!options.timeout) options.timeout = call.defaults.timeout;
+  const auto cell = std::make_shared<const Cell>(
+      TRY(call.session.run_cell(json::text(call.arguments, "code"), options)));
+  Answer answer{json::view(*cell), [cell] { return render(*cell); }};
+  for (const std::string& image : cell->images) {
+    if (const Result<std::string> type = check_image(image)) {
+      answer.images.push_back({*type, image});
+    } else {
+      answer.notes.push_back("an image is left out, because " + type.error().message);
+    }
+  }
   return answer;
+}
+
+Result<Answer> restart_python(const Call& call) {
+  return done(call.session.restart_python(context_of(call)));
 }
 
 Result<Answer> start_job(const Call& call) {

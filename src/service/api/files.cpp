@@ -10,33 +10,8 @@
 namespace hutch::api {
 namespace {
 
-constexpr std::size_t kMaxText = 64 << 10;
-constexpr std::size_t kMaxImage = 5 << 20;
 constexpr std::size_t kMaxEdited = 8 << 20;
 constexpr std::size_t kMaxListedForModels = 500;
-
-/// At most `size` bytes from `offset` on.
-Result<std::string> read_part(const Call& call, std::uint64_t offset, std::size_t size) {
-  std::string part;
-  const Result<> read = call.session.read_file(
-      json::text(call.arguments, "path"), [&](std::string_view bytes) -> Result<> {
-        if (offset > 0 && is_cancelled(call))
-          return sys::fail_errno("read the file", {}, ECANCELED);
-        const std::size_t skipped = std::min<std::uint64_t>(offset, bytes.size());
-        offset -= skipped;
-        part += bytes.substr(skipped, size - part.size());
-        return part.size() < size ? Result<>() : sys::Failure(Error{});
-      });
-  if (part.size() < size) TRY(read);
-  return part;
-}
-
-std::string image_type(std::string_view bytes) {
-  if (bytes.starts_with("\x89PNG\r\n\x1a\n")) return "image/png";
-  if (bytes.starts_with("\xff\xd8\xff")) return "image/jpeg";
-  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return "image/gif";
-  return bytes.starts_with("RIFF") && bytes.find("WEBP") == 8 ? "image/webp" : "";
-}
 
 std::string with_windows_line_ends(std::string_view text) {
   std::string changed;
@@ -68,32 +43,6 @@ Result<sys::Fd> take_turn(const Call& call, const std::string& kind) {
   return lock;
 }
 
-Result<Answer> read_file(const Call& call) {
-  const std::uint64_t offset = json::count(call.arguments, "offset");
-  std::string bytes = TRY(read_part(call, offset, offset == 0 ? kMaxImage + 1 : kMaxText + 1));
-  if (const std::string type = offset == 0 ? image_type(bytes) : ""; !type.empty()) {
-    if (bytes.size() > kMaxImage)
-      return sys::fail(ErrorCode::TooLarge, "the image is larger than 5MiB",
-                       "Scale it down first.");
-    return Answer{
-        json::view(json::Content{.size = bytes.size(), .image_type = type}), {}, {{type, bytes}}};
-  }
-  const bool has_more = bytes.size() > kMaxText;
-  std::size_t end = std::min(bytes.size(), kMaxText);
-  while (has_more && end + 3 > kMaxText && (bytes[end] & 0xc0) == 0x80) --end;
-  bytes.resize(end);
-  if (bytes.find('\0') != std::string::npos) {
-    return sys::fail(ErrorCode::InvalidArgument, "that is neither text nor an image",
-                     "Look at it with a command.");
-  }
-  json::Content content{.size = end, .text = bytes};
-  if (has_more) {
-    content.next_offset = offset + end;
-    bytes += "\n[there is more; to read on, pass offset=" + std::to_string(offset + end) + "]";
-  }
-  return Answer{json::view(content), [bytes] { return bytes; }};
-}
-
 Result<Answer> edit_file(const Call& call) {
   // Models send edits to one file side by side.
   const sys::Fd turn = TRY(take_turn(call, "edits"));
@@ -121,7 +70,9 @@ Result<Answer> edit_file(const Call& call) {
 }
 
 Result<Answer> list_files(const Call& call) {
-  std::vector<FileInfo> files = TRY(call.session.list_files(TRY(bytes_argument(call, "path"))));
+  const std::string path = TRY(bytes_argument(call, "path"));
+  std::vector<FileInfo> files =
+      TRY(is_set(call, "recursive") ? call.session.list_tree(path) : call.session.list_files(path));
   if (files.size() > call.max_listed) {
     return sys::fail(ErrorCode::TooLarge,
                      "the directory has more than " + std::to_string(call.max_listed) + " entries",

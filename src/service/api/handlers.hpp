@@ -10,6 +10,7 @@ using registry::Capped;
 
 Result<Answer> run_command(const Call& call);
 Result<Answer> run_python(const Call& call);
+Result<Answer> restart_python(const Call& call);
 Result<Answer> start_job(const Call& call);
 Result<Answer> read_job(const Call& call);
 Result<Answer> write_job(const Call& call);
@@ -17,6 +18,7 @@ Result<Answer> resize_job(const Call& call);
 Result<Answer> kill_job(const Call& call);
 
 Result<Answer> read_file(const Call& call);
+Result<Answer> view_image(const Call& call);
 Result<Answer> edit_file(const Call& call);
 Result<Answer> list_files(const Call& call);
 
@@ -40,6 +42,9 @@ inline bool is_cancelled(const Call& call) { return call.cancelled && call.cance
 
 /// The argument `name`, or its exact bytes from NAME_base64.
 Result<std::string> bytes_argument(const Call& call, const std::string& name);
+
+/// At most `size` bytes of the file in the argument `path`, from `offset` on.
+Result<std::string> read_part(const Call& call, std::uint64_t offset, std::size_t size);
 
 /// Makes calls of one kind on a session take turns, in every process, while the lock lasts.
 Result<sys::Fd> take_turn(const Call& call, const std::string& kind);

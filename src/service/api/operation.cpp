@@ -4,6 +4,7 @@
 
 #include "base/sys/text.hpp"
 #include "policy/document.hpp"
+#include "service/api/for_models.hpp"
 
 namespace hutch::api {
 namespace {
@@ -109,8 +110,19 @@ Json schema_of(std::span<const Parameter> parameters, Audience caller) {
 }
 
 Result<Answer> Operation::call(const Call& call, Audience caller) const {
-  TRY(check_arguments(parameters, call.arguments, caller));
-  return std::get<OnSession>(perform)(call);
+  const auto check_and_perform = [&](const Call& checked) -> Result<Answer> {
+    TRY(check_arguments(parameters, checked.arguments, caller));
+    return std::get<OnSession>(perform)(checked);
+  };
+  if (caller == Audience::Programs) return check_and_perform(call);
+  std::vector<std::string> notes;
+  const Json mended =
+      mend_arguments(parameters, call.arguments, TRY(call.session.policy()).limits, notes);
+  Answer answer = TRY(check_and_perform({call.session, mended, call.defaults, call.cancelled,
+                                         call.input, call.output, call.max_listed,
+                                         call.cell_defaults}));
+  answer.notes.insert(answer.notes.end(), notes.begin(), notes.end());
+  return answer;
 }
 
 registry::Capped<Answer> Operation::call(const RegistryCall& call) const {

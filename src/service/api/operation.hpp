@@ -20,6 +20,7 @@ struct Parameter {
   const char* description;
   bool required = false;
   bool for_models = true;  ///< If false, MCP leaves it out.
+  bool is_timeout = false;  ///< `limits.timeout` bounds it.
 };
 
 /// A call of an operation on a session that is open.
@@ -31,7 +32,12 @@ struct Call {
   Source input;                       ///< The bytes, for an operation that takes bytes.
   Sink output;                        ///< Where the bytes go, for an operation that gives bytes.
   std::size_t max_listed = SIZE_MAX;  ///< The most entries that a directory's listing may have.
+  CellOptions cell_defaults;          ///< Only its `context` and `linger` are used.
 };
+
+/// The cells of a server's or an agent's session share one interpreter, unless they name another.
+/// It does not keep the sandbox up once the server or the agent has left.
+inline CellOptions shared_interpreter() { return {.context = "main", .linger = {}}; }
 
 /// A call of an operation that makes, lists or deletes a server's sessions.
 struct RegistryCall {
@@ -50,6 +56,7 @@ struct Answer {
   Json data = Json::object();
   std::function<std::string()> text;  ///< What a model is shown. Without it, the model gets `data`.
   std::vector<Image> images;
+  std::vector<std::string> notes;  ///< What hutch did otherwise than it was asked, for a model.
 };
 
 /// Where an operation is in the HTTP interface.
@@ -60,6 +67,15 @@ struct Route {
   std::string method = "POST";
   std::string path;  ///< "{id}" stands for a session's ID. The default is /v1/sessions/{id}/NAME.
   Body body = Body::Json;
+};
+
+/// The facts about a session that a model is told.
+struct Setting {
+  Policy policy;
+  std::string start_directory;
+  bool has_own_workspace = false;
+
+  static Result<Setting> of(const Session& session);
 };
 
 struct Operation {
@@ -93,6 +109,12 @@ struct Operation {
 
   /// Whether it passes a command's output to `Call::defaults.on_output` as the output comes.
   bool streams_output = false;
+
+  /// Whether a model gets only the answer's images, which every client then shows.
+  bool gives_only_images = false;
+
+  /// What a model has to know of this session to use the operation. It follows `description`.
+  std::string (*explain)(const Setting&) = nullptr;
 
   std::variant<OnSession, OnRegistry> perform;
 

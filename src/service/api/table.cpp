@@ -1,3 +1,4 @@
+#include "service/api/for_models.hpp"
 #include "service/api/handlers.hpp"
 
 namespace hutch::api {
@@ -21,24 +22,32 @@ std::string argument(const Call& call, const char* name) {
 }
 
 std::vector<Operation> make_table() {
-  const Parameter path{"path", Text, "As the sandbox sees it. A relative one starts at /workspace.",
+  const Parameter path{"path", Text, "As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in.",
                        kRequired};
   const Parameter any_path{"path", Text, "As the sandbox sees it; /workspace unless given."};
   const Parameter exact_path = for_programs("path_base64", Text, "For a path that is not UTF-8.");
   const Parameter upload{"name", Text, "Its file name.", kRequired};
+  const Parameter executable{"executable", Flag, "Let commands execute it."};
   const Parameter policy{"policy", Text, "TOML, whose keys narrow the server's policy."};
   const Parameter job{"job", Count, "The job's number.", kRequired};
   const Parameter snapshot{"name", Text, "Letters, digits, '.', '_' and '-'.", kRequired};
-  const Parameter timeout{"timeout", Seconds, "In seconds, up to the policy's."};
+  const Parameter timeout{.name = "timeout",
+                          .type = Seconds,
+                          .description = "In seconds, up to the policy's.",
+                          .is_timeout = true};
+  const Parameter changes{"changes", Flag, "List the files that it changed."};
+  const Parameter context{"context", Text, "The name of another interpreter than the usual one."};
+  const Parameter cwd{"cwd", Text, "Where to start, for this call alone."};
+  const Parameter variables = for_programs("env", TextMap, "Variables to add.");
   const Parameter exact =
       for_programs("exact", Flag, "Also give output that is not UTF-8 in base64.");
   const std::vector<Parameter> command{
       {"command", Text, "A line for the shell."},
-      timeout,
-      {"cwd", Text, "Where to start; /workspace unless given."},
+      cwd,
+      {"shell", Text, "Lines that name the same shell share a directory, variables and functions."},
       {"stdin", Text, "Its standard input."},
       for_programs("argv", Texts, "A program and its arguments, in place of `command`."),
-      for_programs("env", TextMap, "Variables to add."),
+      variables,
       for_programs("stdin_base64", Text, "For input that is not UTF-8.")};
   const auto with = [](std::vector<Parameter> parameters, std::initializer_list<Parameter> more) {
     parameters.insert(parameters.end(), more);
@@ -52,38 +61,63 @@ std::vector<Operation> make_table() {
       // Commands.
       {.name = "run_command",
        .description =
-           "Run a shell command in the sandbox and wait for it. Files in /workspace are kept "
-           "between calls, and the user's uploads are read-only in /workspace/uploads. The result "
-           "says what the sandbox blocked; trying that again will not help.",
+           "Run a shell command in the sandbox and wait for it. The result says what the sandbox "
+           "blocked; trying that again will not help.",
        .audience = Models,
        .access = SessionToken,
        .effect = Changes,
        .need = Need::Command,
-       .parameters = with(command, {{"changes", Flag, "List the files that it changed."}, exact}),
+       .parameters = with(command, {timeout, changes, exact}),
        .result = "Result",
        .streams_output = true,
+       .explain = explain_commands,
        .perform = run_command},
       {.name = "run_python",
-       .description = "Run Python in an interpreter that keeps its variables between calls. Gives "
-                      "what was printed, the last expression, and any matplotlib figures.",
+       .description = "Run Python as a notebook cell, in an interpreter that keeps its variables "
+                      "between calls. Gives what was printed, the last expression, and any figures. "
+                      "`display()`, `!command` and top-level `await` work.",
        .audience = Models,
        .access = SessionToken,
        .effect = Changes,
        .need = Need::LastingCommand,
-       .parameters = {{"code", Text, "The Python to run.", kRequired}, timeout},
+       .parameters = {{"code", Text, "The Python to run.", kRequired}, timeout, changes, context, variables,
+                      for_programs("cwd", Text, "A directory for the interpreter to change to.")},
        .result = "Cell",
+       .streams_output = true,
+       .explain = explain_place,
        .perform = run_python},
+      {.name = "restart_python",
+       .description = "End the Python interpreter and its variables. The next cell starts a new one.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Sandbox,
+       .parameters = {context},
+       .result = "Done",
+       .perform = restart_python},
 
       // Files.
       {.name = "read_file",
-       .description = "Read a text file, 64 KiB at a time, or look at an image.",
+       .description = "Read a text file, or a range of its lines, 64 KiB at a time.",
        .audience = Models,
        .access = SessionToken,
        .effect = Reads,
        .need = Need::Sandbox,
-       .parameters = {path, {"offset", Count, "The byte to start at."}},
+       .parameters = {path, {"offset", Count, "The byte to start at."},
+                      {"start_line", Count, "The first line to give, counting from 1."},
+                      {"end_line", Count, "The last line to give."}},
        .result = "Content",
        .perform = read_file},
+      {.name = "view_image",
+       .description = "Look at an image, such as a figure that Python made. A large one is scaled down.",
+       .audience = Models,
+       .access = SessionToken,
+       .effect = Reads,
+       .need = Need::Sandbox,
+       .parameters = {path},
+       .result = "Picture",
+       .gives_only_images = true,
+       .perform = view_image},
       {.name = "write_file",
        .description = "Create or replace a text file, and any directories that it needs.",
        .audience = Models,
@@ -113,7 +147,7 @@ std::vector<Operation> make_table() {
        .access = SessionToken,
        .effect = Reads,
        .need = Need::Sandbox,
-       .parameters = {any_path, exact_path},
+       .parameters = {any_path, {"recursive", Flag, "List all that is beneath it."}, exact_path},
        .result = "Files",
        .perform = list_files},
       {.name = "stat_file",
@@ -155,17 +189,51 @@ std::vector<Operation> make_table() {
        .effect = Changes,
        .need = Need::Sandbox,
        .route = {"PUT", session + "/file", Body::Bytes},
+       .parameters = {path, executable},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         const std::string named = argument(call, "path");
+         return done(is_set(call, "executable") ? call.session.write_program(named, call.input)
+                                                : call.session.write_file(named, call.input));
+       }},
+      {.name = "download_folder",
+       .description = "Get what is in a directory, as a tar. Its symlinks may lead anywhere.",
+       .access = SessionToken,
+       .effect = Reads,
+       .need = Need::Sandbox,
+       .route = {"GET", session + "/folder", Body::None},
+       .parameters = {path},
+       .result = "application/x-tar",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.read_folder(argument(call, "path"), call.output));
+       }},
+      {.name = "store_folder",
+       .description = "Add what is in a tar to a directory, which is made if need be.",
+       .access = SessionToken,
+       .effect = Changes,
+       .need = Need::Sandbox,
+       .route = {"PUT", session + "/folder", Body::Bytes},
        .parameters = {path},
        .result = "Done",
        .perform = +[](const Call& call) -> Result<Answer> {
-         return done(call.session.write_file(argument(call, "path"), call.input));
+         return done(call.session.write_folder(argument(call, "path"), call.input));
+       }},
+      {.name = "store_folder_upload",
+       .description = "Add a read-only folder to the uploads, from a tar of what is in it.",
+       .access = SessionToken,
+       .effect = Changes,
+       .route = {"PUT", session + "/upload_folder", Body::Bytes},
+       .parameters = {upload},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.upload_folder(argument(call, "name"), call.input));
        }},
       {.name = "store_upload",
        .description = "Add a read-only upload.",
        .access = SessionToken,
        .effect = Changes,
        .route = {"PUT", session + "/upload", Body::Bytes},
-       .parameters = {upload, {"executable", Flag, "Let commands execute it."}},
+       .parameters = {upload, executable},
        .result = "Done",
        .perform = +[](const Call& call) -> Result<Answer> {
          return done(
@@ -190,8 +258,10 @@ std::vector<Operation> make_table() {
        .effect = Changes,
        .need = Need::LastingCommand,
        .parameters =
-           with(command, {for_programs("terminal", Flag, "Give it a terminal instead of pipes.")}),
+           with(command, {{"timeout", Seconds, "In seconds."},
+                          {"terminal", Flag, "Give it a terminal, as an interactive program needs."}}),
        .result = "JobNumber",
+       .explain = explain_jobs,
        .perform = start_job},
       {.name = "list_jobs",
        .description = "List the background jobs.",
@@ -253,6 +323,7 @@ std::vector<Operation> make_table() {
        .effect = Changes,
        .parameters = {snapshot},
        .result = "Done",
+       .explain = explain_snapshots,
        .perform = +[](const Call& call) -> Result<Answer> {
          return done(call.session.snapshot(argument(call, "name")));
        }},
@@ -264,6 +335,7 @@ std::vector<Operation> make_table() {
        .effect = Changes,
        .parameters = {snapshot},
        .result = "Done",
+       .explain = explain_snapshots,
        .perform = +[](const Call& call) -> Result<Answer> {
          return done(call.session.restore(argument(call, "name")));
        }},
@@ -298,7 +370,7 @@ std::vector<Operation> make_table() {
        .access = SessionToken,
        .effect = Reads,
        .result = "Session",
-       .redacted = {"policy/filesystem/root", "policy/filesystem/mounts/*/source",
+       .redacted = {"workspace", "policy/filesystem/root", "policy/filesystem/mounts/*/source",
                     "policy/network/allow/*/credential"},
        .perform = +[](const Call& call) -> Result<Answer> {
          return Answer{TRY(json::describe(call.session))};

@@ -28,6 +28,7 @@ struct Description {
   std::optional<Disk> disk;
   std::optional<std::vector<std::string>> snapshots;
   Json policy;
+  std::string workspace;
 };
 
 struct Done {};
@@ -148,6 +149,7 @@ void members(Form& form, const RunResult& result) {
   form.when(!result.err_file.empty(), "stderr_file", result.err_file);
   form.when_set("job", result.job);
   form.when_set("changes", result.changes);
+  form.when(!result.hints.empty(), "hints", result.hints);
   form.exact_output("stdout_base64", result.out);
   form.exact_output("stderr_base64", result.err);
 }
@@ -158,6 +160,18 @@ void members(Form& form, const Table& table) {
     const Json& list = member(table.data, name);
     form.always(name, Verbatim{list.is_array() ? list : Json::array(), schema_of_any_list});
   }
+}
+
+template <class Form>
+void members(Form& form, const Display& display) {
+  form.always("type", display.type);
+  form.always("content", display.content);
+}
+
+template <class Form>
+void members(Form& form, const Picture& picture) {
+  form.always("type", picture.type);
+  form.always("base64", to_base64(picture.bytes));
 }
 
 template <class Form>
@@ -174,6 +188,10 @@ void members(Form& form, const Cell& cell) {
   form.always("truncated", cell.truncated);
   form.always("timed_out", cell.timed_out);
   form.always("state_lost", cell.state_lost);
+  form.when(true, "displays", cell.displays);
+  form.when(true, "figures", cell.figures);
+  form.when_set("changes", cell.changes);
+  form.when(!cell.hints.empty(), "hints", cell.hints);
 }
 
 template <class Form>
@@ -217,6 +235,7 @@ void members(Form& form, const Description& session) {
   form.when_set("disk", session.disk);
   form.when_set("snapshots", session.snapshots);
   form.when(!session.policy.is_null(), "policy", Verbatim{session.policy, schema_of_policy});
+  form.when(!session.workspace.empty(), "workspace", session.workspace);
 }
 
 template <class Form>
@@ -258,6 +277,7 @@ void members(Form& form, const Content& content) {
   form.when_set("text", content.text);
   form.when_set("next_offset", content.next_offset);
   form.when_set("image_type", content.image_type);
+  form.when_set("next_line", content.next_line);
 }
 
 template <class Form>
@@ -300,6 +320,7 @@ Json view(const Jobs& jobs) { return Writer().write(jobs); }
 Json view(const Sessions& sessions) { return Writer().write(sessions); }
 Json view(const JobNumber& number) { return Writer().write(number); }
 Json view(const Content& content) { return Writer().write(content); }
+Json view(const Picture& picture) { return Writer().write(picture); }
 Json view(const Output& output) { return Writer().write(output); }
 Json view(const Records& records) { return Writer().write(records); }
 Json view(const Report& report) { return Writer().write(report); }
@@ -319,6 +340,7 @@ Result<Json> describe(const Session& session) {
   description.disk = Disk{TRY(session.disk_use()), policy.limits.disk};
   description.snapshots = TRY(session.snapshots());
   description.policy = view(policy);
+  description.workspace = session.own_workspace();
   return Writer().write(description);
 }
 
@@ -334,6 +356,7 @@ const Json& schemas() {
       {"File", Describer::describe(FileInfo())},
       {"Files", Describer::describe(Files())},
       {"Content", Describer::describe(Content())},
+      {"Picture", Describer::describe(Picture())},
       {"Session", Describer::describe(SessionInfo())},
       {"Sessions", Describer::describe(Sessions())},
       {"Records", Describer::describe(Records())},

@@ -30,6 +30,12 @@ struct Content {
   std::optional<std::string> text;
   std::optional<std::uint64_t> next_offset;
   std::optional<std::string> image_type;
+  std::optional<std::uint64_t> next_line;
+};
+
+struct Picture {
+  std::string type;
+  std::string_view bytes;
 };
 
 /// A piece of a command's output, sent while the command runs.
@@ -69,6 +75,7 @@ Json view(const Jobs& jobs);
 Json view(const Sessions& sessions);
 Json view(const JobNumber& number);
 Json view(const Content& content);
+Json view(const Picture& picture);
 Json view(const Output& output);
 Json view(const Records& records);
 Json view(const Report& report);

@@ -1,0 +1,146 @@
+#include "session/hints.hpp"
+
+#include "base/sys/text.hpp"
+#include "isolation/findings.hpp"
+#include "policy/shell/programs.hpp"
+
+namespace hutch::session {
+namespace {
+
+using Phrases = std::initializer_list<std::string_view>;
+
+class Advisor {
+ public:
+  Advisor(const Policy& policy, const Evidence& evidence, const std::vector<Blocked>& blocked)
+      : policy_(policy),
+        blocked_(blocked),
+        line_(evidence.line.substr(0, kLookedAt)),
+        status_(evidence.exit_code) {
+    for (const std::string_view stream : {evidence.out, evidence.err})
+      (output_ += '\n') += stream.substr(stream.size() - std::min(stream.size(), kLookedAt));
+    if (status_ != 0) programs_ = shell::programs_named(line_);
+  }
+
+  std::vector<std::string> advise() && {
+    privilege();
+    if (!has_blocked(Layer::Filesystem)) files();
+    if (!has_blocked(Layer::Network) &&
+        printed({"Network is unreachable", "Could not resolve host", "Couldn't connect to server",
+                 "Temporary failure in name resolution", "ENETUNREACH"}) &&
+        status_ != 0 && !mentions("localhost") && !mentions("127.0.0.1")) {
+      hints_.push_back(isolation::no_network(policy_));
+    }
+    return std::move(hints_);
+  }
+
+ private:
+  static constexpr std::size_t kLookedAt = 4096;
+
+  void privilege() {
+    const bool used_sudo = failed_with({"sudo", "su", "doas"}) ||
+                           printed({"\nsudo: ", "sudo: command not found", "sudo: not found"});
+    if (failed_with({"apt", "apt-get", "dpkg", "dnf", "yum", "apk"}) ||
+        (used_sudo && (mentions("apt ") || mentions("apt-get "))) ||
+        printed({"\nE: Unable to locate package", "\nE: Could not open lock file",
+                 "\nE: List directory /var/lib/apt"})) {
+      hints_.push_back(
+          "System packages cannot be installed here, because the system is read-only and there is "
+          "no root. " +
+          std::string(policy_.network.empty()
+                          ? "There is no network either. Use what is installed, or ask the user."
+                          : "pip, npm, cargo, go and gem can install into the home directory, "
+                            "from the hosts that the policy allows."));
+    } else if (used_sudo) {
+      hints_.emplace_back(
+          "There is no root here, so sudo cannot work. Run the command without it. You can write "
+          "in the workspace, the home directory and /tmp.");
+    }
+  }
+
+  void files() {
+    const bool denied = printed({"Permission denied", "EACCES"});
+    if ((denied || status_ == 126 || printed({"failed to map segment"})) &&
+        ((!policy_.filesystem.tmp_exec && mentions_path("/tmp")) || mentions_path("/dev/shm"))) {
+      hints_.push_back(std::string(policy_.filesystem.tmp_exec ? "/dev/shm" : "/tmp") +
+                       " is mounted noexec, so programs cannot run from it. Put them in the "
+                       "workspace or /var/tmp.");
+    }
+    for (const std::string& path : policy_.filesystem.hide) {
+      if (denied && mentions(sys::name_of(sys::normalise(path))))
+        hints_.push_back("The policy hides " + sys::printable(path) + ". Work without it.");
+    }
+    const bool read_only = printed({"Read-only file system", "EROFS"});
+    if (!read_only && !printed({"Device or resource busy", "EBUSY"})) return;
+    if (const std::string path = protected_path_mentioned(); !path.empty()) {
+      hints_.push_back("The policy protects " + sys::printable(path) +
+                       ", so it cannot be changed, and its directories cannot be renamed. If it "
+                       "has to change, ask the user." +
+                       (path == ".git/config" ? " `git config --global` works." : ""));
+    } else if (read_only) {
+      hints_.emplace_back(
+          mentions("uploads/")
+              ? "Uploads are read-only. Copy the file into /workspace and change the copy."
+              : "The system is read-only. Write in the workspace, the home directory or /tmp.");
+    }
+  }
+
+  [[nodiscard]] std::string protected_path_mentioned() const {
+    std::set<std::string> paths = policy_.filesystem.protect;
+    if (policy_.profile == Profile::Coding) paths.insert({".git/config", ".git/hooks"});
+    const auto found = std::ranges::find_if(
+        paths, [&](const std::string& path) { return mentions(sys::normalise(path).substr(1)); });
+    return found == paths.end() ? "" : *found;
+  }
+
+  [[nodiscard]] bool has_blocked(Layer layer) const {
+    return std::ranges::count(blocked_, layer, &Blocked::layer) > 0;
+  }
+
+  [[nodiscard]] bool printed(Phrases phrases) const {
+    return std::ranges::any_of(
+        phrases, [&](std::string_view phrase) { return output_.find(phrase) != std::string::npos; });
+  }
+
+  [[nodiscard]] bool mentions(std::string_view text) const {
+    return printed({text}) || line_.find(text) != std::string_view::npos;
+  }
+
+  [[nodiscard]] bool mentions_path(std::string_view top) const {
+    const auto has = [&](std::string_view text) {
+      return std::ranges::any_of(sys::split(text, " \t\n'\"`=:;&|()<>"),
+                                 [&](std::string_view word) { return sys::is_within(word, top); });
+    };
+    return has(line_) || has(output_);
+  }
+
+  [[nodiscard]] bool failed_with(Phrases names) const {
+    return std::ranges::any_of(
+        programs_, [&](const std::string& name) { return sys::contains(names, sys::name_of(name)); });
+  }
+
+  const Policy& policy_;
+  const std::vector<Blocked>& blocked_;
+  std::string_view line_;
+  int status_;
+  std::string output_;                 ///< The end of each stream.
+  std::vector<std::string> programs_;  ///< Those that a failed line names.
+  std::vector<std::string> hints_;
+};
+
+}  // namespace
+
+std::vector<std::string> hints_for(const Policy& policy, const Evidence& evidence,
+                                   const std::vector<Blocked>& blocked) {
+  if (evidence.exit_code == 0 && evidence.out.empty() && evidence.err.empty()) return {};
+  return Advisor(policy, evidence, blocked).advise();
+}
+
+bool ends_by_changing_its_shell(std::string_view line) {
+  line = sys::trim(line);
+  const std::string_view last = sys::trim(line.substr(line.find_last_of(";&\n") + 1));
+  const std::string_view word = last.substr(0, last.find(' '));
+  return sys::contains(std::array<std::string_view, 4>{"cd", "export", "alias", "pushd"}, word) ||
+         ((word == "source" || word == ".") && last.ends_with("activate"));
+}
+
+}  // namespace hutch::session
