@@ -105,7 +105,8 @@ struct DiskUse {
 /// Files, and the sandbox that runs on them. The sandbox starts when it is first needed, and stops
 /// when the last `Session` on it, in any process, has gone. Copies share one; all is thread-safe.
 ///
-/// A path is as the sandbox sees it, and a relative one starts at /workspace. "~" is the home directory.
+/// A path is as the sandbox sees it, and a relative one starts at /workspace. "~" is the home
+/// directory.
 class Session {
  public:
   /// Gone when the last copy is. `workspace`, if given, is a directory of yours to work in.
@@ -197,8 +198,8 @@ class Session {
   /// A directory goes with all that is in it.
   Result<> remove_file(const std::string& path);
 
-  /// A folder travels as an ordinary tar of what is in it, or is a directory of the host's. It keeps
-  /// its files with their times and execute bits, its directories and its symlinks.
+  /// A folder travels as an ordinary tar of what is in it, or is a directory of the host's. It
+  /// keeps its files with their times and execute bits, its directories and its symlinks.
   ///
   /// An upload appears whole, in place of any of its name.
   Result<> upload_folder(const std::string& name, const Source& tar);

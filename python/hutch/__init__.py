@@ -19,13 +19,15 @@ from ._results import (
     Cell,
     Change,
     Check,
+    Display,
     FileInfo,
     JobOutput,
     Result,
     Table,
     Usage,
 )
-from ._session import Files, Forward, Session
+from ._files import Files
+from ._session import Forward, Session
 from .errors import HutchError
 
 __all__ = [
@@ -39,6 +41,7 @@ __all__ = [
     "Change",
     "Check",
     "Client",
+    "Display",
     "FileInfo",
     "Files",
     "Forward",

@@ -14,8 +14,9 @@ from ._embedded import Embedded
 from ._job import Job
 from ._policy import Paths, PolicyLike
 from ._remote import Client, connect
-from ._results import Result
-from ._session import Files, Session
+from ._results import Cell, Result
+from ._files import Files
+from ._session import Session
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -48,6 +49,13 @@ async def _in_thread(work: Callable[[], T]) -> T:
         raise
 
 
+def _on_this_loop(on_output: OnOutput | None) -> OnOutput | None:
+    """A callback that another thread can call."""
+    if on_output is None:
+        return None
+    return functools.partial(asyncio.get_running_loop().call_soon_threadsafe, on_output)
+
+
 class _Wrapper(Generic[S]):
     _sync: S
 
@@ -69,6 +77,7 @@ class AsyncFiles(_Wrapper[Files]):
     read = _awaitable(Files.read)
     download = _awaitable(Files.download)
     write = _awaitable(Files.write)
+    put = _awaitable(Files.put)
     edit = _awaitable(Files.edit)
     list = _awaitable(Files.list)
     stat = _awaitable(Files.stat)
@@ -132,18 +141,36 @@ class AsyncSession(_Wrapper[Session]):
         stdin: str | bytes | None = None,
         on_output: OnOutput | None = None,
         changes: bool = False,
+        shell: str | None = None,
     ) -> Result:
-        backend, request = self._sync._backend, Command(command, timeout, env, cwd, stdin, changes)
+        backend = self._sync._backend
+        request = Command(command, timeout, env, cwd, stdin, changes, shell)
         # Listing changes walks the workspace, which would hold up the loop.
         if isinstance(backend, Embedded) and not changes:
             return await backend.run_async(request, on_output)
-        loop = asyncio.get_running_loop()
+        return await _in_thread(functools.partial(backend.run, request, _on_this_loop(on_output)))
 
-        def on_loop(*given: Any) -> None:
-            if on_output:
-                loop.call_soon_threadsafe(on_output, *given)
-
-        return await _in_thread(lambda: backend.run(request, on_loop if on_output else None))
+    async def python(
+        self,
+        code: str,
+        *,
+        timeout: float | None = None,
+        context: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        on_output: OnOutput | None = None,
+        changes: bool = False,
+    ) -> Cell:
+        run = functools.partial(
+            self._sync.python,
+            timeout=timeout,
+            context=context,
+            env=env,
+            cwd=cwd,
+            on_output=_on_this_loop(on_output),
+            changes=changes,
+        )
+        return await _in_thread(lambda: run(code))
 
     async def start(
         self,
@@ -153,9 +180,10 @@ class AsyncSession(_Wrapper[Session]):
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         terminal: bool = False,
+        shell: str | None = None,
     ) -> AsyncJob:
         start = functools.partial(
-            self._sync.start, timeout=timeout, env=env, cwd=cwd, terminal=terminal
+            self._sync.start, timeout=timeout, env=env, cwd=cwd, terminal=terminal, shell=shell
         )
         return AsyncJob(await _in_thread(lambda: start(command)))
 
@@ -165,7 +193,7 @@ class AsyncSession(_Wrapper[Session]):
     async def fork(self, id: str) -> "AsyncSession":
         return self.wrap(await _in_thread(lambda: self._sync.fork(id)))
 
-    python = _awaitable(Session.python)
+    restart_python = _awaitable(Session.restart_python)
     upload = _awaitable(Session.upload)
     remove_upload = _awaitable(Session.remove_upload)
     snapshot = _awaitable(Session.snapshot)

@@ -46,6 +46,12 @@ def memory_limit(toml: str) -> int:
     return _native.memory_limit(toml)
 
 
+def layer_policy(defaults: str, toml: str) -> str:
+    """The policy that `toml` states, with the keys of `defaults` where it has none."""
+    require_extension()
+    return _native.layer_policy(defaults, toml)
+
+
 def doctor() -> list[Check]:
     """Whether this host can sandbox, and if not, the fix."""
     require_extension()
@@ -77,11 +83,14 @@ class Embedded:
         require_extension()
         return cls(_native.open_session(HELPERS, id, policy, workspace, archive))
 
-    def call(self, operation: str, arguments: Data) -> Data:
+    def call(self, operation: str, arguments: Data, on_output: OnOutput | None = None) -> Data:
         answer: Data = json.loads(
-            self.native.call(operation, json.dumps(arguments), calling.cancelled.is_set)
+            self.native.call(operation, json.dumps(arguments), calling.cancelled.is_set, on_output)
         )
         return answer
+
+    def stream_cell(self, arguments: Data, on_output: OnOutput) -> Data:
+        return self.call("run_python", arguments, on_output)
 
     def spawn(self, command: Command, streams: bool) -> _native.Process:
         words = command.command
@@ -95,6 +104,7 @@ class Embedded:
             command.input,
             command.changes,
             streams,
+            command.shell or "",
         )
 
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
@@ -112,13 +122,22 @@ class Embedded:
             return result
 
     def read(self, path: bytes, write: Writer) -> None:
-        self.native.read(path, write)
+        self.native.read(path, write, False)
 
-    def write(self, path: bytes, read: Reader) -> None:
-        self.native.write(path, read, False, False)
+    def write(self, path: bytes, read: Reader, executable: bool) -> None:
+        self.native.write(path, read, False, executable)
 
     def upload(self, name: bytes, read: Reader, executable: bool) -> None:
         self.native.write(name, read, True, executable)
+
+    def read_folder(self, path: bytes, write: Writer) -> None:
+        self.native.read(path, write, True)
+
+    def write_folder(self, path: bytes, read: Reader) -> None:
+        self.native.write_folder(path, read, False)
+
+    def upload_folder(self, name: bytes, read: Reader) -> None:
+        self.native.write_folder(name, read, True)
 
     def forward(self, port: int, local_port: int) -> Listener:
         return self.native.forward(port, local_port)

@@ -9,9 +9,10 @@ from typing import IO, Any, TypeVar
 
 import ray
 
-from ._backend import CHUNK, Cancellation, Command, calling
+from ._backend import CHUNK, Cancellation, calling
 from ._embedded import Embedded, sessions
-from ._session import Session, replacing
+from ._folders import replacing
+from ._session import Session
 from .errors import make
 
 T = TypeVar("T")
@@ -69,7 +70,7 @@ class SessionActor:
         finally:
             del self._calls[call]
 
-    def stream(self, call: str, method: str, first: Command | bytes) -> Iterator[tuple[bool, Any]]:
+    def stream(self, call: str, method: str, first: object) -> Iterator[tuple[bool, Any]]:
         """Yields what the method gives its callback, and then its result."""
         items: queue.Queue[tuple[bool, Any]] = queue.Queue(4)
         cancelled = self._calls[call]
@@ -105,13 +106,9 @@ class SessionActor:
     def drop_spool(self, call: str) -> None:
         self._take_spool(call).close()
 
-    def write_spooled(self, call: str, path: bytes) -> None:
+    def call_spooled(self, call: str, method: str, first: bytes, *more: object) -> None:
         with self._take_spool(call) as file:
-            self._open.write(path, file.read)
-
-    def upload_spooled(self, call: str, name: bytes, executable: bool) -> None:
-        with self._take_spool(call) as file:
-            self._open.upload(name, file.read, executable)
+            getattr(self._open, method)(first, file.read, *more)
 
     def import_spooled(self, call: str, policy: str | None) -> str:
         with self._take_spool(call) as file:

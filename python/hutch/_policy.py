@@ -23,8 +23,9 @@ class Policy:
     `audit` is the key `audit.level`, and `audit_size` is the key `limits.audit`.
     """
 
-    profile: Literal["default", "strict"] | None = None
+    profile: Literal["default", "strict", "coding"] | None = None
     leftovers: Literal["kill", "keep"] | None = None
+    shell_state: Literal["fresh", "keep"] | None = None
     tools: Iterable[str] | None = None
     timeout: float | str | None = None
     memory: Size | None = None
@@ -40,9 +41,12 @@ class Policy:
     root: Paths | None = None
     tmp_exec: bool | None = None
     mounts: Iterable[Mapping[str, Any]] | None = None
+    protect: Iterable[str] | None = None
+    hide: Iterable[str] | None = None
     environment: Mapping[str, str] | None = None
     commands: Iterable[str] | None = None
     syscalls: Iterable[str] | None = None
+    debugging: bool | None = None
     audit: Literal["minimal", "standard", "full"] | None = None
     sensitive: Iterable[str] | None = None
     network: Iterable[Mapping[str, Any]] | None = None
@@ -68,8 +72,9 @@ _LIMITS = (
 )
 _KEYS = {
     **{name: f"limits.{name}" for name in _LIMITS},
-    **{name: f"filesystem.{name}" for name in ("root", "tmp_exec", "mounts")},
+    **{name: f"filesystem.{name}" for name in ("root", "tmp_exec", "mounts", "protect", "hide")},
     **{name: f"{name}.allow" for name in ("commands", "syscalls", "network")},
+    "debugging": "syscalls.debugging",
     "audit_size": "limits.audit",
     "audit": "audit.level",
     "sensitive": "audit.sensitive",

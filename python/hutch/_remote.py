@@ -206,10 +206,10 @@ class _Remote:
     def call(self, operation: str, arguments: Data) -> Data:
         return self._client._json("POST", f"{self._path}/{quote(operation, safe='')}", arguments)
 
-    def run(self, command: Command, on_output: OnOutput | None) -> Result:
-        body = json.dumps(command.arguments() | {"exact": True}).encode()
+    def _stream(self, operation: str, arguments: Data, on_output: OnOutput | None) -> Data:
+        body = json.dumps(arguments).encode()
         accept = "application/x-ndjson" if on_output else "application/json"
-        with self._client._request("POST", f"{self._path}/run_command", body, accept) as response:
+        with self._client._request("POST", f"{self._path}/{operation}", body, accept) as response:
             while (
                 "stream" in (data := json.loads((line := response.readline()) or "{}"))
                 and on_output
@@ -217,19 +217,37 @@ class _Remote:
                 on_output(data["stream"], base64.b64decode(data["base64"]))
             if not data:
                 raise http.client.IncompleteRead(b"")
-        if "error" in data:
+        # A cell's own error is text.
+        if isinstance(data.get("error"), dict):
             raise errors.from_json(line)
+        return dict(data)
+
+    def run(self, command: Command, on_output: OnOutput | None) -> Result:
+        data = self._stream("run_command", command.arguments() | {"exact": True}, on_output)
         return result_of(data, exact(data, "stdout"), exact(data, "stderr"))
+
+    def stream_cell(self, arguments: Data, on_output: OnOutput) -> Data:
+        return self._stream("run_python", arguments, on_output)
 
     def read(self, path: bytes, write: Writer) -> None:
         self._client._fetch(f"{self._path}/file?path={quote(path)}", write)
 
-    def write(self, path: bytes, read: Reader) -> None:
-        self._client._send(f"{self._path}/file?path={quote(path)}", read)
+    def write(self, path: bytes, read: Reader, executable: bool) -> None:
+        query = f"path={quote(path)}" + ("&executable=true" if executable else "")
+        self._client._send(f"{self._path}/file?{query}", read)
 
     def upload(self, name: bytes, read: Reader, executable: bool) -> None:
         query = f"name={quote(name)}" + ("&executable=true" if executable else "")
         self._client._send(f"{self._path}/upload?{query}", read)
+
+    def read_folder(self, path: bytes, write: Writer) -> None:
+        self._client._fetch(f"{self._path}/folder?path={quote(path)}", write)
+
+    def write_folder(self, path: bytes, read: Reader) -> None:
+        self._client._send(f"{self._path}/folder?path={quote(path)}", read)
+
+    def upload_folder(self, name: bytes, read: Reader) -> None:
+        self._client._send(f"{self._path}/upload_folder?name={quote(name)}", read)
 
     def export(self, file: BinaryIO) -> None:
         self._client._fetch(f"{self._path}/archive", file.write)

@@ -69,10 +69,15 @@ class Result:
     job: int | None = None
     stdout_file: str | None = None
     stderr_file: str | None = None
+    hints: list[str] = field(default_factory=list)
 
     def for_model(self, budget: int = 8000) -> str:
         """Output, outcome and hints as a model should see them, in at most `budget` bytes."""
         return render_result(self, budget)
+
+
+def _changes_in(data: Data) -> list[Change] | None:
+    return [build(Change, entry) for entry in data["changes"]] if "changes" in data else None
 
 
 def result_of(data: Data, out: bytes, err: bytes) -> Result:
@@ -85,7 +90,7 @@ def result_of(data: Data, out: bytes, err: bytes) -> Result:
         stderr_bytes=err,
         usage=build(Usage, data["usage"]),
         blocked=[build(Blocked, entry) for entry in data["blocked"]],
-        changes=[build(Change, entry) for entry in data["changes"]] if "changes" in data else None,
+        changes=_changes_in(data),
     )
 
 
@@ -96,6 +101,14 @@ class Table:
     columns: list[Any]
     index: list[Any]
     data: list[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Display:
+    """A rich representation that is not a PNG image. A binary type's `content` is in base64."""
+
+    type: str
+    content: str = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,10 @@ class Cell:
     truncated: bool
     timed_out: bool
     state_lost: bool
+    displays: list[Display] = field(default_factory=list)
+    figures: list[str] = field(default_factory=list)
+    changes: list[Change] | None = None
+    hints: list[str] = field(default_factory=list)
 
     def for_model(self, budget: int = 8000) -> str:
         return render_cell(self, budget)
@@ -121,6 +138,8 @@ def cell_of(data: Data) -> Cell:
         Cell,
         data,
         images=[base64.b64decode(image) for image in data["images"]],
+        displays=[build(Display, entry) for entry in data.get("displays", [])],
+        changes=_changes_in(data),
         tables=[build(Table, table) for table in data["tables"]],
         blocked=[build(Blocked, entry) for entry in data["blocked"]],
     )
@@ -171,6 +190,6 @@ class Check:
 
 def hints_of(result: Result) -> str:
     """What was blocked, as lines to follow the output, for a framework that has no place for it."""
-    return "".join(
-        f"\n[blocked: {b.layer} {b.action} {b.target}. {b.hint}]" for b in result.blocked
-    )
+    blocked = [f"blocked: {b.layer} {b.action} {b.target}. {b.hint}" for b in result.blocked]
+    # A command that succeeded may have been a framework's own, whose output it parses.
+    return "".join(f"\n[{line}]" for line in blocked + (result.hints if result.exit_code else []))

@@ -1,106 +1,16 @@
 """The session interface."""
 
-import base64
-import contextlib
-import io
 import os
-import secrets
-import stat
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
-from ._backend import Backend, Command, OnOutput, Reader
+from ._backend import Backend, Command, OnOutput
 from ._embedded import Embedded, Listener
+from ._files import Files, is_executable, reader_of
+from ._folders import pack, replacing
 from ._job import Job
 from ._policy import Paths, Policy, PolicyLike, toml_of
-from ._results import (
-    AuditReport,
-    Cell,
-    Data,
-    FileInfo,
-    Result,
-    build,
-    cell_of,
-    file_info_of,
-)
-
-Content = str | bytes | BinaryIO
-
-
-def _reader(content: Content) -> Reader:
-    if isinstance(content, str):
-        content = content.encode()
-    return (
-        io.BytesIO(content).read
-        if isinstance(content, bytes | bytearray | memoryview)
-        else content.read
-    )
-
-
-def _is_executable(content: Any) -> bool:
-    """Whether this is an open regular file that its owner may execute."""
-    try:
-        mode = os.fstat(content.fileno()).st_mode
-    except (AttributeError, OSError):
-        return False
-    return stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR)
-
-
-def _path_argument(path: Paths) -> Data:
-    return {"path": "", "path_base64": base64.b64encode(os.fsencode(path)).decode()}
-
-
-@contextlib.contextmanager
-def replacing(destination: Paths) -> Iterator[BinaryIO]:
-    """A file that takes the place of `destination` only once it is whole."""
-    draft = Path(destination).with_name(f".hutch-draft-{secrets.token_hex(6)}")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        draft.replace(destination)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-class Files:
-    """A session's files, by the paths that its sandbox sees. A relative one starts at /workspace."""
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
-
-    def read(self, path: Paths) -> bytes:
-        content = io.BytesIO()
-        self.download(path, content)
-        return content.getvalue()
-
-    def download(self, path: Paths, destination: Paths | BinaryIO) -> None:
-        """Streams it to a path of yours, or to anything with a `write` method."""
-        is_path = isinstance(destination, str | os.PathLike)
-        with replacing(destination) if is_path else contextlib.nullcontext(destination) as file:  # type: ignore[arg-type]
-            self._backend.read(os.fsencode(path), file.write)  # type: ignore[union-attr]
-
-    def write(self, path: Paths, content: Content) -> None:
-        """Makes any missing directories. A file object is streamed."""
-        self._backend.write(os.fsencode(path), _reader(content))
-
-    def edit(self, path: Paths, old_text: str, new_text: str) -> None:
-        """Replaces `old_text`, which must be in the file exactly once."""
-        arguments = {"path": os.fspath(path), "old_text": old_text, "new_text": new_text}
-        self._backend.call("edit_file", arguments)
-
-    def list(self, path: Paths = ".") -> list[FileInfo]:
-        return [
-            file_info_of(file)
-            for file in self._backend.call("list_files", _path_argument(path))["files"]
-        ]
-
-    def stat(self, path: Paths) -> FileInfo:
-        return file_info_of(self._backend.call("stat_file", _path_argument(path)))
-
-    def remove(self, path: Paths) -> None:
-        """A directory goes with all that is in it."""
-        self._backend.call("remove_file", _path_argument(path))
+from ._results import AuditReport, Cell, Data, Result, build, cell_of
 
 
 class Forward:
@@ -130,8 +40,6 @@ class Session:
     def __init__(
         self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None
     ) -> None:
-        if id is not None and workspace is not None:
-            raise ValueError("a kept session has a workspace of its own")
         self._backend: Backend = Embedded.open(id, toml_of(policy), os.fsencode(workspace or ""))
 
     @classmethod
@@ -173,14 +81,41 @@ class Session:
         stdin: str | bytes | None = None,
         on_output: OnOutput | None = None,
         changes: bool = False,
+        shell: str | None = None,
     ) -> Result:
-        """Runs a shell line, or a list as an argv. `on_output` gets a stream's name and its bytes."""
-        return self._backend.run(Command(command, timeout, env, cwd, stdin, changes), on_output)
+        """Runs a shell line, or a list as an argv. `on_output` gets a stream's name and its bytes.
 
-    def python(self, code: str, *, timeout: float | None = None) -> Cell:
-        """Runs code in an interpreter that keeps its state between calls."""
-        limit = {} if timeout is None else {"timeout": timeout}
-        return cell_of(self._backend.call("run_python", {"code": code, **limit}))
+        Lines that name the same `shell` share a directory, variables, functions and aliases.
+        """
+        request = Command(command, timeout, env, cwd, stdin, changes, shell)
+        return self._backend.run(request, on_output)
+
+    def python(
+        self,
+        code: str,
+        *,
+        timeout: float | None = None,
+        context: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        on_output: OnOutput | None = None,
+        changes: bool = False,
+    ) -> Cell:
+        """Runs code in an interpreter that keeps its state between calls.
+
+        A named `context` lives in the sandbox, and every process that uses the session shares it.
+        """
+        options = {"context": context, "env": dict(env or {}), "cwd": cwd, "changes": changes}
+        arguments: Data = {"code": code} | {name: value for name, value in options.items() if value}
+        if timeout is not None:
+            arguments["timeout"] = timeout
+        if on_output is None:
+            return cell_of(self._backend.call("run_python", arguments))
+        return cell_of(self._backend.stream_cell(arguments, on_output))
+
+    def restart_python(self, context: str | None = None) -> None:
+        """Ends an interpreter, even in mid-cell. The next cell starts a new one."""
+        self._backend.call("restart_python", {"context": context} if context else {})
 
     def start(
         self,
@@ -190,9 +125,10 @@ class Session:
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         terminal: bool = False,
+        shell: str | None = None,
     ) -> Job:
         """Starts a job, which has no timeout unless given."""
-        arguments = Command(command, timeout, env, cwd).arguments() | {"terminal": terminal}
+        arguments = Command(command, timeout, env, cwd, shell=shell).arguments() | {"terminal": terminal}
         return Job(self._backend, self._backend.call("start_job", arguments)["job"])
 
     def jobs(self) -> list[Job]:
@@ -207,18 +143,22 @@ class Session:
         *,
         executable: bool | None = None,
     ) -> str:
-        """Adds a read-only file, from a path, bytes or a file object. Gives its path inside.
+        """Adds a read-only file or folder, from a path, bytes or a file object. Gives its path inside.
 
         A file keeps its execute bit, unless `executable` says otherwise.
         """
+        if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+            name = name or os.path.basename(os.path.abspath(source))
+            self._backend.upload_folder(os.fsencode(name), pack(source))
+            return f"/workspace/uploads/{name}"
         if isinstance(source, str | os.PathLike):
             with open(source, "rb") as file:
                 return self.upload(file, name or os.path.basename(source), executable=executable)
         if name is None:
             raise ValueError("an upload that is not a path needs a name")
         if executable is None:
-            executable = _is_executable(source)
-        self._backend.upload(os.fsencode(name), _reader(source), executable)
+            executable = is_executable(source)
+        self._backend.upload(os.fsencode(name), reader_of(source), executable)
         return f"/workspace/uploads/{name}"
 
     def remove_upload(self, name: str) -> None:

@@ -31,6 +31,9 @@ _NAMESPACE = "hutch"
 _PLACING_SECONDS = 60
 _CALLS_AT_ONCE = 128
 
+# An actor can be replaced, and only a named context can then tell that its variables are gone.
+_SHARED_INTERPRETER: Data = {"context": "main"}
+
 _actor: Any = ray.remote(SessionActor)
 _job: Any = ray.remote(run_job)
 _preflight: Any = ray.remote(doctor)
@@ -372,6 +375,8 @@ class _Placed:
         raise make("session_busy", "the call was cancelled")
 
     def call(self, operation: str, arguments: Data) -> Data:
+        if operation in ("run_python", "restart_python"):
+            arguments = _SHARED_INTERPRETER | arguments
         answer: Data = self._invoke("call", operation, arguments)
         if operation == "tighten":
             with self._calling() as (actor, _):
@@ -387,18 +392,31 @@ class _Placed:
         )
         return result
 
+    def stream_cell(self, arguments: Data, on_output: OnOutput) -> Data:
+        return dict(self._stream("stream_cell", _SHARED_INTERPRETER | arguments, on_output))
+
     def read(self, path: bytes, write: Writer) -> None:
         self._stream("read", path, write)
 
-    def write(self, path: bytes, read: Reader) -> None:
+    def _send(self, method: str, first: bytes, read: Reader, *more: object) -> None:
         with self._calling() as (actor, call):
             _spool(actor, call, read)
-            ray.get(actor.write_spooled.remote(call, path))
+            ray.get(actor.call_spooled.remote(call, method, first, *more))
+
+    def write(self, path: bytes, read: Reader, executable: bool) -> None:
+        self._send("write", path, read, executable)
 
     def upload(self, name: bytes, read: Reader, executable: bool) -> None:
-        with self._calling() as (actor, call):
-            _spool(actor, call, read)
-            ray.get(actor.upload_spooled.remote(call, name, executable))
+        self._send("upload", name, read, executable)
+
+    def read_folder(self, path: bytes, write: Writer) -> None:
+        self._stream("read_folder", path, write)
+
+    def write_folder(self, path: bytes, read: Reader) -> None:
+        self._send("write_folder", path, read)
+
+    def upload_folder(self, name: bytes, read: Reader) -> None:
+        self._send("upload_folder", name, read)
 
     def export(self, file: BinaryIO) -> None:
         with self._calling() as (actor, _):

@@ -10,6 +10,7 @@
 #include "base/sys/clock.hpp"
 #include "base/sys/text.hpp"
 #include "hutch/forward.hpp"
+#include "policy/keys.hpp"
 #include "service/api/operation.hpp"
 
 namespace nb = nanobind;
@@ -19,6 +20,8 @@ namespace {
 
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+const char* name_of(Stream stream) { return stream == Stream::Stdout ? "stdout" : "stderr"; }
 
 template <class T>
 T or_raise(Result<T> result) {
@@ -100,8 +103,7 @@ class Running {
     });
     nb::list output;
     for (const auto& [stream, bytes] : std::exchange(output_, {})) {
-      output.append(
-          nb::make_tuple(stream == Stream::Stdout ? "stdout" : "stderr", to_bytes(bytes)));
+      output.append(nb::make_tuple(name_of(stream), to_bytes(bytes)));
     }
     if (!result) return nb::make_tuple(output, nb::none());
     const nb::bytes out = to_bytes(std::exchange(result->out, {}));
@@ -167,13 +169,15 @@ Handle open_session(const std::string& helpers, const std::optional<std::string>
       toml ? std::optional(or_raise(Policy::parse(*toml))) : std::nullopt;
   return Handle(Unlocked().run([&, dir = from_bytes(workspace)] {
     if (!id) return Session::temporary(host, policy.value_or(Policy()), dir);
+    if (!dir.empty()) return Session::in_directory(host, *id, dir, policy);
     return archive < 0 ? Session::open_or_create(host, *id, policy)
                        : Session::import_from(host, *id, archive, policy.value_or(Policy()));
   }));
 }
 
 std::string call(const Handle& handle, const std::string& name, const std::string& text,
-                 const nb::callable& is_cancelled) {
+                 const nb::callable& is_cancelled, const nb::object& on_output) {
+  const bool streams = !on_output.is_none();
   const api::Operation* operation = api::find_operation(name);
   return handle.with([&](Session& session, Unlocked& unlocked) -> Result<std::string> {
     if (operation == nullptr)
@@ -183,7 +187,13 @@ std::string call(const Handle& handle, const std::string& name, const std::strin
       bool asked = false;
       return !unlocked.call_back([&] { asked = nb::cast<bool>(is_cancelled()); }) || asked;
     };
-    return json::dump(TRY(operation->call({session, arguments, {}, cancelled},
+    Command defaults;
+    if (streams) {
+      defaults.on_output = [&](Stream stream, std::string_view bytes) {
+        unlocked.call_back([&] { on_output(name_of(stream), to_bytes(bytes)); });
+      };
+    }
+    return json::dump(TRY(operation->call({session, arguments, defaults, cancelled},
                                           api::Operation::Audience::Programs))
                           .data);
   });
@@ -193,26 +203,38 @@ void define_sessions(nb::module_& module) {
   nb::class_<Handle>(module, "Session")
       .def_prop_ro("id", [](const Handle& handle) { return handle.session().id(); })
       .def("close", &Handle::close)
-      .def("call", call)
+      .def("call", call, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("policy",
            [](const Handle& handle) {
              return handle.with([](Session& session, auto&) { return session.policy(); }).to_toml();
            })
       .def("read",
-           [](const Handle& handle, const nb::bytes& path, const nb::callable& write) {
+           [](const Handle& handle, const nb::bytes& path, const nb::callable& write,
+              bool is_folder) {
              handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
-               return session.read_file(name, [&](std::string_view bytes) {
+               const Sink sink = [&](std::string_view bytes) {
                  return unlocked.call_back([&] { write(to_bytes(bytes)); }) ? Result<>()
                                                                             : sys::Failure(Error{});
-               });
+               };
+               return is_folder ? session.read_folder(name, sink) : session.read_file(name, sink);
              });
            })
       .def("write",
            [](const Handle& handle, const nb::bytes& path, const nb::callable& read, bool as_upload,
               bool executable) {
              handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
-               return as_upload ? session.upload(name, unlocked.source(read), executable)
-                                : session.write_file(name, unlocked.source(read));
+               const Source source = unlocked.source(read);
+               if (as_upload) return session.upload(name, source, executable);
+               return executable ? session.write_program(name, source)
+                                 : session.write_file(name, source);
+             });
+           })
+      .def("write_folder",
+           [](const Handle& handle, const nb::bytes& path, const nb::callable& read,
+              bool as_upload) {
+             handle.with([&, name = from_bytes(path)](Session& session, Unlocked& unlocked) {
+               return as_upload ? session.upload_folder(name, unlocked.source(read))
+                                : session.write_folder(name, unlocked.source(read));
              });
            })
       .def("export",
@@ -236,19 +258,21 @@ void define_processes(nb::module_& module) {
   const auto start = [](Running* self, const Handle& handle, const nb::bytes& line,
                         const std::vector<nb::bytes>& argv, const Environment& environment,
                         const nb::bytes& cwd, std::optional<std::int64_t> timeout,
-                        const nb::bytes& input, bool changes, bool streams) {
+                        const nb::bytes& input, bool changes, bool streams,
+                        const std::string& shell) {
     Command command{.line = from_bytes(line),
                     .environment = environment,
                     .cwd = from_bytes(cwd),
                     .input = from_bytes(input),
-                    .list_changes = changes};
+                    .list_changes = changes,
+                    .shell = shell};
     for (const nb::bytes& word : argv) command.argv.push_back(from_bytes(word));
     if (timeout) command.timeout.emplace(*timeout);
     new (self) Running(handle.session(), std::move(command), streams);
   };
   nb::class_<Running>(module, "Process")
       .def("__init__", start, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("poll", &Running::poll)
       .def("descriptors", &Running::descriptors)
       .def("cancel", &Running::cancel)
@@ -257,6 +281,10 @@ void define_processes(nb::module_& module) {
 
 void define_host(nb::module_& module) {
   module.def("check_policy", [](const std::string& toml) { or_raise(Policy::parse(toml)); });
+  module.def("layer_policy", [](const std::string& defaults, const std::string& toml) {
+    const Policy base = or_raise(Policy::parse(defaults, or_raise(Policy::parse(toml)).profile));
+    return or_raise(policy::overlay(base, toml)).to_toml();
+  });
   module.def("memory_limit",
              [](const std::string& toml) { return or_raise(Policy::parse(toml)).limits.memory; });
   module.def("doctor", [](const std::string& helpers) {

@@ -46,7 +46,8 @@ class Files {
   [[nodiscard]] virtual Result<std::uint64_t> read(const std::string& path,
                                                    const Sink& sink) const = 0;
   [[nodiscard]] virtual Result<std::uint64_t> write(const std::string& path, const Source& source,
-                                                    const SizeCheck& fits, const Attributes& attributes) const = 0;
+                                                    const SizeCheck& fits,
+                                                    const Attributes& attributes) const = 0;
 
   [[nodiscard]] virtual Result<OpenFile> open(const std::string& path) const = 0;
   [[nodiscard]] virtual Result<std::string> read_link(const std::string& path) const = 0;

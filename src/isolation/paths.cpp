@@ -13,7 +13,8 @@ Result<std::string> inside_path(const std::string& path, const std::string& base
   }
   const bool in_home = path == "~" || path.starts_with("~/");
   std::string absolute = in_home ? kHome : (path.starts_with('/') ? "" : base);
-  for (const std::string_view part : sys::split(std::string_view(path).substr(in_home ? 1 : 0), "/")) {
+  for (const std::string_view part :
+       sys::split(std::string_view(path).substr(in_home ? 1 : 0), "/")) {
     if (part != ".") absolute.append("/").append(part);
   }
   return absolute.empty() ? "/" : absolute;

@@ -44,7 +44,7 @@ Result<> check_shape(const Command& command, const Policy& policy, bool is_job) 
 }  // namespace
 
 Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home,
- const std::string& workspace) {
+                                               const std::string& workspace) {
   TRY(policy.validate());
   Rules rules{policy, TRY(policy::expand(policy, home))};
   rules.environment = policy::base_environment(rules.policy());

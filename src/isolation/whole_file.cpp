@@ -106,7 +106,8 @@ Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std
 }
 
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits, std::optional<sys::Owner> user, const Attributes& attributes) {
+                                  const Source& source, const SizeCheck& fits,
+                                  std::optional<sys::Owner> user, const Attributes& attributes) {
   Draft draft(dir, name, user);
   TRY(draft.open(attributes.mode));
   std::uint64_t total = 0;

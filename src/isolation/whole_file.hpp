@@ -23,7 +23,8 @@ struct Attributes {
 /// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `user`, it writes as the
 /// caller.
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits, std::optional<sys::Owner> user, const Attributes& attributes);
+                                  const Source& source, const SizeCheck& fits,
+                                  std::optional<sys::Owner> user, const Attributes& attributes);
 
 /// It replaces only another symlink.
 Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std::string& target);

@@ -81,7 +81,8 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
   } else {
     shares.push_back(TRY(
         isolation::share_foreign({store.workspace(), isolation::kWorkspace, true}, store.user())));
-    if (std::optional<Share> uploads = TRY(share_own_uploads(store, volume, blueprint.policy.profile, lend)))
+    if (std::optional<Share> uploads =
+            TRY(share_own_uploads(store, volume, blueprint.policy.profile, lend)))
       shares.push_back(*std::move(uploads));
   }
   shares.push_back(share_part(store, volume, "home", isolation::kHome));
@@ -98,7 +99,8 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
 
 }  // namespace
 
-Result<isolation::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume, const Lender& lend) {
+Result<isolation::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume,
+                                            const Lender& lend) {
   if (store.is_kept() && !store.workspace().empty()) TRY(check_workspace_is_there(store));
   Result<isolation::Blueprint> blueprint = draw_for_present_user(store, volume, lend);
   if (blueprint || store.is_kept()) return blueprint;

@@ -7,7 +7,8 @@
 namespace hutch::session {
 
 /// What the session's sandbox is to be made from.
-Result<isolation::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume, const Lender& lend);
+Result<isolation::Blueprint> draw_blueprint(Store& store, const disk::Volume& volume,
+                                            const Lender& lend);
 
 /// `root` must outlive the sandbox.
 void add_root(isolation::Blueprint& blueprint, const rootfs::Prepared& root);

@@ -13,11 +13,12 @@ using session::use_files;
 namespace {
 
 Result<> store_file(Session::State& state, const std::string& path, const Source& source,
- std::optional<mode_t> mode) {
+                    std::optional<mode_t> mode) {
   const std::string inside = TRY(isolation::inside_path(path));
   const isolation::SizeCheck fits = TRY(size_check_of(state.store()));
-  const std::uint64_t bytes = TRY(
-      session::write_files(state, [&](const Files& files) { return files.write(inside, source, fits, {.mode = mode}); }));
+  const std::uint64_t bytes = TRY(session::write_files(state, [&](const Files& files) {
+    return files.write(inside, source, fits, {.mode = mode});
+  }));
   return record_transfer(state.store(), Transfer::Write, inside, bytes);
 }
 
@@ -27,8 +28,8 @@ Result<> Session::upload(const std::string& name, const Source& source, bool exe
   session::Store& store = state_->store();
   return session::add_upload(
       *state_, name, [&](const disk::Volume&, const sys::Dir& uploads) -> Result<std::uint64_t> {
-        return isolation::write_whole(uploads, name, source, TRY(size_check_of(store)), store.user(),
-                                      {executable ? 0755 : 0644});
+        return isolation::write_whole(uploads, name, source, TRY(size_check_of(store)),
+                                      store.user(), {executable ? 0755 : 0644});
       });
 }
 

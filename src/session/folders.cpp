@@ -29,11 +29,12 @@ Result<> write_any_folder(Session::State& state, const std::string& path,
   const Limits limits = TRY(store.rules())->policy().limits;
   const isolation::SizeCheck fits = TRY(session::size_check_for_many(store));
   std::uint64_t bytes = 0;
-  const Result<> written = session::write_files(state, [&](const isolation::Files& files) -> Result<> {
-    TRY(files.make_directory(inside));
-    return session::write_into_sandbox(files, inside, folder, limits, fits, bytes)
-        .map_error(not_to_be_repeated);
-  });
+  const Result<> written =
+      session::write_files(state, [&](const isolation::Files& files) -> Result<> {
+        TRY(files.make_directory(inside));
+        return session::write_into_sandbox(files, inside, folder, limits, fits, bytes)
+            .map_error(not_to_be_repeated);
+      });
   // What was written before an error stays, so it is logged.
   if (written || bytes > 0) TRY(record_transfer(store, session::Transfer::Write, inside, bytes));
   return written;
@@ -54,7 +55,8 @@ Result<> read_any_folder(Session::State& state, const std::string& path,
     };
     return use(counted).map_error(not_to_be_repeated);
   });
-  if (read || bytes > 0) TRY(record_transfer(state.store(), session::Transfer::Read, inside, bytes));
+  if (read || bytes > 0)
+    TRY(record_transfer(state.store(), session::Transfer::Read, inside, bytes));
   return read;
 }
 
@@ -73,8 +75,10 @@ Result<> upload_any_folder(Session::State& state, const std::string& name,
     const auto build = [&]() -> Result<std::uint64_t> {
       const sys::Dir draft(TRY(sys::hold_claim(root, draft_name)), uploads.path_of(name));
       if (store.user() != sys::Owner{geteuid(), getegid()})
-        TRY(sys::check(fchown(draft.fd().get(), store.user().uid, store.user().gid), "create", name));
-      session::HostFolderWriter writer(draft, store.user(), TRY(session::size_check_for_many(store)),
+        TRY(sys::check(fchown(draft.fd().get(), store.user().uid, store.user().gid), "create",
+                       name));
+      session::HostFolderWriter writer(draft, store.user(),
+                                       TRY(session::size_check_for_many(store)),
                                        TRY(store.rules())->policy().limits);
       TRY(folder([&](const tree::FolderItem& item) { return writer.add(item); }));
       TRY(session::swap_in(root, draft_name, uploads, name));
@@ -138,8 +142,8 @@ Result<> Session::write_folder(const std::string& path, const std::filesystem::p
 }
 
 Result<> Session::read_folder(const std::string& path, const Sink& tar) {
-  return read_any_folder(*state_, path,
-                         [&](const tree::Folder& folder) { return archive::write_tar(folder, tar); });
+  return read_any_folder(
+      *state_, path, [&](const tree::Folder& folder) { return archive::write_tar(folder, tar); });
 }
 
 Result<std::vector<std::string>> Session::download_folder(const std::string& path,

@@ -97,8 +97,9 @@ class Advisor {
   }
 
   [[nodiscard]] bool printed(Phrases phrases) const {
-    return std::ranges::any_of(
-        phrases, [&](std::string_view phrase) { return output_.find(phrase) != std::string::npos; });
+    return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+      return output_.find(phrase) != std::string::npos;
+    });
   }
 
   [[nodiscard]] bool mentions(std::string_view text) const {
@@ -114,8 +115,9 @@ class Advisor {
   }
 
   [[nodiscard]] bool failed_with(Phrases names) const {
-    return std::ranges::any_of(
-        programs_, [&](const std::string& name) { return sys::contains(names, sys::name_of(name)); });
+    return std::ranges::any_of(programs_, [&](const std::string& name) {
+      return sys::contains(names, sys::name_of(name));
+    });
   }
 
   const Policy& policy_;

@@ -111,8 +111,9 @@ Result<Cell> Interpreter::run(const CellRequest& request, const std::function<bo
   conclude(cell, request, record, started, ended.value_or(true));
   if (before) cell.changes = changes_since(*before, files);
   save_figures(cell);
-  cell.hints = hints_for(request.rules->policy(),
-                         {{}, cell.text, cell.error.value_or(""), cell.error ? 1 : 0}, cell.blocked);
+  cell.hints =
+      hints_for(request.rules->policy(),
+                {{}, cell.text, cell.error.value_or(""), cell.error ? 1 : 0}, cell.blocked);
   TRY(disk::confirm_writes(store_.dir(), kData));
   return cell;
 }

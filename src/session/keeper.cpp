@@ -80,7 +80,8 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
 
 sys::Instant Keeper::wanted_until() const {
   if (stays_up_ || std::ranges::any_of(members_, &Member::joined)) return sys::kNever;
-  return last_left_ + std::min<std::chrono::milliseconds>(contexts_->linger(), std::chrono::days(365));
+  return last_left_ +
+         std::min<std::chrono::milliseconds>(contexts_->linger(), std::chrono::days(365));
 }
 
 void Keeper::stop_if_unwanted() {

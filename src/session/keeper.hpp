@@ -8,8 +8,8 @@
 
 namespace hutch::session {
 
-/// The owner of a session's running sandbox, with its jobs, named interpreters and proxy. For a kept session it is
-/// the process hutch-keeper; for a temporary one, part of the caller.
+/// The owner of a session's running sandbox, with its jobs, named interpreters and proxy. For a
+/// kept session it is the process hutch-keeper; for a temporary one, part of the caller.
 ///
 /// Commands and files do not pass through it: its members talk to init themselves.
 class Keeper {

@@ -95,7 +95,8 @@ Result<Session> Session::in_directory(const Host& host, const std::string& id,
                                       const std::filesystem::path& workspace,
                                       const std::optional<Policy>& policy) {
   const std::string path = TRY(session::resolve_workspace(workspace));
-  if (const auto found = open(host, id); !found && found.error().code == ErrorCode::SessionNotFound) {
+  if (const auto found = open(host, id);
+      !found && found.error().code == ErrorCode::SessionNotFound) {
     const auto made = Store::create(host, id, policy.value_or(Policy()), {}, {}, path);
     if (!made && made.error().code != ErrorCode::SessionExists) return sys::Failure(made.error());
   }

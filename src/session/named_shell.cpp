@@ -126,7 +126,8 @@ Result<Command> NamedShell::wrap(Command command, const isolation::Files& files)
   const std::string line = shell::line_of(command.line, command.argv);
   Environment& variables = command.environment;
   for (std::size_t at = 0; at < line.size(); at += kPiece)
-    variables["__hutch_piece_" + std::to_string(kTwoDigits + at / kPiece)] = line.substr(at, kPiece);
+    variables["__hutch_piece_" + std::to_string(kTwoDigits + at / kPiece)] =
+        line.substr(at, kPiece);
   variables["__hutch_begin"] = embedded::kShell[0].second;
   variables["__hutch_state"] = state_path_;
   variables["__hutch_draft"] = draft_path_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "session/store.hpp"
 #include "isolation/guest.hpp"
+#include "session/store.hpp"
 
 namespace hutch::session {
 

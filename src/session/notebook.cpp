@@ -23,10 +23,12 @@ bool is_interrupted(const CellOptions& options) {
 }
 
 /// Repeats `try_to_take` until it says yes, for as long as the cell itself could run.
-Result<> wait_for_turn(const CellRequest& request, const std::function<Result<bool>()>& try_to_take) {
+Result<> wait_for_turn(const CellRequest& request,
+                       const std::function<Result<bool>()>& try_to_take) {
   using namespace std::chrono_literals;
   const sys::Instant deadline = sys::Clock::now() + request.timeout();
-  for (auto pause = 200us; !TRY(try_to_take()); pause = std::min<decltype(pause)>(2 * pause, 20ms)) {
+  for (auto pause = 200us; !TRY(try_to_take());
+       pause = std::min<decltype(pause)>(2 * pause, 20ms)) {
     if (sys::Clock::now() >= deadline || is_interrupted(request.options)) {
       return sys::fail(ErrorCode::SessionBusy,
                        "the cell did not run, because another is running in its interpreter",

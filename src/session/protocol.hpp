@@ -10,7 +10,8 @@ inline auto wire_fields(Blocked& value) {
 }
 inline auto wire_fields(RunResult& value) {
   return std::tie(value.outcome, value.exit_code, value.signal, value.truncated, value.leftovers,
-                  value.duration, value.usage.cpu, value.usage.peak_memory, value.blocked, value.hints);
+                  value.duration, value.usage.cpu, value.usage.peak_memory, value.blocked,
+                  value.hints);
 }
 inline auto wire_fields(JobQuery& value) {
   return std::tie(value.out_from, value.err_from, value.patience, value.until_end);
@@ -150,8 +151,9 @@ struct EndContext {
   WIRE_FIELDS(name)
 };
 
-using KeeperRequest = std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs,
-                                   ReadJob, WriteJob, SignalJob, ResizeJob, BorrowContext, EndContext>;
+using KeeperRequest =
+    std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs, ReadJob,
+                 WriteJob, SignalJob, ResizeJob, BorrowContext, EndContext>;
 
 template <class Request>
 Result<wire::Received<typename Request::Reply>> ask(

@@ -32,7 +32,8 @@ std::string on_screen(const std::string& output) {
   return session::without_redraws(sys::valid_utf8(output));
 }
 
-void add_changes(std::vector<std::string>& notes, const std::optional<std::vector<Change>>& changes) {
+void add_changes(std::vector<std::string>& notes,
+                 const std::optional<std::vector<Change>>& changes) {
   constexpr std::size_t kMostNamed = 40;
   if (!changes) return;
   std::vector<std::string> named;
@@ -102,7 +103,8 @@ std::string render(const Cell& cell, std::size_t budget) {
   for (const std::string& path : cell.figures) notes.push_back("figure: " + path);
   add_changes(notes, cell.changes);
   notes.insert(notes.end(), cell.hints.begin(), cell.hints.end());
-  return compose(on_screen(cell.text), on_screen(cell.error.value_or("")), notes, cell.blocked, budget);
+  return compose(on_screen(cell.text), on_screen(cell.error.value_or("")), notes, cell.blocked,
+                 budget);
 }
 
 }  // namespace hutch

@@ -43,8 +43,7 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
     return run;
   }
   const Result<> launched = despite_stops(
-      connect, [&](const std::shared_ptr<Link>& link) { return run->launch(link, kind); },
-      first);
+      connect, [&](const std::shared_ptr<Link>& link) { return run->launch(link, kind); }, first);
   if (launched) return run;
   run->entry_.reset();
   run->running_.reset();
@@ -55,7 +54,8 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
 
 Result<> Run::choose_shell(const Policy& policy, Kind kind) {
   std::string name = command_.shell;
-  if (name.empty() && policy.shell_state == ShellState::Keep && command_.argv.empty()) name = "main";
+  if (name.empty() && policy.shell_state == ShellState::Keep && command_.argv.empty())
+    name = "main";
   if (name.empty()) return {};
   NamedShell shell = TRY(NamedShell::for_line(name, command_, policy, kind == Kind::Foreground));
   // A session for one command has nothing to restore, and nobody to save for.
@@ -153,7 +153,7 @@ void Run::add_hints(RunResult& result, const Result<>& saved) const {
   result.hints = hints_for(rules_->policy(), {label(), result.out, result.err, result.exit_code},
                            result.blocked);
   if (!saved && result.outcome == Outcome::Exited) {
-      result.hints.push_back("The shell forgets this line's changes: " + saved.error().message);
+    result.hints.push_back("The shell forgets this line's changes: " + saved.error().message);
   } else if (!shell_ && store_->outlives_command() && result.exit_code == 0 &&
              ends_by_changing_its_shell(command_.line)) {
     result.hints.emplace_back(

@@ -56,7 +56,8 @@ Result<tree::Folder> sandbox_folder(const isolation::Files& files, const std::st
     if (file.type == FileInfo::Type::Other || (file.mode == 0 && files.is_hidden(path))) continue;
     const unsigned needed = file.type == FileInfo::Type::Directory ? 0555 : 0444;
     // Only a mode that closes it to someone needs a trial.
-    if (file.type == FileInfo::Type::Directory && (file.mode & needed) != needed) TRY(files.list(path));
+    if (file.type == FileInfo::Type::Directory && (file.mode & needed) != needed)
+      TRY(files.list(path));
     if (file.type == FileInfo::Type::File && (file.mode & needed) != needed) TRY(files.open(path));
     all.push_back(std::move(file));
   }
@@ -77,8 +78,8 @@ Result<tree::Folder> sandbox_folder(const isolation::Files& files, const std::st
 }
 
 Result<> write_into_sandbox(const isolation::Files& files, const std::string& top,
-                                         const tree::Folder& folder, const Limits& limits,
-                                         const isolation::SizeCheck& fits, std::uint64_t& total) {
+                            const tree::Folder& folder, const Limits& limits,
+                            const isolation::SizeCheck& fits, std::uint64_t& total) {
   Expansion expansion(limits);
   std::string last_path;
   return folder([&](const tree::FolderItem& item) -> Result<> {

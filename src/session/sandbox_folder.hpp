@@ -18,7 +18,7 @@ Result<tree::Folder> sandbox_folder(const isolation::Files& files, const std::st
 
 /// Adds a folder's items to `top`. Each file is replaced whole. It adds their bytes to `total`.
 Result<> write_into_sandbox(const isolation::Files& files, const std::string& top,
-                                         const tree::Folder& folder, const Limits& limits,
-                                         const isolation::SizeCheck& fits, std::uint64_t& total);
+                            const tree::Folder& folder, const Limits& limits,
+                            const isolation::SizeCheck& fits, std::uint64_t& total);
 
 }  // namespace hutch::session

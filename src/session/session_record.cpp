@@ -36,13 +36,15 @@ Result<SessionRecord> SessionRecord::read(const sys::Dir& session, const std::st
   if (format == 2 && !workspace->starts_with('/'))
     return damaged_session(id, "the path of its workspace is unreadable");
   return SessionRecord{{static_cast<uid_t>(*uid), static_cast<gid_t>(gid)},
-                       static_cast<std::int64_t>(*created), *workspace};
+                       static_cast<std::int64_t>(*created),
+                       *workspace};
 }
 
 Result<> SessionRecord::write(const sys::Dir& session) const {
   if (!workspace.empty()) TRY(session.replace_file(kWorkspacePath, workspace));
-  std::string text = "format " + std::to_string(workspace.empty() ? 1 : kSessionFormat) + "\nuser " +
-                     std::to_string(user.uid) + "\ncreated " + std::to_string(created) + "\n";
+  std::string text = "format " + std::to_string(workspace.empty() ? 1 : kSessionFormat) +
+                     "\nuser " + std::to_string(user.uid) + "\ncreated " + std::to_string(created) +
+                     "\n";
   if (geteuid() == 0 && user.gid != user.uid) text += "group " + std::to_string(user.gid) + "\n";
   return session.replace_file(kSessionRecord, text);
 }

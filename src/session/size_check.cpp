@@ -42,8 +42,8 @@ Result<isolation::SizeCheck> size_check_for_many(Store& store) {
   if (!check.when_whole) return check;
   // Measuring again at each 64th of the cap shows other writers, at a cost that stays linear.
   const std::uint64_t step = TRY(store.rules())->policy().limits.disk.value_or(0) / 64;
-  check.when_whole = [measure = std::move(check.when_whole), step,
-                      unmeasured = std::uint64_t{0}](std::uint64_t total) mutable -> Result<sys::Fd> {
+  check.when_whole = [measure = std::move(check.when_whole), step, unmeasured = std::uint64_t{0}](
+                         std::uint64_t total) mutable -> Result<sys::Fd> {
     constexpr std::uint64_t kBlock = 4096;
     if ((unmeasured += total + kBlock) < step) return sys::Fd();
     unmeasured = 0;

@@ -70,8 +70,8 @@ Result<std::shared_ptr<Store>> Store::temporary(const Host& host, const Policy& 
 
 Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string& id,
                                              const Policy& policy,
-                                             const audit::SessionEvent& origin,
-                                             const Filler& fill, const std::string& workspace) {
+                                             const audit::SessionEvent& origin, const Filler& fill,
+                                             const std::string& workspace) {
   TRY(check_name("session ID", id));
   const std::shared_ptr<Store> draft = TRY(begin(host, policy, true, workspace));
   const sys::Dir sessions = TRY(draft->home_.sessions());

@@ -32,7 +32,7 @@ class Store {
                                                const Policy& policy,
                                                const audit::SessionEvent& origin,
                                                const Filler& fill = {},
- const std::string& workspace = {});
+                                               const std::string& workspace = {});
   static Result<std::shared_ptr<Store>> open(const Host& host, const std::string& id);
 
   ~Store() {
@@ -75,7 +75,9 @@ class Store {
   [[nodiscard]] Result<sys::Fd> lock_policy() const;
 
   /// Makes some short piece of work take turns, in every process. `name` ends in ".lock".
-  [[nodiscard]] Result<sys::Fd> take_turn(const char* name) const { return lock_file(name, LOCK_EX); }
+  [[nodiscard]] Result<sys::Fd> take_turn(const char* name) const {
+    return lock_file(name, LOCK_EX);
+  }
 
   /// The watchdogs of all of this process's commands share it.
   struct Measurement {

@@ -7,8 +7,7 @@
 
 namespace hutch::session {
 
-Result<> record_transfer(Store& store, Transfer action, std::string path,
-                         std::uint64_t bytes) {
+Result<> record_transfer(Store& store, Transfer action, std::string path, std::uint64_t bytes) {
   if (action != Transfer::Read) TRY(disk::confirm_writes(store.dir(), kData));
   TRY(store.record(audit::FileTransfer{action, std::move(path), bytes}));
   return {};
@@ -22,9 +21,9 @@ Result<> check_upload_name(const std::string& name) {
   return {};
 }
 
-Result<> add_upload(
-    Session::State& state, const std::string& name,
-    const std::function<Result<std::uint64_t>(const disk::Volume&, const sys::Dir& uploads)>& write) {
+Result<> add_upload(Session::State& state, const std::string& name,
+                    const std::function<Result<std::uint64_t>(const disk::Volume&,
+                                                              const sys::Dir& uploads)>& write) {
   TRY(check_upload_name(name));
   Store& store = state.store();
   const sys::Fd lock = TRY(store.lock(LOCK_SH));

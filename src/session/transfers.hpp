@@ -38,9 +38,9 @@ auto write_files(Session::State& state, Write write) {
 Result<> record_transfer(Store& store, Transfer action, std::string path, std::uint64_t bytes);
 
 /// Has `write` put `name` among the uploads, and logs that. It gives the number of bytes.
-Result<> add_upload(
-    Session::State& state, const std::string& name,
-    const std::function<Result<std::uint64_t>(const disk::Volume&, const sys::Dir& uploads)>& write);
+Result<> add_upload(Session::State& state, const std::string& name,
+                    const std::function<Result<std::uint64_t>(const disk::Volume&,
+                                                              const sys::Dir& uploads)>& write);
 
 Result<> check_upload_name(const std::string& name);
 

@@ -1,18 +1,24 @@
-import { fstatSync, ReadStream, statSync } from "node:fs";
+import { createReadStream, fstatSync, ReadStream, statSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { basename, join, posix, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
 
 import type * as api from "./api.js";
+import { isFolder, pack, saveFile, unpack } from "./folders.js";
 import { Job } from "./job.js";
 import { base64, perform } from "./operations.js";
 import { type Content, cutShort, jsonLinesOf, pathOf, type Transport } from "./transport.js";
-import type { AuditReport, Cell, FileInfo, JobOptions, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
+import type { AuditReport, Cell, CellOptions, FileInfo, JobOptions, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
 import { HutchError } from "./types.js";
 
 type Command = string | readonly string[];
 type Line = { stream: "stdout" | "stderr"; base64: string } | Result | Partial<api.Error>;
 
-function commandOf(command: Command, { timeout, env, cwd }: StartOptions) {
-  return { ...(typeof command === "string" ? { command } : { argv: [...command] }), timeout, env, cwd };
+/** The number that Linux gives it. */
+const EISDIR = 21;
+
+function commandOf(command: Command, { timeout, env, cwd, shell }: StartOptions) {
+  return { ...(typeof command === "string" ? { command } : { argv: [...command] }), timeout, env, cwd, shell };
 }
 
 /** Whether this streams a regular file that its owner may execute. */
@@ -48,11 +54,40 @@ export class Session {
     write: async (path: string, content: Content): Promise<void> => {
       await this.#transport.json("PUT", `${this.#path}/file?path=${encodeURIComponent(path)}`, content);
     },
+    /** Copies a file or a folder of this host in, writable. A folder's content goes into `path`. */
+    put: async (source: string, path: string): Promise<void> => {
+      if (await isFolder(source)) {
+        await this.#transport.json("PUT", `${this.#path}/folder?path=${encodeURIComponent(path)}`, pack(source));
+        return;
+      }
+      const content = createReadStream(source);
+      const named = /(^[.~]|\/)$/.test(path) ? posix.join(path, basename(source)) : path;
+      const query = `path=${encodeURIComponent(named)}${isExecutable(content) ? "&executable=true" : ""}`;
+      await this.#transport.json("PUT", `${this.#path}/file?${query}`, content);
+    },
+    /**
+     * Copies a file or a folder to this host. A folder's content goes into `destination`. The result lists the
+     * symlinks that were left out because they could lead out of it.
+     */
+    download: async (path: string, destination: string): Promise<string[]> => {
+      const content = await this.files.stream(path).catch((error) => {
+        if (!(error instanceof HutchError && error.errno === EISDIR)) throw error;
+      });
+      if (!content) {
+        const tar = await this.#transport.send("GET", `${this.#path}/folder?path=${encodeURIComponent(path)}`);
+        return unpack(tar, destination);
+      }
+      if (destination.endsWith("/")) await mkdir(destination, { recursive: true });
+      await saveFile(content, (await isFolder(destination)) ? join(destination, posix.basename(path)) : destination);
+      return [];
+    },
     /** Replaces `oldText`, which must be in the file exactly once. */
     edit: async (path: string, oldText: string, newText: string): Promise<void> => {
       await perform(this, "edit_file", { path, old_text: oldText, new_text: newText });
     },
-    list: async (path = "."): Promise<FileInfo[]> => (await perform(this, "list_files", { path })).files,
+    /** With `recursive`, each name is a path from `path`. */
+    list: async (path = ".", { recursive }: { recursive?: boolean } = {}): Promise<FileInfo[]> =>
+      (await perform(this, "list_files", { path, recursive })).files,
     stat: (path: string): Promise<FileInfo> => perform(this, "stat_file", { path }),
     remove: async (path: string): Promise<void> => {
       await perform(this, "remove_file", { path });
@@ -68,26 +103,37 @@ export class Session {
   async run(command: Command, options: RunOptions = {}): Promise<Result> {
     const { stdin, changes, onOutput, signal, idempotencyKey } = options;
     const input = stdin === undefined ? undefined : base64(stdin);
-    const body = JSON.stringify({ ...commandOf(command, options), stdin_base64: input, changes, exact: true });
+    const body = { ...commandOf(command, options), stdin_base64: input, changes, exact: true };
+    return this.#stream("run_command", body, { onOutput, signal, idempotencyKey });
+  }
+
+  async #stream<T>(operation: string, body: object, { onOutput, signal, idempotencyKey }: RunOptions): Promise<T> {
     const headers = {
       ...(onOutput && { accept: "application/x-ndjson" }),
       ...(idempotencyKey && { "idempotency-key": idempotencyKey }),
     };
-    const response = await this.#transport.send("POST", `${this.#path}/run_command`, body, { headers, signal });
+    const path = `${this.#path}/${operation}`;
+    const response = await this.#transport.send("POST", path, JSON.stringify(body), { headers, signal });
     // Each piece of output is a line, and the last line is the result or an error.
     let ending: Line = {};
     for await (const line of jsonLinesOf<Line>(response)) {
       if ("stream" in line) onOutput?.(line.stream, Buffer.from(line.base64, "base64"));
       else ending = line;
     }
-    if ("outcome" in ending) return ending;
+    if ("blocked" in ending) return ending as T;
     if (!ending.error) throw cutShort();
     throw new HutchError(ending.error.code, ending.error.message, ending.error.hint, 500);
   }
 
   /** Runs code in an interpreter that keeps its state between calls. */
-  python(code: string, { timeout, signal }: { timeout?: number; signal?: AbortSignal } = {}): Promise<Cell> {
-    return perform(this, "run_python", { code, timeout }, signal) as Promise<Cell>;
+  python(code: string, options: CellOptions = {}): Promise<Cell> {
+    const { timeout, context, env, cwd, changes } = options;
+    return this.#stream("run_python", { code, timeout, context, env, cwd, changes }, options);
+  }
+
+  /** Ends an interpreter, even in mid-cell. The next cell starts a new one. */
+  async restartPython(context?: string): Promise<void> {
+    await perform(this, "restart_python", { context });
   }
 
   async start(command: Command, options: JobOptions = {}): Promise<Job> {
@@ -104,6 +150,12 @@ export class Session {
     const { executable = isExecutable(content) } = options;
     const query = `name=${encodeURIComponent(name)}${executable ? "&executable=true" : ""}`;
     await this.#transport.json("PUT", `${this.#path}/upload?${query}`, content);
+    return `/workspace/uploads/${name}`;
+  }
+
+  /** Adds a folder of this host as a read-only upload, and gives its path inside. */
+  async uploadFolder(folder: string, name = basename(resolve(folder))): Promise<string> {
+    await this.#transport.json("PUT", `${this.#path}/upload_folder?name=${encodeURIComponent(name)}`, pack(folder));
     return `/workspace/uploads/${name}`;
   }
 

@@ -48,8 +48,8 @@ export async function* jsonLinesOf<T>(response: AsyncIterable<Uint8Array>): Asyn
 
 function failureOf(body: string, status: number): HutchError {
   try {
-    const { code, message, hint } = JSON.parse(body).error;
-    return new HutchError(code, message, hint, status);
+    const { code, message, hint, errno } = JSON.parse(body).error;
+    return new HutchError(code, message, hint, status, errno);
   } catch {
     return new HutchError("connection_failed", `the server answered ${status}`, "", status);
   }

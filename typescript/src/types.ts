@@ -27,6 +27,19 @@ export interface StartOptions {
   timeout?: number;
   env?: Record<string, string>;
   cwd?: string;
+  /** Lines that name the same shell share a directory, variables, functions and aliases. */
+  shell?: string;
+}
+
+export type OnOutput = (stream: "stdout" | "stderr", bytes: Uint8Array) => void;
+
+export interface CellOptions extends Omit<StartOptions, "shell"> {
+  /** The interpreter; "main" unless given. */
+  context?: string;
+  changes?: boolean;
+  onOutput?: OnOutput;
+  /** Aborting interrupts the cell. */
+  signal?: AbortSignal;
 }
 
 export interface JobOptions extends StartOptions {
@@ -37,7 +50,7 @@ export interface JobOptions extends StartOptions {
 export interface RunOptions extends StartOptions {
   stdin?: string | Uint8Array;
   changes?: boolean;
-  onOutput?: (stream: "stdout" | "stderr", bytes: Uint8Array) => void;
+  onOutput?: OnOutput;
   /** Aborting kills the command, unless it has an idempotency key. */
   signal?: AbortSignal;
   /** A request that is sent again with the same key is answered, not run again. */
@@ -53,6 +66,8 @@ export class HutchError extends Error {
     message: string,
     readonly hint: string,
     readonly status: number,
+    /** The number that Linux gives the cause, if it has one. */
+    readonly errno?: number,
   ) {
     super(hint ? `${message}. ${hint}` : message);
   }

@@ -54,7 +54,8 @@ class HutchSandbox(BaseSandbox):
         except HutchError as error:
             if error.code != "policy_conflict":
                 raise
-            return ExecuteResponse(str(error), 125)
+            # The model asked for more time than the policy allows, so it gets the policy's.
+            result = self.session.run(command)
         return ExecuteResponse(
             result.stdout + result.stderr + hints_of(result), result.exit_code, result.truncated
         )

@@ -14,10 +14,14 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from hutch import AsyncSession, Policy
+from hutch import AsyncSession, Policy, Session
+from hutch._embedded import Embedded, layer_policy
+from hutch._policy import toml_of
+from hutch.integrations._timeouts import run_within_policy
 from hutch._results import hints_of
 
-# Inspect runs its own tools from /tmp, and has timeouts of its own.
+# Inspect runs its own tools from /tmp, and has timeouts of its own. A policy file of the user's
+# replaces only the keys that it states.
 POLICY = Policy(leftovers="keep", tmp_exec=True, output="10M", timeout="24h")
 
 
@@ -41,7 +45,8 @@ class HutchEnvironment(SandboxEnvironment):
     ) -> dict[str, SandboxEnvironment]:
         if config is not None and not isinstance(config, str):
             raise TypeError("hutch's configuration is the path of a policy file")
-        return {"default": cls(AsyncSession(policy=config or POLICY))}
+        policy = layer_policy(POLICY.to_toml(), toml_of(config or None) or "")
+        return {"default": cls(AsyncSession.wrap(Session._on(Embedded.open(None, policy))))}
 
     @classmethod
     async def sample_cleanup(
@@ -66,9 +71,9 @@ class HutchEnvironment(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         _check_user(user)
-        result = await self.session.run(cmd, stdin=input, cwd=cwd, env=env, timeout=timeout)
+        result = await run_within_policy(self.session, cmd, timeout, stdin=input, cwd=cwd, env=env)
         if result.outcome == "timeout":
-            raise TimeoutError(f"the command timed out after {timeout} seconds")
+            raise TimeoutError(f"the command timed out after {result.duration_ms / 1000:.0f} seconds")
         if result.exit_code == 126 and f"{cmd[0]}: Permission denied" in result.stderr:
             raise PermissionError(errno.EACCES, "Permission denied", cmd[0])
         if result.truncated:

@@ -8,6 +8,7 @@ from agents import ShellCallOutcome, ShellCommandOutput, ShellCommandRequest, Sh
 
 from hutch import AsyncSession, Policy
 from hutch._results import hints_of
+from hutch.integrations._timeouts import run_within_policy
 
 POLICY = Policy(leftovers="keep")
 
@@ -29,7 +30,7 @@ class HutchShell:
         timeout = action.timeout_ms / 1000 if action.timeout_ms else None
         outputs = []
         for command in action.commands:
-            result = await self.session.run(command, timeout=timeout)
+            result = await run_within_policy(self.session, command, timeout)
             timed_out = result.outcome == "timeout"
             outcome = (
                 ShellCallOutcome("timeout")

@@ -24,10 +24,11 @@ std::size_t closing_distance(std::size_t depth) {
 }
 
 Result<sys::Fd> pin(const sys::Dir& dir, const std::string& name, int flags,
- bool into_mount = false) {
-  return sys::Fd::adopt(sys::open_resolved(dir.fd().get(), name, O_PATH | flags, 0,
-                                           RESOLVE_NO_SYMLINKS | (into_mount ? 0 : RESOLVE_NO_XDEV)),
-                        "open", name);
+                    bool into_mount = false) {
+  return sys::Fd::adopt(
+      sys::open_resolved(dir.fd().get(), name, O_PATH | flags, 0,
+                         RESOLVE_NO_SYMLINKS | (into_mount ? 0 : RESOLVE_NO_XDEV)),
+      "open", name);
 }
 
 /// Gives the owner `access` if it is lacking, and says what the mode was.
@@ -54,7 +55,7 @@ Result<> Cursor::descend(const std::string& name, bool into_mount) {
   for (std::size_t distance = kOpenLevels; distance < depth(); distance *= 2) {
     // The way back up out of a mount is through an open descriptor.
     if (closing_distance(depth() - distance) <= distance && !levels_[depth() - distance].is_mount)
- levels_[depth() - distance - 1].dir = {};
+      levels_[depth() - distance - 1].dir = {};
   }
   return {};
 }

@@ -6,7 +6,8 @@
 #include "base/sys/dir.hpp"
 
 /// Trees that hostile commands have written, and may still be changing. Nothing here follows a
-/// symlink, crosses a mount unasked, opens a FIFO, or needs stack or descriptors in proportion to depth.
+/// symlink, crosses a mount unasked, opens a FIFO, or needs stack or descriptors in proportion to
+/// depth.
 namespace hutch::tree {
 
 /// A place in a tree, which moves one level at a time.

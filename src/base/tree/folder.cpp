@@ -35,7 +35,8 @@ Source exactly(std::uint64_t size, Source source, std::string path) {
   return [left = size, source = std::move(source),
           path = std::move(path)](std::span<char> buffer) mutable -> Result<std::size_t> {
     if (left == 0) return 0;
-    const std::size_t count = TRY(source(buffer.first(std::min<std::uint64_t>(left, buffer.size()))));
+    const std::size_t count =
+        TRY(source(buffer.first(std::min<std::uint64_t>(left, buffer.size()))));
     left -= count;
     if (count > 0) return count;
     return sys::fail(ErrorCode::SessionBusy, path + " shrank while it was being copied",

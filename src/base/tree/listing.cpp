@@ -19,7 +19,8 @@ std::string in_mebibytes(std::size_t bytes) { return std::to_string(bytes >> 20)
 
 }  // namespace
 
-Result<Listing> Listing::of(const sys::Dir& root, const std::function<bool(const Entry&)>& enters_mount) {
+Result<Listing> Listing::of(const sys::Dir& root,
+                            const std::function<bool(const Entry&)>& enters_mount) {
   Listing listing;
   std::deque<Node>& nodes = listing.nodes_;
   std::size_t path_bytes = 0;
@@ -58,7 +59,7 @@ Result<Listing> Listing::of(const sys::Dir& root, const std::function<bool(const
   const Result<> walked = walk(root, {.visit = visit,
                                       .mount_point = [&] { nodes.back().is_unread = true; },
                                       .max_name_bytes = kMaxNameBytes + kMaxEntries,
- .enters_mount = enters_mount});
+                                      .enters_mount = enters_mount});
   if (!walked && walked.error().code == ErrorCode::TooLarge && walked.error().hint.empty())
     return too_large_to_list(walked.error().message);
   TRY(walked);

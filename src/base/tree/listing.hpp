@@ -21,8 +21,8 @@ class Listing {
   static constexpr std::size_t kMaxChanges = 200'000;
   static constexpr std::size_t kMaxChangeBytes = 16 << 20;
 
-  /// Gives `TooLarge` for a tree that passes one of the first three limits. It looks into only those
-  /// mounts that `enters_mount` chooses.
+  /// Gives `TooLarge` for a tree that passes one of the first three limits. It looks into only
+  /// those mounts that `enters_mount` chooses.
   static Result<Listing> of(const sys::Dir& root,
                             const std::function<bool(const Entry&)>& enters_mount = {});
 

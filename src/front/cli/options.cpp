@@ -42,7 +42,8 @@ void SandboxOptions::add_shell_to(Parser& parser) {
 void SandboxOptions::add_to(Parser& parser) {
   parser.optional("-s,--session", "ID", session, "A kept session, created on first use")
       .optional("-w,--workspace", "DIR", workspace, "Your own directory as /workspace")
-      .repeated("-u,--upload", "PATH", uploads, "A file or folder, read-only at /workspace/uploads/NAME; repeatable")
+      .repeated("-u,--upload", "PATH", uploads,
+                "A file or folder, read-only at /workspace/uploads/NAME; repeatable")
       .repeated("-e,--env", "NAME=VALUE", variables, "A variable for the command; repeatable")
       .optional("--cwd", "DIR", cwd, "Where to start, inside the sandbox");
   PolicyOptions::add_to(parser);
@@ -91,7 +92,7 @@ Result<Command> SandboxOptions::command(const Context& context,
   Command command{.line = line.value_or(""),
                   .argv = context.argv.value_or(std::vector<std::string>()),
                   .cwd = cwd,
- .shell = shell};
+                  .shell = shell};
   if (timeout) command.timeout = TRY(policy::parse_duration(*timeout));
   for (const std::string& variable : variables) {
     const std::size_t equals = variable.find('=');

@@ -33,7 +33,8 @@ std::string own_name_of(const std::string& path);
 
 bool is_folder(const std::string& path);
 
-/// Each path is a file or a folder. If one cannot be read, or two have the same name, none is uploaded.
+/// Each path is a file or a folder. If one cannot be read, or two have the same name, none is
+/// uploaded.
 Result<> upload_files(Session& session, const std::vector<std::string>& paths);
 
 /// Writes a host file through `write`. It replaces the old one only when it is whole. "-" is

@@ -20,8 +20,9 @@ Result<int> create_session(const SessionOptions& options, const Context& context
   // Where the session exists already, `create` gives the error.
   const bool in_directory = options.workspace && !Session::open(context.host, id);
   const Session session =
-      TRY(in_directory ? Session::in_directory(context.host, id, *options.workspace, TRY(options.policy()))
-                       : Session::create(context.host, id, TRY(options.policy())));
+      TRY(in_directory
+              ? Session::in_directory(context.host, id, *options.workspace, TRY(options.policy()))
+              : Session::create(context.host, id, TRY(options.policy())));
   return context.report(TRY(json::describe(session)), id + "\n");
 }
 
@@ -43,7 +44,8 @@ Result<int> show_session(Session& session, Context& context) {
   const std::string text = table(
       {{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
        {"Created", view["created"]},
-       {"Workspace", session.own_workspace().empty() ? "its own" : session.own_workspace().string()},
+       {"Workspace",
+        session.own_workspace().empty() ? "its own" : session.own_workspace().string()},
        {"Last used", view["last_used"]},
        {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
                     " files; enforcement: " + json::text(disk, "enforcement")},
@@ -67,7 +69,7 @@ void define_session(Parser parser) {
   auto& options = parser.make<SessionOptions>();
   Parser create = parser.verb("create", "Make a session, and print its ID");
   create.optional("ID", "", options.new_id, "Its ID; a random one unless given")
-.optional("-w,--workspace", "DIR", options.workspace, "Your own directory as /workspace");
+      .optional("-w,--workspace", "DIR", options.workspace, "Your own directory as /workspace");
   options.add_to(create);
   create.does([&](Context& context) { return create_session(options, context); });
 

@@ -61,7 +61,8 @@ std::optional<Json> respond_to_one(const Json& message, const Server& server) {
   if (std::optional<Json> refusal = current ? check_revision(message) : std::nullopt)
     return refusal;
 
-  const bool describes = method == "initialize" || method == "server/discover" || method == "tools/list";
+  const bool describes =
+      method == "initialize" || method == "server/discover" || method == "tools/list";
   const Result<api::Setting> setting = describes ? server.setting() : api::Setting();
   if (!setting) return fault(id, kInternalError, setting.error().message);
 
@@ -88,7 +89,9 @@ std::optional<Json> respond_to_one(const Json& message, const Server& server) {
                    "there is no tool " + sys::quoted(json::text(params, "name")));
     }
     const Json& arguments = member(params, "arguments");
-    result = tool_result(*operation, server.invoke(*operation, arguments.is_null() ? Json::object() : arguments), server.content_only);
+    result = tool_result(
+        *operation, server.invoke(*operation, arguments.is_null() ? Json::object() : arguments),
+        server.content_only);
   } else if (method != "ping" || current) {
     return fault(id, kMethodNotFound, "there is no method " + sys::quoted(method));
   }

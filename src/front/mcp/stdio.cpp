@@ -102,7 +102,8 @@ class LineServer {
 
 }  // namespace
 
-Result<> serve_lines(int input, int output, Session& session, const Command& defaults, bool content_only) {
+Result<> serve_lines(int input, int output, Session& session, const Command& defaults,
+                     bool content_only) {
   LineServer server(output, session, defaults, content_only);
   std::vector<char> block(64 << 10);
   std::string line;

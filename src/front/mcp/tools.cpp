@@ -46,10 +46,12 @@ Json structured(Json data) {
   data.erase("images");
   for (const char* key : {"stdout", "stderr", "text", "error"}) {
     const std::string text = json::text(data, key);
-    if (text.find_first_of("\r\x1b") != std::string::npos) data[key] = session::without_redraws(text);
+    if (text.find_first_of("\r\x1b") != std::string::npos)
+      data[key] = session::without_redraws(text);
   }
   constexpr std::size_t kShortestText = 250;
-  for (Allowance allowance;; allowance = {std::max(allowance.text / 2, kShortestText), allowance.items / 2}) {
+  for (Allowance allowance;;
+       allowance = {std::max(allowance.text / 2, kShortestText), allowance.items / 2}) {
     bool cut = false;
     Json small = within(data, allowance, cut);
     if (cut) small["truncated"] = true;

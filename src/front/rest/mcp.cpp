@@ -30,8 +30,8 @@ std::optional<Json> check_mcp_headers(const http::Head& head, const Json& messag
     return mcp::fault(id, mcp::kInvalidParams, "_meta needs the protocol version");
   const std::string method = json::text(message, "method");
   if (carried == named && head.field("mcp-method") == method &&
-      (method != "tools/call" ||
-       decode_header(head.field("mcp-name")) == json::text(json::member(message, "params"), "name"))) {
+      (method != "tools/call" || decode_header(head.field("mcp-name")) ==
+                                     json::text(json::member(message, "params"), "name"))) {
     return std::nullopt;
   }
   return mcp::fault(id, mcp::kHeaderMismatch, "the MCP headers do not match the body");
@@ -72,12 +72,13 @@ Handled<> serve_mcp(const Request& request) {
     const Cancellations::Call call(request.service.cancellations,
                                    name_of_call(request, json::member(*message, "id")));
     const auto cancelled = [&] { return call.is_cancelled() || exchange.client_has_gone(); };
-    const auto invoke = [&](const api::Operation& operation, const Json& arguments) -> Result<api::Answer> {
-          const auto lease = lease_session(request, operation);
-          if (!lease) return sys::Failure(lease.error().error);
-          return call_for_client(request, operation, {lease->session(), arguments, {}, cancelled},
-                                 api::Operation::Audience::Models);
-        };
+    const auto invoke = [&](const api::Operation& operation,
+                            const Json& arguments) -> Result<api::Answer> {
+      const auto lease = lease_session(request, operation);
+      if (!lease) return sys::Failure(lease.error().error);
+      return call_for_client(request, operation, {lease->session(), arguments, {}, cancelled},
+                             api::Operation::Audience::Models);
+    };
     const auto setting = [&] { return api::Setting::of(served.session()); };
     response = mcp::respond(*message, {invoke, setting, content_only});
   }

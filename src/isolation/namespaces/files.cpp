@@ -203,8 +203,8 @@ bool Files::is_nearly_full(const std::string& path) const {
 bool Files::lacks_guard(const std::string& path, bool hidden) const {
   const Result<sys::Fd> workspace = open_own(kWorkspace, O_PATH);
   if (!workspace) return false;
-  const sys::Fd found(static_cast<int>(
-      sys::open_resolved(workspace->get(), path, O_PATH, 0, RESOLVE_BENEATH)));
+  const sys::Fd found(
+      static_cast<int>(sys::open_resolved(workspace->get(), path, O_PATH, 0, RESOLVE_BENEATH)));
   return found && !is_guarded(found, hidden);
 }
 

@@ -21,7 +21,8 @@ class Files final : public isolation::Files {
   [[nodiscard]] Result<std::uint64_t> read(const std::string& path,
                                            const Sink& sink) const override;
   [[nodiscard]] Result<std::uint64_t> write(const std::string& path, const Source& source,
-                                            const SizeCheck& fits, const Attributes& attributes) const override;
+                                            const SizeCheck& fits,
+                                            const Attributes& attributes) const override;
   [[nodiscard]] Result<OpenFile> open(const std::string& path) const override;
   [[nodiscard]] Result<std::string> read_link(const std::string& path) const override;
   Result<> make_directory(const std::string& path) const override;

@@ -1,8 +1,9 @@
 #include "service/api/image_check.hpp"
 
 #include <array>
-#include <boost/crc.hpp>
 #include <optional>
+
+#include <boost/crc.hpp>
 
 #include "base/sys/error.hpp"
 
@@ -18,7 +19,8 @@ struct Sides {
 std::size_t number_at(std::string_view bytes, std::size_t at, std::size_t size, bool big_endian) {
   std::size_t number = 0;
   for (std::size_t index = 0; index < size && at + size <= bytes.size(); ++index)
-    number = number << 8 | static_cast<unsigned char>(bytes[at + (big_endian ? index : size - 1 - index)]);
+    number = number << 8 |
+             static_cast<unsigned char>(bytes[at + (big_endian ? index : size - 1 - index)]);
   return number;
 }
 
@@ -82,11 +84,12 @@ struct ImageFormat {
 };
 
 const ImageFormat* format_of(std::string_view bytes) {
-  static constexpr std::array<ImageFormat, 5> kFormats{{{"\x89PNG\r\n\x1a\n", "image/png", sides_of_png},
-                                       {"\xff\xd8\xff", "image/jpeg", sides_of_jpeg},
-                                       {"GIF87a", "image/gif", sides_of_gif},
-                                       {"GIF89a", "image/gif", sides_of_gif},
-                                       {"RIFF", "image/webp", sides_of_webp}}};
+  static constexpr std::array<ImageFormat, 5> kFormats{
+      {{"\x89PNG\r\n\x1a\n", "image/png", sides_of_png},
+       {"\xff\xd8\xff", "image/jpeg", sides_of_jpeg},
+       {"GIF87a", "image/gif", sides_of_gif},
+       {"GIF89a", "image/gif", sides_of_gif},
+       {"RIFF", "image/webp", sides_of_webp}}};
   if (bytes.starts_with("RIFF") && bytes.substr(0, 12).rfind("WEBP") != 8) return nullptr;
   for (const ImageFormat& format : kFormats) {
     if (bytes.starts_with(format.start)) return &format;

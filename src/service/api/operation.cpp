@@ -118,9 +118,9 @@ Result<Answer> Operation::call(const Call& call, Audience caller) const {
   std::vector<std::string> notes;
   const Json mended =
       mend_arguments(parameters, call.arguments, TRY(call.session.policy()).limits, notes);
-  Answer answer = TRY(check_and_perform({call.session, mended, call.defaults, call.cancelled,
-                                         call.input, call.output, call.max_listed,
-                                         call.cell_defaults}));
+  Answer answer =
+      TRY(check_and_perform({call.session, mended, call.defaults, call.cancelled, call.input,
+                             call.output, call.max_listed, call.cell_defaults}));
   answer.notes.insert(answer.notes.end(), notes.begin(), notes.end());
   return answer;
 }

@@ -19,7 +19,7 @@ struct Parameter {
   Type type;
   const char* description;
   bool required = false;
-  bool for_models = true;  ///< If false, MCP leaves it out.
+  bool for_models = true;   ///< If false, MCP leaves it out.
   bool is_timeout = false;  ///< `limits.timeout` bounds it.
 };
 

@@ -1,7 +1,7 @@
 // Reading a file as text or as an image.
 
-#include "embedded/scale_image.hpp"
 #include "base/sys/text.hpp"
+#include "embedded/scale_image.hpp"
 #include "isolation/paths.hpp"
 #include "service/api/handlers.hpp"
 #include "service/api/image_check.hpp"
@@ -29,8 +29,9 @@ Result<std::uint64_t> offset_of_line(const Call& call, std::uint64_t wanted) {
       });
   if (line == wanted) return offset;
   TRY(read);
-  return sys::fail(ErrorCode::InvalidArgument, "start_line is past the end of the file, which has " +
-                                                   std::to_string(line - 1) + " whole lines");
+  return sys::fail(ErrorCode::InvalidArgument,
+                   "start_line is past the end of the file, which has " + std::to_string(line - 1) +
+                       " whole lines");
 }
 
 /// The size of the first `count` lines, if the text has that many whole ones.
@@ -47,14 +48,15 @@ std::optional<std::size_t> size_of_lines(std::string_view text, std::uint64_t co
 Result<std::string> scale_in_sandbox(const Call& call, const Error& problem) {
   std::string scaled;
   const std::string path = json::text(call.arguments, "path");
-  const RunResult result = TRY(call.session.run(
-      {.argv = {"python3", "-c", std::string(embedded::kScaleImage[0].second),
-                TRY(isolation::inside_path(path)), std::to_string(kMaxImageSide),
-                std::to_string(kMaxImageBytes)},
-       .cwd = "/",
-       .on_output = [&](Stream stream, std::string_view bytes) {
-         if (stream == Stream::Stdout && scaled.size() <= kMaxImageBytes) scaled += bytes;
-       }}));
+  const RunResult result =
+      TRY(call.session.run({.argv = {"python3", "-c", std::string(embedded::kScaleImage[0].second),
+                                     TRY(isolation::inside_path(path)),
+                                     std::to_string(kMaxImageSide), std::to_string(kMaxImageBytes)},
+                            .cwd = "/",
+                            .on_output = [&](Stream stream, std::string_view bytes) {
+                              if (stream == Stream::Stdout && scaled.size() <= kMaxImageBytes)
+                                scaled += bytes;
+                            }}));
   if (result.exit_code == 0 && check_image(scaled)) return scaled;
   const std::string why = render(RunResult{.out = result.err, .blocked = result.blocked}, 300);
   return sys::fail(problem.code,
@@ -92,7 +94,8 @@ Result<Answer> view_image(const Call& call) {
 }
 
 Result<Answer> read_file(const Call& call) {
-  const bool by_lines = call.arguments.contains("start_line") || call.arguments.contains("end_line");
+  const bool by_lines =
+      call.arguments.contains("start_line") || call.arguments.contains("end_line");
   const std::uint64_t first = std::max<std::uint64_t>(json::count(call.arguments, "start_line"), 1);
   const std::uint64_t last =
       call.arguments.contains("end_line") ? json::count(call.arguments, "end_line") : UINT64_MAX;

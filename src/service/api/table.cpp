@@ -22,7 +22,9 @@ std::string argument(const Call& call, const char* name) {
 }
 
 std::vector<Operation> make_table() {
-  const Parameter path{"path", Text, "As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in.",
+  const Parameter path{"path", Text,
+                       "As the sandbox sees it. A relative one starts at the workspace, whatever "
+                       "directory a shell is in.",
                        kRequired};
   const Parameter any_path{"path", Text, "As the sandbox sees it; /workspace unless given."};
   const Parameter exact_path = for_programs("path_base64", Text, "For a path that is not UTF-8.");
@@ -73,21 +75,27 @@ std::vector<Operation> make_table() {
        .explain = explain_commands,
        .perform = run_command},
       {.name = "run_python",
-       .description = "Run Python as a notebook cell, in an interpreter that keeps its variables "
-                      "between calls. Gives what was printed, the last expression, and any figures. "
-                      "`display()`, `!command` and top-level `await` work.",
+       .description =
+           "Run Python as a notebook cell, in an interpreter that keeps its variables "
+           "between calls. Gives what was printed, the last expression, and any figures. "
+           "`display()`, `!command` and top-level `await` work.",
        .audience = Models,
        .access = SessionToken,
        .effect = Changes,
        .need = Need::LastingCommand,
-       .parameters = {{"code", Text, "The Python to run.", kRequired}, timeout, changes, context, variables,
+       .parameters = {{"code", Text, "The Python to run.", kRequired},
+                      timeout,
+                      changes,
+                      context,
+                      variables,
                       for_programs("cwd", Text, "A directory for the interpreter to change to.")},
        .result = "Cell",
        .streams_output = true,
        .explain = explain_place,
        .perform = run_python},
       {.name = "restart_python",
-       .description = "End the Python interpreter and its variables. The next cell starts a new one.",
+       .description =
+           "End the Python interpreter and its variables. The next cell starts a new one.",
        .audience = Models,
        .access = SessionToken,
        .effect = Changes,
@@ -103,13 +111,15 @@ std::vector<Operation> make_table() {
        .access = SessionToken,
        .effect = Reads,
        .need = Need::Sandbox,
-       .parameters = {path, {"offset", Count, "The byte to start at."},
+       .parameters = {path,
+                      {"offset", Count, "The byte to start at."},
                       {"start_line", Count, "The first line to give, counting from 1."},
                       {"end_line", Count, "The last line to give."}},
        .result = "Content",
        .perform = read_file},
       {.name = "view_image",
-       .description = "Look at an image, such as a figure that Python made. A large one is scaled down.",
+       .description =
+           "Look at an image, such as a figure that Python made. A large one is scaled down.",
        .audience = Models,
        .access = SessionToken,
        .effect = Reads,
@@ -257,9 +267,9 @@ std::vector<Operation> make_table() {
        .access = SessionToken,
        .effect = Changes,
        .need = Need::LastingCommand,
-       .parameters =
-           with(command, {{"timeout", Seconds, "In seconds."},
-                          {"terminal", Flag, "Give it a terminal, as an interactive program needs."}}),
+       .parameters = with(
+           command, {{"timeout", Seconds, "In seconds."},
+                     {"terminal", Flag, "Give it a terminal, as an interactive program needs."}}),
        .result = "JobNumber",
        .explain = explain_jobs,
        .perform = start_job},

@@ -19,7 +19,8 @@ class FolderWriter {
     archive_write_set_bytes_per_block(handle_.get(), 256 << 10);
     archive_write_set_bytes_in_last_block(handle_.get(), 1);
     TRY(check(archive_write_open(handle_.get(), this, nullptr, write_block, nullptr)));
-    // Freeing the handle would end the archive properly. After an error, `write_block` refuses that.
+    // Freeing the handle would end the archive properly. After an error, `write_block` refuses
+    // that.
     const Result<> added = folder([&](const tree::FolderItem& item) { return add(item); });
     if (!added) return state_ = added;
     return check(archive_write_close(handle_.get()));
@@ -86,8 +87,9 @@ class FolderReader {
 
  private:
   static sys::Failure bad(const std::string& why) {
-    return sys::fail(ErrorCode::InvalidArchive, "the folder's tar cannot be used: " + why,
-                     "Send an uncompressed tar of what is in the folder, as from `tar -C DIR -c .`.");
+    return sys::fail(
+        ErrorCode::InvalidArchive, "the folder's tar cannot be used: " + why,
+        "Send an uncompressed tar of what is in the folder, as from `tar -C DIR -c .`.");
   }
 
   static la_ssize_t read_block(struct archive*, void* self, const void** bytes) {
