@@ -16,7 +16,9 @@ path, side, most_bytes = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 try:
     picture: Image.Image = Image.open(path)
     kind = "jpeg" if picture.format == "JPEG" else "png"
-    picture = (ImageOps.exif_transpose(picture) or picture).convert("RGB" if kind == "jpeg" else "RGBA")
+    picture = (ImageOps.exif_transpose(picture) or picture).convert(
+        "RGB" if kind == "jpeg" else "RGBA"
+    )
 except Exception as error:
     sys.exit(str(error) or type(error).__name__)
 

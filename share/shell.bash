@@ -25,8 +25,7 @@ __hutch_records=()
       builtin eval "${__hutch_records[__hutch_at + 1]}"
   done
 } 2>/dev/null
-\builtin unset -v __hutch_records
-\builtin shopt -u expand_aliases
+builtin unset -v __hutch_records
 [[ -z $__hutch_lost ]] ||
   builtin printf "hutch: the shell's directory %s is gone, so this line starts in %s\n" "$__hutch_lost" "$PWD" >&2
 
@@ -43,7 +42,7 @@ __hutch_describe() {
   builtin umask -p
   builtin printf '\0__hutch_enter %q\0' "${__hutch_lost:-$PWD}"
   for ((__hutch_at = ${#DIRSTACK[@]} - 1; __hutch_at > 0; __hutch_at--)); do
-    builtin printf '\\builtin pushd -n -- %q >/dev/null\n' "${DIRSTACK[__hutch_at]}"
+    builtin printf 'builtin pushd -n -- %q >/dev/null\n' "${DIRSTACK[__hutch_at]}"
   done
   builtin printf '\0'
 }

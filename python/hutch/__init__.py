@@ -10,6 +10,7 @@ from types import ModuleType
 
 from ._aio import AsyncClient, AsyncFiles, AsyncJob, AsyncSession
 from ._embedded import doctor, sessions
+from ._files import Files
 from ._job import Job
 from ._policy import Policy
 from ._remote import Client, connect
@@ -26,7 +27,6 @@ from ._results import (
     Table,
     Usage,
 )
-from ._files import Files
 from ._session import Forward, Session
 from .errors import HutchError
 

@@ -11,11 +11,11 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from ._backend import Cancellation, Command, OnOutput, calling
 from ._embedded import Embedded
+from ._files import Files
 from ._job import Job
 from ._policy import Paths, PolicyLike
 from ._remote import Client, connect
 from ._results import Cell, Result
-from ._files import Files
 from ._session import Session
 
 P = ParamSpec("P")

@@ -128,7 +128,9 @@ class Session:
         shell: str | None = None,
     ) -> Job:
         """Starts a job, which has no timeout unless given."""
-        arguments = Command(command, timeout, env, cwd, shell=shell).arguments() | {"terminal": terminal}
+        arguments = Command(command, timeout, env, cwd, shell=shell).arguments() | {
+            "terminal": terminal
+        }
         return Job(self._backend, self._backend.call("start_job", arguments)["job"])
 
     def jobs(self) -> list[Job]:

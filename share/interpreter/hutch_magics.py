@@ -79,7 +79,9 @@ class Magics:
         self._shell.display_formatter.format = lambda value, **_: (gallery.represent(value), {})
         self._shell.display_pub.publish = lambda data, *_, **__: gallery.publish(data)
         self._shell.display_pub.clear_output = lambda *_, **__: None
-        self._shell.set_hook("show_in_pager", lambda _, data, **__: gallery.publish(_as_bundle(data)))
+        self._shell.set_hook(
+            "show_in_pager", lambda _, data, **__: gallery.publish(_as_bundle(data))
+        )
         self._shell.register_magic_function(lambda _: None, "line", "matplotlib")
 
 

@@ -45,7 +45,11 @@ def _draw(figure: Any) -> bytes:
 
 def _is_acceptable(image: bytes) -> bool:
     is_png = image.startswith(b"\x89PNG\r\n\x1a\n") and len(image) > 24
-    return is_png and max(struct.unpack(">II", image[16:24])) <= MAX_SIDE and len(image) <= MAX_IMAGE_BYTES
+    return (
+        is_png
+        and max(struct.unpack(">II", image[16:24])) <= MAX_SIDE
+        and len(image) <= MAX_IMAGE_BYTES
+    )
 
 
 def _as_png(image: bytes) -> bytes:

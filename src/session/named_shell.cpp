@@ -58,7 +58,7 @@ std::size_t declaration_size(std::string_view text) {
   return text.size();
 }
 
-std::string unset_code(std::string_view name) { return "\\builtin unset -v " + std::string(name); }
+std::string unset_code(std::string_view name) { return "builtin unset -v " + std::string(name); }
 
 ShellRecords records_in_description(std::span<const std::string_view> fields) {
   ShellRecords records;
@@ -69,12 +69,14 @@ ShellRecords records_in_description(std::span<const std::string_view> fields) {
     const auto words = sys::split(entry.substr(0, entry.find('=')), " \n");
     if (words.size() != 3 || is_bashs_own(words[2])) continue;
     records[std::string(kVariableKey).append(words[2])] =
-        (unset_code(words[2]) + "\n\\builtin ").append(entry);
+        (unset_code(words[2]) + "\n").append(entry);
   }
   for (std::size_t index = 0; index < kShellParts.size(); ++index)
     records[kShellParts[index]] = fields[1 + index];
   // A function may have been defined while extglob was on, and can be read only then.
   records["functions"] = "shopt -s extglob\n" + records["functions"] + "builtin shopt -u extglob\n";
+  // Aliases must not act on the records that follow.
+  records["options"] += "builtin shopt -u expand_aliases\n";
   return records;
 }
 

@@ -8,16 +8,25 @@
 namespace hutch::session {
 namespace {
 
-Result<> send_file(const isolation::Files& files, const std::string& path, tree::FolderItem item,
-                   Expansion& expansion, std::unordered_set<std::uint64_t>& seen,
-                   const tree::FolderSink& take) {
-  const isolation::OpenFile file = TRY(files.open(path));
-  const bool is_repeat = !seen.insert(file.identity).second;
-  TRY(expansion.add(file.size - (is_repeat ? 0 : std::min(file.stored, file.size))));
-  item.size = file.size;
-  item.content = tree::exactly(file.size, file.content, path);
-  return take(item);
-}
+/// Opens the files of one folder, and counts what holes and repeats add to it.
+class FolderFiles {
+ public:
+  FolderFiles(const isolation::Files& files, const Limits& limits)
+      : files_(files), expansion_(limits) {}
+
+  Result<isolation::OpenFile> open(const std::string& path) {
+    isolation::OpenFile file = TRY(files_.open(path));
+    const bool is_repeat = !seen_.insert(file.identity).second;
+    TRY(expansion_.add(file.size - (is_repeat ? 0 : std::min(file.stored, file.size))));
+    file.content = tree::exactly(file.size, std::move(file.content), path);
+    return file;
+  }
+
+ private:
+  const isolation::Files& files_;
+  Expansion expansion_;
+  std::unordered_set<std::uint64_t> seen_;
+};
 
 /// How many parts `path` has after those that it shares with `earlier`.
 std::size_t new_parts(std::string_view path, std::string_view earlier) {
@@ -51,27 +60,33 @@ Result<std::vector<FileInfo>> list_beneath(const isolation::Files& files, const 
 Result<tree::Folder> sandbox_folder(const isolation::Files& files, const std::string& top,
                                     const Policy& policy) {
   std::vector<FileInfo> all;
+  FolderFiles trial(files, policy.limits);
   for (FileInfo& file : TRY(list_beneath(files, top))) {
     const std::string path = top + "/" + file.name;
     if (file.type == FileInfo::Type::Other || (file.mode == 0 && files.is_hidden(path))) continue;
-    const unsigned needed = file.type == FileInfo::Type::Directory ? 0555 : 0444;
-    // Only a mode that closes it to someone needs a trial.
-    if (file.type == FileInfo::Type::Directory && (file.mode & needed) != needed)
-      TRY(files.list(path));
-    if (file.type == FileInfo::Type::File && (file.mode & needed) != needed) TRY(files.open(path));
+    // A small file that everyone can read needs no trial, since it can hardly cause an error.
+    constexpr std::uint64_t kSmall = 64 << 10;
+    const bool is_directory = file.type == FileInfo::Type::Directory;
+    const unsigned open_to_all = is_directory ? 0555 : 0444;
+    const bool may_be_closed = (file.mode & open_to_all) != open_to_all;
+    if (is_directory && may_be_closed) TRY(files.list(path));
+    if (file.type == FileInfo::Type::File && (may_be_closed || file.size > kSmall))
+      TRY(trial.open(path));
     all.push_back(std::move(file));
   }
   return [&files, top, all = std::move(all),
           limits = policy.limits](const tree::FolderSink& take) -> Result<> {
-    Expansion expansion(limits);
-    std::unordered_set<std::uint64_t> seen;
+    FolderFiles opener(files, limits);
     for (const FileInfo& file : all) {
       const std::string path = top + "/" + file.name;
       tree::FolderItem item{file.name, file.type, (file.mode & S_IXUSR) != 0, file.modified};
       if (file.type == FileInfo::Type::Symlink) item.link = TRY(files.read_link(path));
-      TRY(file.type == FileInfo::Type::File
-              ? send_file(files, path, std::move(item), expansion, seen, take)
-              : take(item));
+      if (file.type == FileInfo::Type::File) {
+        isolation::OpenFile opened = TRY(opener.open(path));
+        item.size = opened.size;
+        item.content = std::move(opened.content);
+      }
+      TRY(take(item));
     }
     return {};
   };

@@ -51,7 +51,7 @@ def test_bad_and_missing_ids(cli):
 
 def test_a_damaged_or_newer_session_says_so_and_can_be_deleted(cli):
     cli.ok("session", "create", "s")
-    (cli.home / "sessions/s/session").write_text("format 2\n")
+    (cli.home / "sessions/s/session").write_text("format 99\n")
     assert "newer" in cli.error("run", "-s", "s", "true")["message"]
     cli.ok("session", "delete", "s")
 

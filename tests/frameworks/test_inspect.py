@@ -6,7 +6,7 @@ from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import bash, python
+from inspect_ai.tool import bash, bash_session, python, text_editor
 from inspect_ai.util._sandbox.self_check import *  # noqa: F403
 
 from hutch.integrations.inspect_ai import HutchEnvironment
@@ -44,3 +44,35 @@ def test_an_eval_with_bash_and_python(cli, tmp_path):
     (log,) = eval(task, model=model, log_dir=str(tmp_path), display="none")
     assert log.status == "success", log.error
     assert [m.text.strip() for m in log.samples[0].messages if m.role == "tool"] == ["agent", "42"]
+
+
+def test_its_own_tools_and_setup_scripts_work_under_a_policy_file(cli, tmp_path):
+    calls = [
+        (
+            "text_editor",
+            {
+                "command": "str_replace",
+                "path": "/workspace/note",
+                "old_str": "set up",
+                "new_str": "edited",
+            },
+        ),
+        (
+            "bash_session",
+            {"action": "type_submit", "input": "cd /usr; export FROM=$(cat /workspace/note)"},
+        ),
+        ("bash_session", {"action": "type_submit", "input": "echo $FROM-$PWD-$GIVEN"}),
+    ]
+    outputs = [ModelOutput.for_tool_call("mockllm", *call) for call in calls]
+    outputs.append(ModelOutput.from_content("mockllm", "done"))
+    for output in outputs:
+        output.usage = ModelUsage()
+    task = Task(
+        dataset=[Sample("edit the note", setup="#!/bin/sh\necho set up >note\n")],
+        solver=[use_tools(text_editor(), bash_session(wait_for_output=2)), generate()],
+        sandbox=("hutch", cli.policy('limits.memory = "1G"\nenvironment.GIVEN = "policy"')),
+    )
+    model = get_model("mockllm/model", custom_outputs=outputs)
+    (log,) = eval(task, model=model, log_dir=str(tmp_path), display="none")
+    assert log.status == "success", log.error
+    assert "edited-/usr-policy" in [m.text for m in log.samples[0].messages if m.role == "tool"][-1]

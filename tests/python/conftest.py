@@ -21,7 +21,7 @@ def client(tmp_path_factory):
 @pytest.fixture(params=["embedded", "http", "ray"])
 def open_session(request):
     """Gives sessions of one kind, and deletes them afterwards."""
-    if request.param == "embedded":
+    if request.param in ("embedded", "command line"):
         request.getfixturevalue("cli")
         opener = hutch.Session
     elif request.param == "http":

@@ -29,6 +29,9 @@ BACKEND_METHODS = {
     "read": "download_file",
     "write": "store_file",
     "upload": "store_upload",
+    "read_folder": "download_folder",
+    "write_folder": "store_folder",
+    "upload_folder": "store_folder_upload",
     "export": "export_session",
     "fork": "fork_session",
     "delete": "delete_session",
@@ -75,6 +78,10 @@ def use_everything(host, archive):
     assert "all" in host.sessions()
     assert box.run("echo hi").stdout == "hi\n"
     assert box.python("6 * 7").value == "42"
+    box.restart_python()
+    assert box.python("from PIL import Image; Image.new('L', (1, 1)).save('~.png')").error is None
+    assert box.call("view_image", path="~.png")["type"] == "image/png"
+    box.files.remove("~.png")
 
     box.files.write("note", "one two")
     box.files.edit("note", "two", "three")
@@ -87,6 +94,10 @@ def use_everything(host, archive):
     assert box.files.read(box.upload(b"x", "given")) == b"x"
     box.remove_upload("given")
     assert box.files.list("uploads") == []
+
+    box.files.download(".", folder := archive.parent / "folder")
+    box.files.put(folder, "/tmp/folder")
+    assert box.files.read(box.upload(folder) + "/note") == box.files.read("/tmp/folder/note")
 
     job = box.start("read; stty size", terminal=True)
     job.resize(50, 132)
@@ -203,6 +214,7 @@ def resolve(document, schema, *path):
         (hutch.Usage, ["Result", "usage"]),
         (hutch.Change, ["Result", "changes"]),
         (hutch.Cell, ["Cell"]),
+        (hutch.Display, ["Cell", "displays"]),
         (hutch.FileInfo, ["File"]),
         (hutch.AuditReport, ["Report"]),
     ],

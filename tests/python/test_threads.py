@@ -61,9 +61,9 @@ class Interrupted:
 
 @pytest.mark.parametrize("event", ["new volume", "restore", "stop"])
 def test_a_write_that_succeeds_is_stored(cli, event):
-    with hutch.Session("s") as box:
+    with hutch.Session("s", hutch.Policy(disk_enforcement="watchdog")) as box:
         box.snapshot("empty")
-        watched = cli.policy('limits = { disk = "64M", disk_enforcement = "watchdog" }')
+        watched = cli.policy('limits.disk = "64M"')
         arguments = {
             "new volume": ["tighten", "s", "-p", watched],
             "restore": ["restore", "s", "empty"],

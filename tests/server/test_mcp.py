@@ -67,6 +67,11 @@ def test_every_tool(with_client):
         code = "import matplotlib.pyplot as plt; plt.plot([1]); plt.savefig('p.png')"
         assert (await call("run_python", code=code)).content[1].mime_type == "image/png"
         assert (await call("read_file", path="p.png")).content[1].mime_type == "image/png"
+        assert [block.type for block in (await call("view_image", path="p.png")).content] == [
+            "image"
+        ]
+        await call("restart_python")
+        assert "NameError" in (await call("run_python", code="plt")).content[0].text
         assert "p.png" in (await call("list_files")).content[0].text
 
         job = (await call("start_job", command="cat")).structured_content["job"]
@@ -76,7 +81,10 @@ def test_every_tool(with_client):
         assert len((await call("list_jobs")).structured_content["jobs"]) == 1
         assert not unused
 
-        await call("run_command", command="true", timeout=61, fails=True)
+        assert (
+            "lowered to 60"
+            in (await call("run_command", command="true", timeout=61)).content[0].text
+        )
         await call("run_command", command="true", env={"A": "b"}, fails=True)
         await call("read_file", path=__file__, fails=True)
 
@@ -111,7 +119,8 @@ def test_bad_messages_get_errors_and_it_goes_on(cli):
         "[]",
         *(json.dumps({"jsonrpc": "2.0", "id": 1, **r}) for r in requests),
     ]
-    replies = map(json.loads, cli.ok("mcp", input="\r\n".join(lines).encode()).splitlines())
+    replies = list(map(json.loads, cli.ok("mcp", input="\r\n".join(lines).encode()).splitlines()))
+    assert [reply.get("id", "left out") for reply in replies] == ["left out"] * 3 + [1] * 3
     codes = [reply.get("error", {}).get("code") for reply in replies]
     assert codes == [-32700, -32700, -32600, -32601, -32022, None]
 

@@ -8,7 +8,17 @@ export interface Cell {
     layer: "command" | "environment" | "filesystem" | "network" | "syscall" | "limit";
     target: string;
   }>;
+  changes?: Array<{
+    kind: "created" | "modified" | "deleted";
+    path: string;
+  }>;
+  displays?: Array<{
+    content: string;
+    type: string;
+  }>;
   error: string | null;
+  figures?: string[];
+  hints?: string[];
   images?: string[];
   state_lost: boolean;
   tables: Array<{
@@ -24,6 +34,7 @@ export interface Cell {
 
 export interface Content {
   image_type?: string;
+  next_line?: number;
   next_offset?: number;
   size: number;
   text?: string;
@@ -83,6 +94,11 @@ export interface Output {
   stream: "stdout" | "stderr";
 }
 
+export interface Picture {
+  base64: string;
+  type: string;
+}
+
 export interface Records {
   records: Array<{
     event?: string;
@@ -112,6 +128,7 @@ export interface Result {
   }>;
   duration_ms: number;
   exit_code: number;
+  hints?: string[];
   job?: number;
   leftovers: number;
   outcome: "exited" | "signaled" | "timeout" | "out_of_memory" | "syscall_denied" | "refused" | "cancelled";
@@ -143,6 +160,7 @@ export interface Session {
   policy?: Record<string, unknown>;
   running: boolean;
   snapshots?: string[];
+  workspace?: string;
 }
 
 export interface Sessions {
@@ -176,7 +194,7 @@ export interface Operations {
       new_text: string;
       /** Text that is in the file exactly once. */
       old_text: string;
-      /** As the sandbox sees it. A relative one starts at /workspace. */
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
       path: string;
     };
     result: Done;
@@ -203,6 +221,8 @@ export interface Operations {
       path?: string;
       /** For a path that is not UTF-8. */
       path_base64?: string;
+      /** List all that is beneath it. */
+      recursive?: boolean;
     };
     result: Files;
   };
@@ -230,10 +250,14 @@ export interface Operations {
   };
   read_file: {
     body: {
+      /** The last line to give. */
+      end_line?: number;
       /** The byte to start at. */
       offset?: number;
-      /** As the sandbox sees it. A relative one starts at /workspace. */
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
       path: string;
+      /** The first line to give, counting from 1. */
+      start_line?: number;
     };
     result: Content;
   };
@@ -256,7 +280,7 @@ export interface Operations {
   };
   remove_file: {
     body: {
-      /** As the sandbox sees it. A relative one starts at /workspace. */
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
       path: string;
       /** For a path that is not UTF-8. */
       path_base64?: string;
@@ -281,6 +305,13 @@ export interface Operations {
     };
     result: Done;
   };
+  restart_python: {
+    body: {
+      /** The name of another interpreter than the usual one. */
+      context?: string;
+    };
+    result: Done;
+  };
   restore: {
     body: {
       /** Letters, digits, '.', '_' and '-'. */
@@ -296,12 +327,14 @@ export interface Operations {
       changes?: boolean;
       /** A line for the shell. */
       command?: string;
-      /** Where to start; /workspace unless given. */
+      /** Where to start, for this call alone. */
       cwd?: string;
       /** Variables to add. */
       env?: Record<string, string>;
       /** Also give output that is not UTF-8 in base64. */
       exact?: boolean;
+      /** Lines that name the same shell share a directory, variables and functions. */
+      shell?: string;
       /** Its standard input. */
       stdin?: string;
       /** For input that is not UTF-8. */
@@ -313,8 +346,16 @@ export interface Operations {
   };
   run_python: {
     body: {
+      /** List the files that it changed. */
+      changes?: boolean;
       /** The Python to run. */
       code: string;
+      /** The name of another interpreter than the usual one. */
+      context?: string;
+      /** A directory for the interpreter to change to. */
+      cwd?: string;
+      /** Variables to add. */
+      env?: Record<string, string>;
       /** In seconds, up to the policy's. */
       timeout?: number;
     };
@@ -333,17 +374,19 @@ export interface Operations {
       argv?: string[];
       /** A line for the shell. */
       command?: string;
-      /** Where to start; /workspace unless given. */
+      /** Where to start, for this call alone. */
       cwd?: string;
       /** Variables to add. */
       env?: Record<string, string>;
+      /** Lines that name the same shell share a directory, variables and functions. */
+      shell?: string;
       /** Its standard input. */
       stdin?: string;
       /** For input that is not UTF-8. */
       stdin_base64?: string;
-      /** Give it a terminal instead of pipes. */
+      /** Give it a terminal, as an interactive program needs. */
       terminal?: boolean;
-      /** In seconds, up to the policy's. */
+      /** In seconds. */
       timeout?: number;
     };
     result: JobNumber;
@@ -368,11 +411,18 @@ export interface Operations {
     };
     result: Done;
   };
+  view_image: {
+    body: {
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
+      path: string;
+    };
+    result: Picture;
+  };
   write_file: {
     body: {
       /** All of its text. */
       content: string;
-      /** As the sandbox sees it. A relative one starts at /workspace. */
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
       path: string;
     };
     result: Done;

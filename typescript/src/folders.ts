@@ -1,7 +1,7 @@
 // Folders of this host, to and from the tars in which they travel.
 import { randomBytes } from "node:crypto";
-import { createWriteStream } from "node:fs";
-import { lstat, mkdir, readdir, rename, rm, stat } from "node:fs/promises";
+import { createWriteStream, type Stats } from "node:fs";
+import { lstat, mkdir, readdir, realpath, rename, rm, stat, symlink, unlink } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 
@@ -41,29 +41,41 @@ export async function* pack(folder: string): Bytes {
 }
 
 function isSpecial(status: object): boolean {
-  const kinds = status as Pick<Awaited<ReturnType<typeof lstat>>, "isFile" | "isDirectory" | "isSymbolicLink">;
+  const kinds = status as Stats;
   return !kinds.isFile() && !kinds.isDirectory() && !kinds.isSymbolicLink();
 }
 
 /** After a name, ".." could climb out through another symlink. At the start it cannot. */
 function staysInside(path: string, target: string): boolean {
+  if (path.split("/").some((part) => ["", ".", ".."].includes(part))) return false;
   const parts = target.split("/").filter((part) => part !== "" && part !== ".");
   const climbs = [...parts, ""].findIndex((part) => part !== "..");
   return target !== "" && !target.startsWith("/") && climbs < path.split("/").length && !parts.includes("..", climbs);
 }
 
+async function replaceSymlink(root: string, path: string, target: string): Promise<void> {
+  const link = join(await realpath(root), path);
+  if ((await realpath(dirname(link))) !== dirname(link)) throw new Error(`${dirname(link)} is a symlink`);
+  if ((await lstat(link).catch(() => undefined))?.isSymbolicLink()) await unlink(link);
+  await symlink(target, link);
+}
+
 async function extract(tar: Bytes, root: string): Promise<string[]> {
   const { Unpack } = await import("tar");
   const skipped: string[] = [];
+  const links = new Map<string, string>();
+  // The library would refuse a symlink that leads to another, so symlinks are made afterwards.
   const filter = (path: string, entry: object): boolean => {
     const { type, linkpath = "" } = entry as ReadEntry;
-    const keeps = type === "File" || type === "Directory" || (type === "SymbolicLink" && staysInside(path, linkpath));
-    if (!keeps) skipped.push(path);
-    return keeps;
+    if (type === "File" || type === "Directory") return true;
+    if (type === "SymbolicLink" && staysInside(path, linkpath)) links.set(path, linkpath);
+    else skipped.push(path);
+    return false;
   };
   const unpack = new Unpack({ cwd: root, strict: true, preserveOwner: false, maxDepth: Infinity, filter });
   const closed = new Promise((done, failed) => unpack.on("close", done).on("error", failed));
   await Promise.all([pipeline(tar, unpack as NodeJS.WritableStream), closed]);
+  for (const [path, target] of links) await replaceSymlink(root, path, target);
   return skipped;
 }
 

@@ -120,7 +120,7 @@ export class Session {
       if ("stream" in line) onOutput?.(line.stream, Buffer.from(line.base64, "base64"));
       else ending = line;
     }
-    if ("blocked" in ending) return ending as T;
+    if ("outcome" in ending || "text" in ending) return ending as T;
     if (!ending.error) throw cutShort();
     throw new HutchError(ending.error.code, ending.error.message, ending.error.hint, 500);
   }

@@ -1,7 +1,8 @@
 // Every operation of the server's OpenAPI document, through the client.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 
@@ -25,6 +26,9 @@ async function useEverything(address) {
   assert.equal((await box.run("echo hi")).stdout, "hi\n");
   assert.match(await client.metrics(), /^hutch_/m);
   assert.equal((await box.python("6 * 7")).value, "42");
+  await box.restartPython();
+  await box.python("from PIL import Image; Image.new('L', (1, 1)).save('/tmp/dot.png')");
+  assert.equal((await box.call("view_image", { path: "/tmp/dot.png" })).type, "image/png");
 
   await box.files.write("note", "one two");
   await box.files.edit("note", "two", "three");
@@ -38,6 +42,12 @@ async function useEverything(address) {
   assert.deepEqual(names(await box.files.list("uploads")), ["given"]);
   await box.removeUpload("given");
   assert.deepEqual(await box.files.list("uploads"), []);
+
+  const folder = join(mkdtempSync(join(tmpdir(), "hutch-")), "folder");
+  await box.files.download(".", folder);
+  await box.files.put(folder, "/tmp/folder");
+  assert.equal((await box.run(`diff -r /tmp/folder ${await box.uploadFolder(folder)}`)).exit_code, 0);
+  rmSync(dirname(folder), { recursive: true });
 
   const job = await box.start("read; stty size", { terminal: true });
   await job.resize(50, 132);

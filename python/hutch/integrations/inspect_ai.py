@@ -17,8 +17,8 @@ from inspect_ai.util import (
 from hutch import AsyncSession, Policy, Session
 from hutch._embedded import Embedded, layer_policy
 from hutch._policy import toml_of
-from hutch.integrations._timeouts import run_within_policy
 from hutch._results import hints_of
+from hutch.integrations._timeouts import run_within_policy
 
 # Inspect runs its own tools from /tmp, and has timeouts of its own. A policy file of the user's
 # replaces only the keys that it states.
@@ -73,7 +73,9 @@ class HutchEnvironment(SandboxEnvironment):
         _check_user(user)
         result = await run_within_policy(self.session, cmd, timeout, stdin=input, cwd=cwd, env=env)
         if result.outcome == "timeout":
-            raise TimeoutError(f"the command timed out after {result.duration_ms / 1000:.0f} seconds")
+            raise TimeoutError(
+                f"the command timed out after {result.duration_ms / 1000:.0f} seconds"
+            )
         if result.exit_code == 126 and f"{cmd[0]}: Permission denied" in result.stderr:
             raise PermissionError(errno.EACCES, "Permission denied", cmd[0])
         if result.truncated:
