@@ -53,7 +53,8 @@ def _on_this_loop(on_output: OnOutput | None) -> OnOutput | None:
     """A callback that another thread can call."""
     if on_output is None:
         return None
-    return functools.partial(asyncio.get_running_loop().call_soon_threadsafe, on_output)
+    loop = asyncio.get_running_loop()
+    return lambda stream, piece: loop.call_soon_threadsafe(on_output, stream, piece)
 
 
 class _Wrapper(Generic[S]):

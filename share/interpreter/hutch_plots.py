@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def show_open_figures(gallery: Gallery, again: bool) -> None:
     """Shows and closes pyplot's figures. Those that this cell has shown come only if `again`."""
-    pyplot = sys.modules.get("matplotlib.pyplot")
+    pyplot: Any = sys.modules.get("matplotlib.pyplot")
     if not hasattr(pyplot, "get_fignums"):
         return
     try:
