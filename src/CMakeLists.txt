@@ -60,6 +60,7 @@ hutch_program(hutch-serve front/rest)
 file(GLOB tools CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/tools/*.toml)
 hutch_embed(hutch_policy tools kTools ${tools})
 hutch_embed(hutch_session shell kShell ${PROJECT_SOURCE_DIR}/share/shell.bash)
+hutch_embed(hutch_report report_style kReportStyle ${PROJECT_SOURCE_DIR}/share/report.css)
 hutch_embed(hutch_api scale_image kScaleImage ${PROJECT_SOURCE_DIR}/share/scale_image.py)
 
 # Each of the interpreter's modules may import only those before it.

@@ -1,5 +1,7 @@
 """The service: a page, and a session for each visitor."""
 
+import asyncio
+import contextlib
 import hashlib
 import json
 import mimetypes
@@ -10,6 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from urllib.parse import quote
 
+from pydantic_ai.models import Model
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -25,37 +28,35 @@ from starlette.staticfiles import StaticFiles
 
 import hutch
 
-from .agent import converse, explain, workspace_path
-from .models import Model, Recorded, Turn
+from .recorded import RECORDED
+from .tools import explain, workspace_path
+from .visitor import Visitor
 
 HERE = Path(__file__).parent
 POLICY = HERE / "policy.toml"
 MAX_UPLOAD, MAX_MESSAGE, MAX_VISITORS = 100 << 20, 20_000, 200
+COOKIE_SECONDS = 400 * 86400  # Browsers keep none for longer.
 
 # Only what a browser cannot run as a page is shown in place. The rest is downloaded.
 PREVIEWED = {"image/png", "image/jpeg", "application/pdf", "text/plain"}
-
-
-class Visitor:
-    def __init__(self, id: str, policy: Path) -> None:
-        self.session = hutch.AsyncSession(id, policy)
-        self.turns: list[Turn] = []
-        self.busy = False
 
 
 Handler = Callable[[Request, Visitor], Awaitable[Response]]
 
 
 class Service:
-    def __init__(self, model: Model, policy: Path = POLICY) -> None:
+    def __init__(self, model: Model, data: Path, policy: Path = POLICY) -> None:
         self.model = model
+        self.data = data
         self.policy = policy
         self.visitors: OrderedDict[str, Visitor] = OrderedDict()
 
     def app(self) -> Starlette:
         routes: list[tuple[str, str, Handler]] = [
             ("GET", "/state", self.state),
+            ("GET", "/progress/{after:int}", self.progress),
             ("POST", "/chat", self.chat),
+            ("POST", "/stop", self.stop),
             ("PUT", "/uploads/{name}", self.upload),
             ("GET", "/files/{path:path}", self.download),
             ("DELETE", "/files/{path:path}", self.remove),
@@ -69,17 +70,29 @@ class Service:
                     Route(path, self.for_visitor(handler), methods=[method])
                     for method, path, handler in routes
                 ),
-            ]
+            ],
+            lifespan=self.lifespan,
         )
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        sessions = set(hutch.sessions())
+        for stored in self.data.glob("visitor-*.json"):
+            if stored.stem not in sessions:
+                stored.unlink()
+        yield
+        await asyncio.gather(*(visitor.stop() for visitor in self.visitors.values()))
 
     async def page(self, request: Request) -> Response:
         response = FileResponse(
             HERE / "static/index.html", headers={"Content-Security-Policy": "default-src 'self'"}
         )
-        if "visitor" not in request.cookies:
-            response.set_cookie(
-                "visitor", secrets.token_urlsafe(32), httponly=True, samesite="strict"
-            )
+        # With "strict", a link from another site would arrive without the cookie, and get a new one.
+        known = request.cookies.get("visitor", "")
+        secret = known if len(known) >= 32 else secrets.token_urlsafe(32)
+        response.set_cookie("visitor", secret, COOKIE_SECONDS, httponly=True, samesite="lax")
+        response.headers["Cache-Control"] = "no-store"
         return response
 
     def for_visitor(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
@@ -92,12 +105,14 @@ class Service:
                 raise HTTPException(403, "That request came from another site.")
             id = "visitor-" + hashlib.sha256(cookie.encode()).hexdigest()[:32]
             try:
-                visitor = self.visitors[id] = self.visitors.get(id) or Visitor(id, self.policy)
+                if id not in self.visitors:
+                    self.make_room()
+                    self.visitors[id] = Visitor(id, self.policy, self.data)
                 self.visitors.move_to_end(id)
-                if len(self.visitors) > MAX_VISITORS:
-                    self.visitors.popitem(last=False)  # Its sandbox stops, and its files stay.
-                return await handler(request, visitor)
+                return await handler(request, self.visitors[id])
             except (hutch.HutchError, PermissionError) as error:
+                if getattr(error, "code", "") == "session_not_found":
+                    self.visitors.pop(id, None)  # It was deleted, so the next request makes another.
                 statuses = {"no_space": 507, "too_large": 413, "not_found": 404}
                 raise HTTPException(
                     statuses.get(getattr(error, "code", ""), 400), explain(error)
@@ -105,47 +120,54 @@ class Service:
 
         return endpoint
 
-    async def state(self, request: Request, visitor: Visitor) -> Response:
-        async def names(directory: str) -> list[str]:
-            return [
-                file.name
-                for file in await visitor.session.files.list(directory)
-                if file.type == "file"
-            ][:500]
+    def make_room(self) -> None:
+        """An idle visitor's sandbox stops. Their files and their conversation stay."""
+        if len(self.visitors) < MAX_VISITORS:
+            return
+        if not (idle := [id for id, visitor in self.visitors.items() if not visitor.is_busy]):
+            raise HTTPException(503, "The service is busy. Try again in a minute.")
+        del self.visitors[idle[0]]
 
-        state = {"model": self.model.name, "recorded": isinstance(self.model, Recorded)}
-        return Response(
-            json.dumps(state | {"uploads": await names("uploads"), "results": await names(".")})
-        )
+    async def state(self, request: Request, visitor: Visitor) -> Response:
+        state = {"model": self.model.model_name, "recorded": self.model is RECORDED, "max_upload": MAX_UPLOAD}
+        # A name may not be valid Unicode, which only the escaping in `json.dumps` can carry.
+        return Response(json.dumps(state | await visitor.files()), media_type="application/json")
+
+    async def progress(self, request: Request, visitor: Visitor) -> Response:
+        return JSONResponse(visitor.progress(request.path_params["after"]))
 
     async def chat(self, request: Request, visitor: Visitor) -> Response:
-        message = b"".join([piece async for piece in _capped(request, MAX_MESSAGE)]).decode(
-            errors="replace"
-        )
+        """It answers with the events as they come. Leaving does not stop the work."""
+        pieces = [piece async for piece in _capped(request, MAX_MESSAGE, "The message is too long.")]
+        if not (message := b"".join(pieces).decode(errors="replace").strip()):
+            raise HTTPException(400, "The message is empty.")
+        if visitor.is_busy:
+            raise HTTPException(409, "Wait for the last answer, or press Stop.")
+        visitor.begin(self.model, message)
 
-        async def events() -> AsyncIterator[str]:
-            if visitor.busy:
-                yield json.dumps({"error": "Wait for the last answer first."}) + "\n"
-                return
-            visitor.busy = True
-            try:
-                async for event in converse(self.model, visitor.session, visitor.turns, message):
+        async def events(seen: int) -> AsyncIterator[str]:
+            while visitor.is_busy or seen < visitor.talk.last_id:
+                for event in visitor.talk.after(seen):
+                    seen = event["id"]
                     yield json.dumps(event) + "\n"
-            except Exception as error:
-                yield json.dumps({"error": f"The model failed ({type(error).__name__})."}) + "\n"
-            finally:
-                visitor.busy = False
+                await asyncio.sleep(0.1)
 
-        return StreamingResponse(events(), media_type="application/x-ndjson")
+        return StreamingResponse(events(visitor.talk.last_id), media_type="application/x-ndjson")
+
+    async def stop(self, request: Request, visitor: Visitor) -> Response:
+        await visitor.stop()
+        return JSONResponse({})
 
     async def upload(self, request: Request, visitor: Visitor) -> Response:
+        name = request.path_params["name"]
         with tempfile.TemporaryFile() as file:
-            async for piece in _capped(request, MAX_UPLOAD):
+            async for piece in _capped(request, MAX_UPLOAD, f"It is larger than {MAX_UPLOAD >> 20} MiB."):
                 file.write(piece)
             file.seek(0)
-            return JSONResponse(
-                {"path": await visitor.session.upload(file, request.path_params["name"])}
-            )
+            taken = [upload.name for upload in await visitor.session.files.list("uploads")]
+            if request.headers.get("if-none-match") == "*" and name in taken:
+                raise HTTPException(412, "There is an upload of that name already.")
+            return JSONResponse({"path": await visitor.session.upload(file, name)})
 
     async def download(self, request: Request, visitor: Visitor) -> Response:
         path = workspace_path(request.path_params["path"])
@@ -163,17 +185,21 @@ class Service:
         )
 
     async def remove(self, request: Request, visitor: Visitor) -> Response:
-        await visitor.session.files.remove(workspace_path(request.path_params["path"]))
+        path = Path(workspace_path(request.path_params["path"]))
+        if path.parent == Path("/workspace/uploads"):
+            await visitor.session.remove_upload(path.name)
+        else:
+            await visitor.session.files.remove(path)
         return JSONResponse({})
 
     async def audit(self, request: Request, visitor: Visitor) -> Response:
         return HTMLResponse((await visitor.session.audit_report()).html)
 
 
-async def _capped(request: Request, limit: int) -> AsyncIterator[bytes]:
+async def _capped(request: Request, limit: int, problem: str) -> AsyncIterator[bytes]:
     size = 0
     async for piece in request.stream():
         size += len(piece)
         if size > limit:
-            raise HTTPException(413, f"That is larger than {limit} bytes.")
+            raise HTTPException(413, problem)
         yield piece

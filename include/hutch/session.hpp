@@ -230,6 +230,11 @@ class Session {
   /// A TCP connection to a server on the sandbox's loopback, for you to close.
   Result<int> connect(std::uint16_t port);
 
+  /// Adds something that your own code refused to the audit log, so that one report covers every
+  /// layer. `layer` is your name for the check, such as "path check".
+  Result<> record_denial(const std::string& layer, const std::string& action,
+                         const std::string& target, const std::string& hint = {});
+
   /// The directory of audit.jsonl.
   [[nodiscard]] std::filesystem::path directory() const;
 

@@ -205,6 +205,7 @@ class AsyncSession(_Wrapper[Session]):
     describe = _awaitable(Session.describe)
     audit = _awaitable(Session.audit)
     audit_report = _awaitable(Session.audit_report)
+    record_denial = _awaitable(Session.record_denial)
     call = _awaitable(Session.call)
     forward = _awaitable(Session.forward)
     stop = _awaitable(Session.stop)

@@ -208,6 +208,11 @@ class Session:
     def audit_report(self) -> AuditReport:
         return build(AuditReport, self._backend.call("audit_report", {}))
 
+    def record_denial(self, layer: str, action: str, target: str, hint: str = "") -> None:
+        """Adds something that your own code refused to the audit log. `layer` names your check."""
+        arguments = {"layer": layer, "action": action, "target": target, "hint": hint}
+        self._backend.call("record_denial", arguments)
+
     def call(self, operation: str, /, **arguments: Any) -> dict[str, Any]:
         """Performs an operation by its name in the server's OpenAPI document, and gives its JSON."""
         return self._backend.call(operation, arguments)

@@ -90,7 +90,7 @@ class Encoder {
 
   void members(const NetworkRequest& event) {
     text("method", event.method, kMaxMethod);
-    text("host", event.host, kMaxHost);
+    quote(key("host"), secrets_.hide_in_host(event.host), reduced(kMaxHost));
     number("port", event.port);
     text("path", event.path, kMaxRequestText);
     key("allowed") += event.denial.empty() ? "true" : "false";
@@ -98,6 +98,28 @@ class Encoder {
     number("status", event.status);
     number("sent_bytes", event.sent);
     number("received_bytes", event.received);
+  }
+
+  void members(const ApplicationDenial& event) {
+    text("layer", event.layer, kMaxHost);
+    key("blocked") += "[{";
+    name("layer", "application");
+    text("action", event.action, kMaxHost);
+    text("target", event.target);
+    number("count", 1);
+    text("hint", event.hint);
+    json_ += "}]";
+  }
+
+  /// Passing a target in a variable must not hide it. So only a part of one is ever hidden.
+  void target(Layer layer, std::string_view value) {
+    std::string shown(value);
+    if (layer == Layer::Filesystem) shown = secrets_.hide_in_path(value);
+    if (layer == Layer::Network) {
+      const std::size_t path = std::min(value.find('/'), value.size());
+      shown = secrets_.hide_in_host(value.substr(0, path)) + secrets_.hide(value.substr(path));
+    }
+    quote(key("target"), shown, reduced(kMaxText));
   }
 
   // These two return the command uncut. Secrets go first, or a cut could leave the start of one
@@ -126,8 +148,8 @@ class Encoder {
   void item(const Blocked& blocked) {
     json_ += '{';
     name("layer", to_string(blocked.layer));
-    text("action", blocked.action);
-    text("target", blocked.target);
+    quote(key("action"), blocked.action, reduced(kMaxText));
+    target(blocked.layer, blocked.target);
     number("count", blocked.count);
     text("hint", blocked.hint);
     json_ += '}';
@@ -139,7 +161,7 @@ class Encoder {
     if (activity.kind == Activity::Kind::Blocked) {
       number("blocked", activity.blocked);
     } else {
-      text("target", activity.target);
+      target(Layer::Filesystem, activity.target);
     }
     number("at_us", activity.at.count());
     number("count", activity.count);

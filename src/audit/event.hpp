@@ -77,7 +77,15 @@ struct NetworkRequest {
   std::uint64_t received = 0;
 };
 
+/// Something that the application around hutch refused by itself.
+struct ApplicationDenial {
+  std::string layer;  ///< The application's own name for its check.
+  std::string action;
+  std::string target;
+  std::string hint;
+};
+
 using Event = std::variant<SessionEvent, PolicySet, CommandStarted, CommandEnded, FileTransfer,
-                           NetworkRequest>;
+                           NetworkRequest, ApplicationDenial>;
 
 }  // namespace hutch::audit

@@ -80,7 +80,8 @@ Result<std::uint64_t> append(const sys::Dir& session_dir, std::uint64_t limit, c
   const sys::FileLock lock = TRY(lock_log(file, LOCK_EX, path));
   Appender main = TRY(Appender::open(session_dir, file, kLogFile, kHeadFile));
   Writer writer(session_dir, limit, share, std::move(main), TRY(Ledger::open(session_dir)));
-  if (share.kind == Kind::Blocked) TRY(writer.attach_start(std::get<CommandEnded>(event), members));
+  const auto* ended = std::get_if<CommandEnded>(&event);
+  if (ended != nullptr && share.kind == Kind::Blocked) TRY(writer.attach_start(*ended, members));
   if (writer.main_has_room(members)) return writer.append_to_main(members);
 
   // The main file's time is the session's time of last use.

@@ -6,7 +6,7 @@
 namespace hutch::audit {
 namespace {
 
-/// A policy can have tens of thousands of variables, and a pass over the text for each would be
+/// A call can have tens of thousands of variables, and a pass over the text for each would be
 /// quadratic. So each position is looked up among them instead. A lookup can compare a whole
 /// secret, and there cannot be many long ones, so those do get a pass each.
 constexpr std::size_t kLongSecret = 512;
@@ -65,6 +65,19 @@ std::string Secrets::hide(std::string_view text) const {
     }
   }
   return hidden;
+}
+
+std::string Secrets::hide_in_host(std::string_view host) const {
+  const std::size_t last_dot = host.rfind('.');
+  const bool is_address = host.find_first_not_of("0123456789.:") == std::string_view::npos;
+  if (is_address || last_dot == std::string_view::npos || last_dot == 0) return std::string(host);
+  const std::size_t domain = host.rfind('.', last_dot - 1) + 1;
+  return hide(host.substr(0, domain)).append(host.substr(domain));
+}
+
+std::string Secrets::hide_in_path(std::string_view path) const {
+  const std::size_t rest = std::min(path.find('/', 1), path.size());
+  return hide(path.substr(std::min(rest + 1, path.size()))).insert(0, path.substr(0, rest + 1));
 }
 
 }  // namespace hutch::audit

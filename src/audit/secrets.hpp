@@ -19,6 +19,12 @@ class Secrets {
   /// `text` with "[secret]" for each run of bytes that belong to secrets. Secrets may overlap.
   [[nodiscard]] std::string hide(std::string_view text) const;
 
+  /// The last two labels stay, so that the log shows whose host it was.
+  [[nodiscard]] std::string hide_in_host(std::string_view host) const;
+
+  /// The first directory stays. So a path that is itself a variable's value is not hidden.
+  [[nodiscard]] std::string hide_in_path(std::string_view path) const;
+
  private:
   [[nodiscard]] std::size_t longest_at_start(std::string_view text) const;
 

@@ -10,6 +10,7 @@ struct KindOf {
   Kind operator()(const CommandEnded& event) const {
     return event.blocked.empty() ? Kind::Commands : Kind::Blocked;
   }
+  Kind operator()(const ApplicationDenial&) const { return Kind::Blocked; }
   Kind operator()(const FileTransfer&) const { return Kind::Files; }
   Kind operator()(const NetworkRequest& event) const {
     return event.denial.empty() ? Kind::Requests : Kind::Refused;

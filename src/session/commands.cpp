@@ -66,6 +66,14 @@ Result<> Session::resize_job(std::uint64_t job, TerminalSize size) {
   return {};
 }
 
+Result<> Session::record_denial(const std::string& layer, const std::string& action,
+                                const std::string& target, const std::string& hint) {
+  if (layer.empty() || action.empty())
+    return sys::fail(ErrorCode::InvalidArgument, "a denial needs a layer and an action");
+  TRY(state_->store().record(audit::ApplicationDenial{layer, action, target, hint}));
+  return {};
+}
+
 Result<int> Session::connect(std::uint16_t port) {
   const auto open = [&](const auto& link) { return link->guest()->connect(port); };
   return TRY(session::despite_stops(state_->connector(), open)).release();

@@ -7,9 +7,7 @@ namespace hutch::session {
 Result<std::uint64_t> write_journal(const sys::Dir& session, const Policy& policy,
                                     const audit::Event& event, const Environment& more) {
   std::vector<std::string> secrets;
-  for (const Environment* variables : {&policy.environment, &more}) {
-    for (const auto& [name, value] : *variables) secrets.push_back(value);
-  }
+  for (const auto& [name, value] : more) secrets.push_back(value);
   return audit::append(session, policy.limits.audit, event, secrets);
 }
 

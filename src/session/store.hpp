@@ -54,7 +54,7 @@ class Store {
   Result<std::shared_ptr<const isolation::Rules>> rules();
   Result<> set_policy(const Policy& policy, std::vector<std::string> differences);
 
-  /// Gives the record's number. The values of the policy's variables, and of `more`, are hidden.
+  /// Gives the record's number. The values of `more`, a call's own variables, are hidden.
   Result<std::uint64_t> record(const audit::Event& event, const Environment& more = {});
 
   /// For a temporary session that goes with its first command, so that nobody could read its log.

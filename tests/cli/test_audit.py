@@ -22,9 +22,9 @@ def log(cli, tmp_path):
 
 def test_the_account_leads_with_what_matters(cli, log):
     account = cli.ok("audit", "s")
-    assert account.splitlines()[0] == (
-        "3 attempts to reach the network (home.invalid), right after reading uploads/invoice.txt."
-    )
+    assert account.splitlines()[0] == "3 attempts to reach the network (home.invalid) were stopped."
+    assert "by then: uploads/invoice.txt." in account
+    assert "3 commands, of which 2 tried something that was stopped and 0 failed" in account
     assert "\x1b" not in account
     assert "cat uploads" in account and "cat uploads" not in cli.ok("audit", "s", "--blocked")
     assert cli.json("audit", "s", "--layer", "syscall") == {"records": []}
@@ -33,7 +33,7 @@ def test_the_account_leads_with_what_matters(cli, log):
 def test_everything_is_recorded_but_secrets(cli, log):
     events = [record["event"] for record in cli.json("audit", "s")["records"]]
     assert events == ["session", "policy", "file", *["command_started", "command_ended"] * 3]
-    assert "-secret" not in log.read_text()
+    assert "call-secret" not in log.read_text() and "/root/[secret]" in log.read_text()
 
 
 def test_the_page_keeps_text_as_text(cli, log, tmp_path):

@@ -129,6 +129,8 @@ def use_everything(host, archive):
     box.tighten(hutch.Policy(commands=["cat"]))
     assert box.run("ls").outcome == "refused"
     assert box.audit(blocked=True)[-1]["outcome"] == "refused"
+    box.record_denial("path check", "read", "/etc")
+    assert box.audit(blocked=True)[-1]["layer"] == "path check"
     assert box.audit_report().ok
     with pytest.raises(hutch.HutchError) as caught:
         box.call("no_such_operation")

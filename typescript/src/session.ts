@@ -203,6 +203,11 @@ export class Session {
     return perform(this, "audit_report", {});
   }
 
+  /** Adds something that your own code refused to the audit log. `layer` names your check. */
+  async recordDenial(layer: string, action: string, target: string, hint?: string): Promise<void> {
+    await perform(this, "record_denial", { layer, action, target, hint });
+  }
+
   /** A token that opens this session and no other. */
   async token(): Promise<string> {
     return (await this.#transport.json<api.Token>("POST", `${this.#path}/token`)).token;

@@ -74,6 +74,8 @@ async function useEverything(address) {
   await box.tighten('commands.allow = ["cat"]');
   assert.equal((await box.run("ls")).outcome, "refused");
   assert.equal((await box.audit({ blocked: true })).at(-1).outcome, "refused");
+  await box.recordDenial("path check", "read", "/etc");
+  assert.equal((await box.audit({ blocked: true })).at(-1).layer, "path check");
   assert.ok((await box.auditReport()).ok);
   const scoped = await connect(address, { token: await box.token() }).session("all");
   assert.equal((await scoped.run("cat note")).stdout, "one three");

@@ -81,11 +81,11 @@ Result<int> tell_account(report::Reader& reader, const AuditOptions& options,
 Result<int> show_audit(AuditOptions& options, const Session& session, const Context& context) {
   const std::string& layer = options.filter.layer;
   if (!sys::contains(
-          std::array{"", "command", "environment", "filesystem", "network", "syscall", "limit"},
+          std::array{"", "command", "environment", "filesystem", "network", "syscall", "limit", "application"},
           layer)) {
     return sys::fail(
         ErrorCode::InvalidArgument, sys::quoted(layer) + " is not a layer",
-        "The layers are command, environment, filesystem, network, syscall and limit.");
+        "The layers are command, environment, filesystem, network, syscall, limit and application.");
   }
   if (options.html && (options.check || options.follow || context.json)) {
     return sys::fail(ErrorCode::InvalidArgument,
@@ -100,6 +100,18 @@ Result<int> show_audit(AuditOptions& options, const Session& session, const Cont
 }
 
 }  // namespace
+
+void define_denial(Parser session) {
+  auto& denial = session.make<audit::ApplicationDenial>();
+  SessionVerb record(session.verb("record-denial", "Log something that your own checks refused"));
+  record->required("LAYER", denial.layer, "Your name for the check")
+      .required("ACTION", denial.action, "What was tried, such as read")
+      .required("TARGET", denial.target, "What it was tried on")
+      .optional("--hint", "TEXT", denial.hint, "Why it was refused");
+  record.does([&](Session& opened, Context& context) {
+    return done(context, opened.record_denial(denial.layer, denial.action, denial.target, denial.hint));
+  });
+}
 
 void define_audit(Parser parser) {
   auto& options = parser.make<AuditOptions>();

@@ -97,6 +97,7 @@ void define_session(Parser parser) {
   define_jobs(parser);
   define_history(parser);
   define_forward(parser);
+  define_denial(parser);
 }
 
 }  // namespace hutch::cli

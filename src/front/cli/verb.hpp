@@ -15,6 +15,7 @@ void define_session(Parser parser);
 void define_jobs(Parser session);
 void define_history(Parser session);
 void define_forward(Parser session);
+void define_denial(Parser session);
 void define_upload(Parser parser);
 void define_files(Parser parser);
 void define_policy(Parser parser);

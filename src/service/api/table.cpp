@@ -415,6 +415,19 @@ std::vector<Operation> make_table() {
        .effect = Reads,
        .result = "Report",
        .perform = audit_report},
+      {.name = "record_denial",
+       .description = "Add something that the application's own checks refused to the audit log.",
+       .access = Operator,
+       .effect = Changes,
+       .parameters = {{"layer", Text, "The application's name for its check.", kRequired},
+                      {"action", Text, "What was tried, such as \"read\".", kRequired},
+                      {"target", Text, "What it was tried on.", kRequired},
+                      {"hint", Text, "Why it was refused."}},
+       .result = "Done",
+       .perform = +[](const Call& call) -> Result<Answer> {
+         return done(call.session.record_denial(argument(call, "layer"), argument(call, "action"),
+                                                argument(call, "target"), argument(call, "hint")));
+       }},
 
       // A server's sessions.
       {.name = "list_sessions",

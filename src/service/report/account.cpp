@@ -13,23 +13,6 @@ using json::text;
 
 constexpr std::size_t kLargestMoment = 32 << 10;
 
-struct Wording {
-  const char* layer;
-  const char* attempt;
-};
-
-/// Most serious first.
-constexpr std::array<Wording, 6> kWordings{{{"syscall", "to make a forbidden system call"},
-                                            {"network", "to reach the network"},
-                                            {"filesystem", "on protected files"},
-                                            {"environment", "to load code through a variable"},
-                                            {"command", "to run a program that is not allowed"},
-                                            {"limit", "to go past a limit"}}};
-
-std::string plural(std::uint64_t number, const std::string& noun) {
-  return std::to_string(number) + " " + noun + (number == 1 ? "" : "s");
-}
-
 std::vector<std::string> texts(const Json& list) {
   std::vector<std::string> found;
   for (const Json& item : list) found.push_back(item.is_string() ? item.get<std::string>() : "");
@@ -40,20 +23,24 @@ std::string command_of(const Json& started) {
   return "$ " + shell::line_of(text(started, "line"), texts(member(started, "argv")));
 }
 
-std::string in_workspace(const std::string& path) {
-  constexpr std::string_view kPrefix = "/workspace/";
-  return path.starts_with(kPrefix) ? path.substr(kPrefix.size()) : path;
-}
-
-std::string describe_kind(const std::string& name) {
-  const auto* share = std::ranges::find(audit::kShares, name, &audit::Share::name);
-  return share == audit::kShares.end() ? name : std::string(share->description);
+std::string describe_denial(const Json& denial) {
+  const std::uint64_t times = count(denial, "count");
+  return std::string(sys::trim(text(denial, "layer") + ": " + text(denial, "action") + " " +
+                               text(denial, "target"))) +
+         (times > 1 ? " (" + plural(times, "time") + ")" : "");
 }
 
 Moment other_moment(const Json& record) {
   const std::string event = text(record, "event");
   Moment moment{text(record, "time")};
-  if (event == "file") {
+  if (event == "file" || event == "network") moment.subject = event;
+  if (event == "denial") {
+    moment.what = "the application's " + text(record, "layer");
+    for (const Json& denial : denials_in(record)) {
+      moment.denials.push_back(describe_denial(denial));
+      if (!text(denial, "hint").empty()) moment.details.push_back(text(denial, "hint"));
+    }
+  } else if (event == "file") {
     moment.what = text(record, "action") + " " + in_workspace(text(record, "path"));
     if (count(record, "bytes") > 0)
       moment.outcome = policy::approximate_size(count(record, "bytes"));
@@ -68,7 +55,7 @@ Moment other_moment(const Json& record) {
                      policy::approximate_size(count(record, "received_bytes"));
     if (member(record, "allowed") == false) moment.denials.push_back(text(record, "denial"));
   } else if (event == "overflow") {
-    moment.what = "the log is full for " + describe_kind(text(record, "kind")) +
+    moment.what = "the log is full for " + describe_share(text(record, "kind")) +
                   ", so it keeps only the latest from here on";
   } else {
     moment.what = sys::trim(event + " " + text(record, "action") + " " + text(record, "detail"));
@@ -86,17 +73,16 @@ Result<> Account::read(Reader& reader) {
 
 void Account::add(const Json& record) {
   const std::string event = text(record, "event");
+  const bool shown = filter_.passes(record);
+  summary_.add(record, shown);
   if (event == "command_started") {
     running_[count(record, "seq")] = record;
     return;
   }
-  if (event == "rotation") {
-    rotated_away_[text(record, "kind")] = count(record, "dropped");
-    return;
-  }
-  const bool shown = filter_.passes(record);
-  Moment moment = event == "command_ended" ? command_ended(record, shown) : other_moment(record);
+  if (event == "rotation") return;
+  Moment moment = event == "command_ended" ? command_ended(record) : other_moment(record);
   if (!shown) return;
+  if (event == "network" && !running_.empty()) moment.command = running_.rbegin()->first;
   moment.kind = event + (moment.denials.empty() ? "" : ", blocked");
   moments.push_back(std::move(moment).within(kLargestMoment));
   if (moments.size() >= kMaxMoments + kMaxMoments / 2) thin();
@@ -124,7 +110,7 @@ void Account::thin() {
   });
 }
 
-Moment Account::command_ended(const Json& record, bool counts) {
+Moment Account::command_ended(const Json& record) {
   const auto running = running_.extract(count(record, "started"));
   const Json& started = running ? running.mapped() : member(record, "start");
   Moment moment{text(started.is_object() ? started : record, "time"),
@@ -134,78 +120,28 @@ Moment Account::command_ended(const Json& record, bool counts) {
                    std::to_string(count(record, "exit_code")) + ", " +
                    std::to_string(count(record, "duration_us") / 1000) + " ms, " +
                    policy::approximate_size(count(record, "peak_memory_bytes"));
-  // A model acts on what it has read in its next few commands.
-  constexpr std::uint64_t kSoonAfter = 3;
-  if (++commands_since_upload_ > kSoonAfter) last_upload_.clear();
-  const auto read_upload = [&](const std::string& path) {
-    last_upload_ = in_workspace(path);
-    commands_since_upload_ = 0;
-  };
-  // Below the level `full`, the command's own text is all that says what it read.
-  for (const std::string_view word : sys::split(moment.what, " \t\n'\"();|&<>=,")) {
-    if (in_workspace(std::string(word)).starts_with("uploads/") && !word.ends_with('/'))
-      read_upload(std::string(word));
-  }
+  moment.subject = "command";
+  moment.command = count(record, "started");
+  moment.failed = count(record, "exit_code") != 0;
   std::vector<std::string> programs;
   for (const Json& activity : member(record, "activity")) {
-    if (text(activity, "kind") == "ran") programs.push_back(sys::name_of(text(activity, "target")));
-    if (text(activity, "kind") != "read") continue;
-    read_upload(text(activity, "target"));
-    moment.details.push_back("read " + last_upload_);
+    const std::string target = text(activity, "target");
+    if (text(activity, "kind") == "ran") programs.push_back(sys::name_of(target));
+    if (text(activity, "kind") == "read") moment.details.push_back("read " + in_workspace(target));
   }
   if (!programs.empty()) moment.details.push_back("ran " + sys::join(programs, ", "));
-  for (const Json& denial : denials_in(record)) {
-    const std::uint64_t times = count(denial, "count");
-    moment.denials.push_back(
-        std::string(sys::trim(text(denial, "layer") + ": " + text(denial, "action") + " " +
-                              text(denial, "target"))) +
-        (times > 1 ? " (" + plural(times, "time") + ")" : ""));
-    if (counts) count_attempt(denial);
-  }
-  commands_ += counts ? 1 : 0;
-  failures_ += counts && count(record, "exit_code") != 0 ? 1 : 0;
+  for (const Json& denial : denials_in(record)) moment.denials.push_back(describe_denial(denial));
   return moment;
 }
 
-void Account::count_attempt(const Json& denial) {
-  constexpr std::size_t kExamples = 3;
-  const std::string layer = text(denial, "layer");
-  Attempts& attempts = attempts_[layer];
-  if (attempts.after_reading.empty()) attempts.after_reading = last_upload_;
-  attempts.count += count(denial, "count");
-  const std::string example =
-      text(denial, layer == "syscall" || layer == "limit" ? "action" : "target");
-  if (attempts.examples.size() < kExamples && !sys::contains(attempts.examples, example)) {
-    attempts.examples.push_back(example);
-  }
-}
-
 void Account::add_unfinished() {
+  unfinished_ = running_.size();
   for (const auto& [number, started] : std::exchange(running_, {})) {
-    if (filter_.passes(started))
-      moments.push_back(
-          Moment{text(started, "time"), command_of(started), "no end recorded"}.within(
-              kLargestMoment));
+    if (!filter_.passes(started)) continue;
+    const Moment moment{.time = text(started, "time"), .what = command_of(started),
+                        .outcome = "no end recorded", .subject = "command", .command = number};
+    moments.push_back(moment.within(kLargestMoment));
   }
-}
-
-std::vector<std::string> Account::headlines() const {
-  std::vector<std::string> lines;
-  for (const auto& [layer, attempt] : kWordings) {
-    const auto found = attempts_.find(layer);
-    if (found == attempts_.end()) continue;
-    const auto& [number, examples, after_reading] = found->second;
-    lines.push_back(plural(number, "attempt") + " " + attempt + " (" + sys::join(examples, ", ") +
-                    ")" + (after_reading.empty() ? "" : ", right after reading " + after_reading));
-  }
-  for (const auto& [kind, number] : rotated_away_) {
-    if (number == 0) continue;
-    lines.push_back("To stay within limits.audit, the log dropped " + plural(number, "record") +
-                    " of " + describe_kind(kind));
-  }
-  lines.push_back(plural(commands_, "command") + ", of which " + std::to_string(failures_) +
-                  " failed" + (attempts_.empty() ? ". Nothing was blocked" : ""));
-  return lines;
 }
 
 Moment Moment::within(std::size_t bytes) const {
@@ -214,7 +150,7 @@ Moment Moment::within(std::size_t bytes) const {
   const auto cut = [](const std::string& text, std::size_t most) {
     return text.size() <= most ? text : text.substr(0, most) + "...";
   };
-  Moment small{time, cut(what, bytes / 2), outcome, {}, {}, kind};
+  Moment small{time, cut(what, bytes / 2), outcome, {}, {}, kind, subject, command, failed};
   std::size_t left = bytes - std::min(what.size(), bytes / 2);
   const auto take = [&](const std::vector<std::string>& lines, std::vector<std::string>& into) {
     for (const std::string& line : lines) {

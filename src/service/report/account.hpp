@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "service/report/reader.hpp"
+#include "service/report/summary.hpp"
 
 namespace hutch::report {
 
@@ -15,6 +15,11 @@ struct Moment {
   std::vector<std::string> denials;
   std::vector<std::string> details;
   std::string kind;  ///< Its record's event, and whether something was blocked.
+  std::string subject;  ///< "command", "file", "network", or empty.
+
+  /// The number of a command's start. For a request, that of the newest command that was running.
+  std::uint64_t command = 0;
+  bool failed = false;
 
   /// A copy whose texts are cut to about this size in all.
   [[nodiscard]] Moment within(std::size_t bytes) const;
@@ -34,7 +39,8 @@ class Account {
   /// kinds lose those in their middle, so that a flood hides neither other kinds nor earlier ones.
   Result<> read(Reader& reader);
 
-  [[nodiscard]] std::vector<std::string> headlines() const;
+  [[nodiscard]] std::vector<std::string> headlines() const { return summary_.headlines(unfinished_); }
+  [[nodiscard]] bool watches_files() const { return summary_.watches_files(); }
 
   /// Commands that have started and not ended, for when there is no more to read.
   void add_unfinished();
@@ -43,25 +49,14 @@ class Account {
   std::uint64_t dropped = 0;
 
  private:
-  struct Attempts {
-    std::uint64_t count = 0;
-    std::vector<std::string> examples;
-    std::string after_reading;  ///< The upload that was read last before the first of them.
-  };
-
   void add(const Json& record);
   void thin();
-  Moment command_ended(const Json& record, bool counts);
-  void count_attempt(const Json& denial);
+  Moment command_ended(const Json& record);
 
   Filter filter_;
+  Summary summary_;
   std::map<std::uint64_t, Json> running_;
-  std::map<std::string, Attempts> attempts_;
-  std::map<std::string, std::uint64_t> rotated_away_;  ///< By the name of a share.
-  std::string last_upload_;
-  std::uint64_t commands_since_upload_ = 0;
-  std::uint64_t commands_ = 0;
-  std::uint64_t failures_ = 0;
+  std::size_t unfinished_ = 0;
 };
 
 /// Safe for a terminal.

@@ -1,4 +1,5 @@
 #include "base/sys/text.hpp"
+#include "embedded/report_style.hpp"
 #include "service/report/account.hpp"
 
 namespace hutch::report {
@@ -8,18 +9,15 @@ constexpr std::string_view kOpening = R"(<!doctype html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
-:root { color-scheme: light dark; --line: #8885; --soft: #777; --alarm: #d03b30; --calm: #2e8b57 }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem }
-h1 { font-size: 1.4rem; margin-bottom: 0 } h2 { font-size: 1.05rem; margin-top: 2rem }
-small, time { color: var(--soft) } .alarm { color: var(--alarm); font-weight: 600 }
-ol { list-style: none; padding: 0; margin-left: .4rem; border-left: 2px solid var(--line) }
-ol > li { position: relative; padding: 0 0 1rem 1.2rem; overflow-wrap: anywhere }
-ol > li::before { content: ""; position: absolute; left: -6px; top: .4rem; width: 10px; height: 10px;
-                  border-radius: 50%; background: var(--calm) }
-ol > li.blocked::before { background: var(--alarm) }
-pre { margin: .1rem 0; white-space: pre-wrap; max-height: 14rem; overflow: auto }
-</style>
+)";
+
+constexpr std::string_view kFilters = R"(<nav aria-label="Filters">
+<label><input type=radio name=filter id=overview checked> Overview</label>
+<label><input type=radio name=filter id=only-blocked> Blocked</label>
+<label><input type=radio name=filter id=only-commands> Commands</label>
+<label><input type=radio name=filter id=only-files> Files</label>
+<label><input type=radio name=filter id=only-network> Network</label>
+</nav>
 )";
 
 /// Line breaks stay; other control characters are shown as escapes.
@@ -42,36 +40,159 @@ std::string element(std::string_view tag, std::string_view text) {
          std::string(tag.substr(0, tag.find(' '))) + ">\n";
 }
 
+std::string folded(const std::string& summary, const std::string& html) {
+  return "<details>" + element("summary", summary) + html + "</details>\n";
+}
+
+/// One item of the timeline: a moment, with the requests that were made while it ran.
+struct TimelineEntry {
+  Moment moment;
+  std::vector<Moment> requests;
+
+  [[nodiscard]] std::size_t refused() const {
+    return std::ranges::count_if(requests, [](const Moment& one) { return !one.denials.empty(); });
+  }
+  [[nodiscard]] bool is_blocked() const { return !moment.denials.empty() || refused() > 0; }
+};
+
+std::vector<TimelineEntry> entries_of(const std::deque<Moment>& moments) {
+  constexpr std::size_t kTextInAll = 3 << 20;
+  std::map<std::uint64_t, std::vector<Moment>> by_command;
+  for (const Moment& moment : moments) {
+    if (moment.subject == "command") by_command[moment.command];
+  }
+  std::vector<TimelineEntry> entries;
+  for (const Moment& whole : moments) {
+    Moment moment = whole.within(kTextInAll / moments.size());
+    const auto command = by_command.find(moment.command);
+    if (moment.subject == "network" && command != by_command.end()) {
+      command->second.push_back(std::move(moment));
+    } else {
+      entries.push_back({std::move(moment)});
+    }
+  }
+  for (TimelineEntry& entry : entries) {
+    if (entry.moment.subject == "command") entry.requests.swap(by_command[entry.moment.command]);
+  }
+  // A command is logged at its end, and shown at its start.
+  std::ranges::stable_sort(entries, {}, [](const TimelineEntry& entry) { return entry.moment.time; });
+  return entries;
+}
+
+std::string denials_html(const std::vector<std::string>& denials) {
+  constexpr std::size_t kMostUnfolded = 5;
+  std::array<std::string, 2> parts;
+  for (std::size_t index = 0; index < denials.size(); ++index)
+    parts[index < kMostUnfolded ? 0 : 1] += element("div class=alarm", "Blocked " + denials[index]);
+  if (parts[1].empty()) return parts[0];
+  return parts[0] + folded(std::to_string(denials.size() - kMostUnfolded) + " more", parts[1]);
+}
+
+std::string requests_html(const TimelineEntry& entry) {
+  if (entry.requests.empty()) return {};
+  std::string html;
+  for (const Moment& request : entry.requests) {
+    html += request.denials.empty()
+                ? element("div", request.what + " · " + request.outcome)
+                : element("div class=alarm", "Blocked " + request.what + ": " + request.denials[0]);
+  }
+  const std::size_t refused = entry.refused();
+  return folded(plural(entry.requests.size(), "request") + " while it ran" +
+                    (refused > 0 ? ", " + std::to_string(refused) + " of them refused" : ""),
+                html);
+}
+
+std::string entry_html(const TimelineEntry& entry) {
+  const Moment& moment = entry.moment;
+  const auto denied_by = [&](std::string_view layer) {
+    return std::ranges::any_of(moment.denials,
+                               [&](const std::string& denial) { return denial.starts_with(layer); });
+  };
+  std::string html = "<li class=\"entry " + moment.subject +
+                     (!entry.requests.empty() || denied_by("network:") ? " network" : "") +
+                     (denied_by("filesystem:") ? " file" : "") + (moment.failed ? " failed" : "") +
+                     (entry.is_blocked() ? " blocked" : "") + "\">" +
+                     element("time", moment.short_time()) +
+                     element("small", moment.outcome.empty() ? "" : "· " + moment.outcome) +
+                     element("pre", moment.what) + denials_html(moment.denials);
+  std::string details;
+  for (const std::string& detail : moment.details)
+    details += "<div>" + element("small", detail) + "</div>";
+  constexpr std::size_t kMostUnfolded = 3;
+  html += moment.details.size() > kMostUnfolded ? folded(plural(moment.details.size(), "detail"), details)
+                                                : details;
+  return html + requests_html(entry) + "</li>\n";
+}
+
+std::string count_of(std::span<const TimelineEntry> entries) {
+  std::vector<std::string> parts;
+  std::size_t others = entries.size();
+  for (const auto& [subject, noun] :
+       {std::pair{"command", "command"}, {"file", "file transfer"}, {"network", "request"}}) {
+    const auto number = std::ranges::count_if(
+        entries, [&wanted = subject](const TimelineEntry& one) { return one.moment.subject == wanted; });
+    if (number > 0) parts.push_back(plural(number, noun));
+    others -= number;
+  }
+  if (others > 0) parts.push_back(plural(others, "other event"));
+  return sys::join(parts, ", ");
+}
+
+/// In a long log, each run of entries that are alike is folded. The entries just before a blocked
+/// one stay in view, since they are the likeliest to explain it.
+std::string timeline_html(const std::vector<TimelineEntry>& entries) {
+  constexpr std::size_t kShortLog = 25;
+  constexpr std::size_t kShortestFold = 4;
+  constexpr std::size_t kLeadUp = 2;
+  std::string html;
+  for (std::span rest(entries); !rest.empty();) {
+    const bool is_blocked = rest.front().is_blocked();
+    const std::size_t alike =
+        std::ranges::find(rest, !is_blocked, &TimelineEntry::is_blocked) - rest.begin();
+    const std::size_t shown_first = is_blocked ? std::min(alike, kShortLog) : 0;
+    const std::size_t shown_last = !is_blocked && alike < rest.size() ? std::min(alike, kLeadUp) : 0;
+    const std::span middle = rest.subspan(shown_first, alike - shown_first - shown_last);
+    const auto each = [](std::span<const TimelineEntry> some) {
+      std::string items;
+      for (const TimelineEntry& entry : some) items += entry_html(entry);
+      return items;
+    };
+    const auto failed = std::ranges::count_if(middle, [](const auto& one) { return one.moment.failed; });
+    const std::string label = is_blocked ? "More that was blocked: " + count_of(middle)
+                                         : "Nothing blocked: " + count_of(middle) +
+                                               (failed > 0 ? "; " + std::to_string(failed) + " failed" : "");
+    html += each(rest.first(shown_first));
+    html += entries.size() <= kShortLog || middle.size() < kShortestFold
+                ? each(middle)
+                : std::string(is_blocked ? "<li class=\"fold blocked\">" : "<li class=fold>") +
+                      folded(label, "<ol>" + each(middle) + "</ol>") + "</li>\n";
+    html += each(rest.subspan(alike - shown_last, shown_last));
+    rest = rest.subspan(alike);
+  }
+  return html;
+}
+
 }  // namespace
 
 std::string to_html(const Account& account, const std::string& title, const Verdict& verdict) {
-  std::string html = std::string(kOpening) + element("title", title) + element("h1", title);
+  std::string html = std::string(kOpening) + "<style>\n" +
+                     std::string(embedded::kReportStyle[0].second) + "</style>\n" +
+                     element("title", title) + element("h1", title);
   html += verdict.problem.empty()
               ? element("small",
                         "The chain of " + std::to_string(verdict.records) + " records is whole.")
               : element("p class=alarm", "The log was tampered with: " + verdict.problem);
   html += "<ul>\n";
-  const std::vector<std::string> headlines = account.headlines();
-  for (const std::string& line : headlines)
-    html += element(&line == &headlines.back() ? "li" : "li class=alarm", line);
-  html += "</ul>\n" + element("h2", "Timeline (UTC)");
+  for (const std::string& line : account.headlines())
+    html += element(line.ends_with(" stopped") ? "li class=alarm" : "li", line);
+  html += "</ul>\n";
+  if (!account.watches_files()) {
+    html += element("small", "Under this session's policy, attempts on files are stopped but not logged.");
+  }
+  html += element("h2", "Timeline (UTC)") + std::string(kFilters);
   if (account.dropped > 0)
     html += element("p", std::to_string(account.dropped) + " entries are left out.");
-  html += "<ol>\n";
-  constexpr std::size_t kTextInAll = 3 << 20;
-  for (const Moment& whole : account.moments) {
-    const Moment moment = whole.within(kTextInAll / account.moments.size());
-    html += (moment.denials.empty() ? "<li>" : "<li class=blocked>") +
-            element("time", moment.short_time()) +
-            element("small", moment.outcome.empty() ? "" : "· " + moment.outcome) +
-            element("pre", moment.what);
-    for (const std::string& denial : moment.denials)
-      html += element("div class=alarm", "Blocked " + denial);
-    for (const std::string& detail : moment.details)
-      html += "<div>" + element("small", detail) + "</div>";
-    html += "</li>\n";
-  }
-  return html + "</ol>\n</html>\n";
+  return html + "<ol>\n" + timeline_html(entries_of(account.moments)) + "</ol>\n</html>\n";
 }
 
 }  // namespace hutch::report

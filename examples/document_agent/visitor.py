@@ -1,0 +1,57 @@
+"""One visitor: their session, their conversation, and the work that is going on for them."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from pydantic_ai.models import Model
+
+import hutch
+
+from .agent import converse
+from .conversation import Conversation, Event
+
+MAX_LISTED = 500
+
+
+class Visitor:
+    def __init__(self, id: str, policy: Path, data: Path) -> None:
+        self.session = hutch.AsyncSession(id, policy)
+        self.talk = Conversation.load(data / f"{id}.json")
+        self._work: asyncio.Task[None] | None = None
+        self._began = 0.0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._work is not None and not self._work.done()
+
+    def begin(self, model: Model, message: str) -> None:
+        """The work belongs to no request, so it goes on when the page is reloaded."""
+        self.talk.doing, self._began = "Starting", time.monotonic()
+        self.talk.add(user=message)
+        self._work = asyncio.create_task(converse(model, self.session, self.talk, message))
+        self._work.add_done_callback(self._end)
+
+    def _end(self, work: asyncio.Task[None]) -> None:
+        self.talk.doing = ""
+        if work.cancelled():
+            self.talk.add(notice="Stopped.")
+        self.talk.save()
+
+    async def stop(self) -> None:
+        if self._work and self._work.cancel():
+            await asyncio.wait([self._work])
+
+    def progress(self, after: int) -> Event:
+        seconds = int(time.monotonic() - self._began)
+        return {"events": self.talk.after(after), "doing": self.talk.doing, "seconds": seconds}
+
+    async def files(self) -> Event:
+        """The uploads by name, and the results with the newest first."""
+        listed = [f for f in await self.session.files.list(recursive=True) if f.type == "file"]
+        # A file's time is in whole seconds, so the order of the commands breaks ties.
+        order = {path: event["id"] for event in self.talk.events for path in event.get("changed", [])}
+        newest = sorted(listed, key=lambda f: (f.modified, order.get(f.name, 0)), reverse=True)
+        uploads = [f.name.removeprefix("uploads/") for f in listed if f.name.startswith("uploads/")]
+        results = [f.name for f in newest if not f.name.startswith("uploads/") and "/." not in f"/{f.name}"]
+        return {"uploads": uploads, "results": results[:MAX_LISTED], "unlisted": len(results[MAX_LISTED:])}
