@@ -72,6 +72,8 @@ def _awaitable(
 
 
 class AsyncFiles(_Wrapper[Files]):
+    """`Files`, with each method awaited."""
+
     def __init__(self, files: Files) -> None:
         self._sync = files
 
@@ -86,6 +88,8 @@ class AsyncFiles(_Wrapper[Files]):
 
 
 class AsyncJob(_Wrapper[Job]):
+    """`Job`, with each method awaited."""
+
     def __init__(self, job: Job) -> None:
         self._sync = job
         self.id = job.id
@@ -107,7 +111,7 @@ class AsyncSession(_Wrapper[Session]):
 
     @classmethod
     def wrap(cls, session: Session) -> "AsyncSession":
-        """Any session, such as a server's or a cluster's."""
+        """Gives the asyncio form of any session, such as a server's or a cluster's."""
         wrapper = cls.__new__(cls)
         wrapper._sync = session
         return wrapper

@@ -53,7 +53,7 @@ def layer_policy(defaults: str, toml: str) -> str:
 
 
 def doctor() -> list[Check]:
-    """Whether this host can sandbox, and if not, the fix."""
+    """Checks whether this host can run a sandbox, and gives the fix for each problem."""
     require_extension()
     return [build(Check, check) for check in json.loads(_native.doctor(HELPERS))]
 

@@ -43,12 +43,13 @@ def _path_argument(path: Paths) -> Data:
 
 
 class Files:
-    """A session's files, by the paths that its sandbox sees. A relative one starts at /workspace."""
+    """A session's files. Paths are as the sandbox sees them, and relative to /workspace."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
     def read(self, path: Paths) -> bytes:
+        """Returns a file's content."""
         content = io.BytesIO()
         self.download(path, content)
         return content.getvalue()
@@ -83,7 +84,7 @@ class Files:
             target.mkdir(exist_ok=True)
 
     def write(self, path: Paths, content: Content) -> None:
-        """Makes any missing directories. A file object is streamed."""
+        """Creates or replaces a file, and any missing directories. A file object is streamed."""
         self._backend.write(os.fsencode(path), reader_of(content), False)
 
     def put(self, source: Paths, path: Paths) -> None:
@@ -101,13 +102,14 @@ class Files:
         self._backend.call("edit_file", arguments)
 
     def list(self, path: Paths = ".", *, recursive: bool = False) -> builtins.list[FileInfo]:
-        """With `recursive`, each name is a path from `path`."""
+        """Lists a directory. With `recursive`, each name is a path relative to `path`."""
         arguments = _path_argument(path) | ({"recursive": True} if recursive else {})
         return list(map(file_info_of, self._backend.call("list_files", arguments)["files"]))
 
     def stat(self, path: Paths) -> FileInfo:
+        """Describes a file, without following a symlink."""
         return file_info_of(self._backend.call("stat_file", _path_argument(path)))
 
     def remove(self, path: Paths) -> None:
-        """A directory goes with all that is in it."""
+        """Removes a file, or a directory and everything in it."""
         self._backend.call("remove_file", _path_argument(path))

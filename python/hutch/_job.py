@@ -55,7 +55,7 @@ class Job:
         return self._backend.call("read_job", {"job": self.id, "exact": True, **arguments})
 
     def read(self, wait: float = 0) -> JobOutput:
-        """Its output since the last read, waiting up to `wait` seconds for some.
+        """Returns the output since the last read, waiting up to `wait` seconds for some.
 
         A character that has only partly arrived is in the text of the read that completes it.
         """
@@ -71,22 +71,26 @@ class Job:
         return JobOutput(stdout, stderr, out, err, result)
 
     def wait(self, timeout: float | None = None) -> Result:
-        """Its result, with all the output that was kept. After a `TimeoutError` it still runs."""
+        """Waits for the job to end, and returns its result with all the output that was kept.
+
+        After `timeout` seconds it raises `TimeoutError`, and the job goes on running.
+        """
         data = self._read(wait=365 * 86400 if timeout is None else timeout, until_end=True)
         if not data["result"]:
             raise TimeoutError(f"job {self.id} is still running")
         return result_of(data["result"], exact(data, "stdout"), exact(data, "stderr"))
 
     def write(self, input: str | bytes = b"", *, close: bool = False) -> None:
+        """Sends input to the job. `close` ends its input."""
         encoded = base64.b64encode(input.encode() if isinstance(input, str) else input).decode()
         self._backend.call("write_job", {"job": self.id, "input_base64": encoded, "close": close})
 
     def resize(self, rows: int, columns: int) -> None:
-        """For a job that was started with a terminal."""
+        """Sets the size of the terminal, for a job that was started with one."""
         self._backend.call("resize_job", {"job": self.id, "rows": rows, "columns": columns})
 
     def kill(self, signal: int = signal.SIGKILL) -> None:
-        """Takes a constant of the `signal` module, or the number that Linux gives a signal."""
+        """Sends a signal: a constant of the `signal` module, or its number on Linux."""
         if isinstance(signal, enum.Enum):
             signal = _LINUX_SIGNALS.get(signal.name, signal)
         self._backend.call("kill_job", {"job": self.id, "signal": int(signal)})

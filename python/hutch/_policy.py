@@ -52,6 +52,7 @@ class Policy:
     network: Iterable[Mapping[str, Any]] | None = None
 
     def to_toml(self) -> str:
+        """Returns the keys that are set, as the text of a policy file."""
         given = ((name, value) for name, value in vars(self).items() if value is not None)
         return "".join(f"{_KEYS.get(name, name)} = {_toml(value)}\n" for name, value in given)
 

@@ -27,12 +27,15 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 def connect(url: str, *, token: str | None = None, tls: ssl.SSLContext | None = None) -> "Client":
-    """`url` is http://, https://, or the path of a Unix socket. The token defaults to HUTCH_TOKEN."""
+    """Makes a client of a server. `url` is http://, https://, or the path of a Unix socket.
+
+    The token defaults to HUTCH_TOKEN.
+    """
     return Client(url, token if token is not None else os.environ.get("HUTCH_TOKEN"), tls)
 
 
 class Client:
-    """A server. It is safe to share between threads, and never sends a request twice."""
+    """A server's client, from `connect`. Threads can share it. It never sends a request twice."""
 
     def __init__(self, url: str, token: str | None, tls: ssl.SSLContext | None) -> None:
         self._url = urlsplit(os.fspath(url))
@@ -45,7 +48,10 @@ class Client:
         self._pid = os.getpid()
 
     def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
-        """With no `id` it is deleted when it is closed. `policy` can only narrow the server's."""
+        """Opens a session, and makes it if need be. With no `id` it is deleted when it is closed.
+
+        `policy` can only narrow the server's.
+        """
         if id is None or policy is not None or not self._is_scoped:
             given = {"id": id, "policy": toml_of(policy)}
             made = self._json(
@@ -57,12 +63,14 @@ class Client:
         return Session._on(_Remote(self, id))
 
     def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> Session:
+        """Makes a session on the server from an archive that `Session.export` wrote."""
         path = f"{_path_of(id)}/archive?policy={quote(toml_of(policy) or '')}"
         with open(archive, "rb") as file:
             self._send(path, file.read)
         return Session._on(_Remote(self, id))
 
     def sessions(self) -> list[str]:
+        """Lists the IDs of the server's sessions."""
         return [session["id"] for session in self._json("GET", _SESSIONS)["sessions"]]
 
     def token_for(self, id: str) -> str:
@@ -79,6 +87,7 @@ class Client:
             return response.read().decode()
 
     def close(self) -> None:
+        """Closes the idle connections."""
         while self._idle:
             self._idle.pop().close()
 

@@ -37,12 +37,16 @@ class Blocked:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The CPU time and the memory that a command used."""
+
     cpu_ms: float
     peak_memory_bytes: int
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A file that a command created, modified or deleted."""
+
     path: str
     kind: Literal["created", "modified", "deleted"]
 
@@ -72,7 +76,10 @@ class Result:
     hints: list[str] = field(default_factory=list)
 
     def for_model(self, budget: int = 8000) -> str:
-        """Output, outcome and hints as a model should see them, in at most `budget` bytes."""
+        """Renders the output, outcome and hints for a model, in at most `budget` bytes.
+
+        Colour codes and the redraws of progress bars are left out.
+        """
         return render_result(self, budget)
 
 
@@ -130,6 +137,7 @@ class Cell:
     hints: list[str] = field(default_factory=list)
 
     def for_model(self, budget: int = 8000) -> str:
+        """Renders the cell as text for a model, in at most `budget` bytes."""
         return render_cell(self, budget)
 
 
@@ -158,6 +166,8 @@ class JobOutput:
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
+    """One entry of a directory."""
+
     name: str
     type: Literal["file", "directory", "symlink", "other"]
     size: int
@@ -172,7 +182,10 @@ def file_info_of(data: Data) -> FileInfo:
 
 @dataclass(frozen=True, slots=True)
 class AuditReport:
-    """`ok` says that the log's hash chain is whole. `html` is one self-contained page."""
+    """A summary of the audit log. `ok` means that its hash chain is intact.
+
+    `html` is one self-contained page.
+    """
 
     ok: bool
     problem: str
@@ -182,6 +195,8 @@ class AuditReport:
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """One of `doctor`'s checks of the host. If it failed, `fix` says what to do."""
+
     name: str
     ok: bool
     detail: str

@@ -21,6 +21,7 @@ class Forward:
         self.port = listener.port
 
     def close(self) -> None:
+        """Closes the port."""
         self._listener = None
 
     def __enter__(self) -> "Forward":
@@ -31,10 +32,11 @@ class Forward:
 
 
 class Session:
-    """Files, and a sandbox that runs on them. It is safe to share between threads.
+    """A set of files, and a sandbox that runs commands on them. Threads can share it.
 
-    With no `id` it is gone when it is closed. With one it is kept, made on first use, and shared
-    by every process that opens it. `workspace` is a directory of yours to work in.
+    With no `id` it is a throwaway, which is deleted when it is closed. With an `id` it is kept: it
+    is made on first use, and every process that opens it shares it. `workspace` is a directory of
+    yours to use as /workspace.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Session:
 
     @classmethod
     def import_from(cls, id: str, archive: Paths, policy: PolicyLike = None) -> "Session":
-        """A new session with the files that `export` wrote. It takes no policy from them."""
+        """Makes a session from an archive that `export` wrote. The archive brings no policy."""
         with open(archive, "rb") as file:
             return cls._on(Embedded.open(id, toml_of(policy), archive=file.fileno()))
 
@@ -65,10 +67,12 @@ class Session:
 
     @property
     def id(self) -> str | None:
+        """The session's ID, or None for a local throwaway."""
         return self._backend.id
 
     @property
     def files(self) -> Files:
+        """Reads and writes the session's files."""
         return Files(self._backend)
 
     def run(
@@ -83,9 +87,11 @@ class Session:
         changes: bool = False,
         shell: str | None = None,
     ) -> Result:
-        """Runs a shell line, or a list as an argv. `on_output` gets a stream's name and its bytes.
+        """Runs a command and waits for it. A string is a shell line, and a list is an argv.
 
-        Lines that name the same `shell` share a directory, variables, functions and aliases.
+        `timeout` is in seconds. `on_output` gets a stream's name and its bytes as they arrive.
+        `changes` asks for a list of the files that changed. Lines that name the same `shell` share
+        a directory, variables, functions and aliases.
         """
         request = Command(command, timeout, env, cwd, stdin, changes, shell)
         return self._backend.run(request, on_output)
@@ -127,13 +133,17 @@ class Session:
         terminal: bool = False,
         shell: str | None = None,
     ) -> Job:
-        """Starts a job, which has no timeout unless given."""
+        """Starts a background job. It has no timeout unless you give one.
+
+        With `terminal`, it gets a terminal instead of pipes.
+        """
         arguments = Command(command, timeout, env, cwd, shell=shell).arguments() | {
             "terminal": terminal
         }
         return Job(self._backend, self._backend.call("start_job", arguments)["job"])
 
     def jobs(self) -> list[Job]:
+        """Lists the running jobs, and those that ended lately."""
         return [
             Job(self._backend, job["job"]) for job in self._backend.call("list_jobs", {})["jobs"]
         ]
@@ -145,9 +155,10 @@ class Session:
         *,
         executable: bool | None = None,
     ) -> str:
-        """Adds a read-only file or folder, from a path, bytes or a file object. Gives its path inside.
+        """Adds a read-only file or folder, and returns its path in the sandbox.
 
-        A file keeps its execute bit, unless `executable` says otherwise.
+        `source` is a path, bytes or a file object. The last two need a `name`. A path or an open
+        file keeps its execute bit, unless `executable` says otherwise.
         """
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
             name = name or os.path.basename(os.path.abspath(source))
@@ -164,36 +175,40 @@ class Session:
         return f"/workspace/uploads/{name}"
 
     def remove_upload(self, name: str) -> None:
+        """Removes an upload, which no command can do."""
         self._backend.call("remove_upload", {"name": name})
 
     def snapshot(self, name: str) -> None:
+        """Saves a copy of the session's files. It replaces any snapshot of that name."""
         self._backend.call("snapshot", {"name": name})
 
     def restore(self, name: str) -> None:
-        """All or nothing. It ends the jobs and the interpreter."""
+        """Puts back all of a snapshot's files, or else none. It ends jobs and interpreters."""
         self._backend.call("restore", {"name": name})
 
     def delete_snapshot(self, name: str) -> None:
+        """Deletes a snapshot."""
         self._backend.call("delete_snapshot", {"name": name})
 
     def fork(self, id: str) -> "Session":
-        """A new kept session with the same files and policy."""
+        """Makes a new kept session with a copy of the files and the policy, but no processes."""
         return self._on(self._backend.fork(id))
 
     def export(self, archive: Paths) -> None:
+        """Writes the session's files to a tar archive, for `import_from`."""
         with replacing(archive) as file:
             self._backend.export(file)
 
     def tighten(self, policy: Policy | Paths) -> None:
-        """The keys that `policy` states replace the session's, if each is narrower."""
+        """Narrows the policy. Each key that `policy` sets must be no wider than the session's."""
         self._backend.call("tighten", {"policy": toml_of(policy)})
 
     def describe(self) -> dict[str, Any]:
-        """Its state, disk, snapshots and policy, as `hutch session show --json` gives them."""
+        """Returns its state, disk, snapshots and policy, as `hutch session show --json` does."""
         return self._backend.call("describe", {})
 
     def audit(self, *, blocked: bool = False) -> list[dict[str, Any]]:
-        """The audit log's records, or only those in which something was stopped."""
+        """Returns the audit log's records. With `blocked`, only those where something was stopped."""
         records: list[Data] = []
         while True:
             after = records[-1]["seq"] if records else 0
@@ -206,14 +221,18 @@ class Session:
             records += page
 
     def audit_report(self) -> AuditReport:
+        """Checks the audit log's hash chain, and summarises the log as lines and as a page."""
         return build(AuditReport, self._backend.call("audit_report", {}))
 
     def call(self, operation: str, /, **arguments: Any) -> dict[str, Any]:
-        """Performs an operation by its name in the server's OpenAPI document, and gives its JSON."""
+        """Performs an operation by its OpenAPI name, and returns its JSON. It needs no server."""
         return self._backend.call(operation, arguments)
 
     def forward(self, port: int, local_port: int = 0) -> Forward:
-        """Opens the sandbox's `port` on this host's loopback, to every user of the host."""
+        """Opens the sandbox's `port` on this host's loopback, to every user of the host.
+
+        A `local_port` of 0 picks a free one. It works only for a local session.
+        """
         if not isinstance(self._backend, Embedded):
             raise NotImplementedError("a port can be forwarded only on the session's own host")
         return Forward(self._backend.forward(port, local_port))
@@ -227,4 +246,5 @@ class Session:
         self._backend.delete()
 
     def close(self) -> None:
+        """Lets go of the session. A throwaway is deleted, and a kept session keeps its files."""
         self._backend.close()

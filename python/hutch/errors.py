@@ -7,7 +7,10 @@ from typing import Any
 
 
 class HutchError(Exception):
-    """Each is also the built-in exception that fits it, such as `FileNotFoundError`."""
+    """A failure of hutch itself. A command that fails gives a `Result` instead.
+
+    Each is also the built-in exception that fits it, such as `FileNotFoundError`.
+    """
 
     code: str
     message: str

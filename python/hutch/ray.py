@@ -125,7 +125,10 @@ def _spool(actor: Any, call: str, read: Reader) -> None:
 
 
 class Cluster:
-    """`storage` is a directory that every node can reach, for `drain`, `export` and `recover`."""
+    """Sessions spread over a Ray cluster.
+
+    `storage` is a directory that every node can reach, for `drain`, `export` and `recover`.
+    """
 
     def __init__(self, address: str | None = None, *, storage: Paths | None = None) -> None:
         require_extension()
@@ -135,7 +138,10 @@ class Cluster:
         self._checks: dict[str, list[Check]] = {}
 
     def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
-        """Finds it, or has Ray place it on a node with memory for it. With no `id`, closing deletes it."""
+        """Finds a session, or has Ray place a new one on a node with enough memory for it.
+
+        With no `id` it is deleted when it is closed.
+        """
         name, toml = id if id is not None else secrets.token_hex(8), toml_of(policy)
         if _load(name) is None:
             record, actor = self._place(name, toml)
@@ -159,11 +165,11 @@ class Cluster:
         return Session._on(_Placed(id))
 
     def sessions(self) -> dict[str, str]:
-        """The ID of each session's node."""
+        """Maps each session's ID to the ID of its node."""
         return {id: record.node for id in _names("session/") if (record := _load(id))}
 
     def nodes(self) -> dict[str, list[Check]]:
-        """Each live node's preflight, which is run once."""
+        """Returns `doctor`'s checks for each live node. They are run once."""
         live = _live_nodes()
         asked = {
             node: _preflight.options(

@@ -11,9 +11,11 @@ export type { Session } from "./session.js";
 export type { ConnectOptions, Content } from "./transport.js";
 export * from "./types.js";
 
+/** A server's client, from `connect`. */
 export interface Client {
   /** Makes the session if need be, with a random ID if none is given. `policy` is TOML that narrows the server's. */
   session(id?: string, options?: { policy?: string }): Promise<Session>;
+  /** Lists the server's sessions. */
   sessions(): Promise<SessionInfo[]>;
   /** Makes a session from what `export` gave. It takes no policy from the archive. */
   import(id: string, archive: Content, options?: { policy?: string }): Promise<Session>;
@@ -23,7 +25,7 @@ export interface Client {
   metrics(): Promise<string>;
 }
 
-/** `url` is http://, https://, or the path of a Unix socket. */
+/** Makes a client of a server. `url` is http://, https://, or the path of a Unix socket. */
 export function connect(url: string, options: ConnectOptions = {}): Client {
   const transport = new Transport(url, options);
   return {

@@ -48,16 +48,17 @@ export class Job {
     }
   }
 
+  /** Sends input to the job. `close` ends its input. */
   async write(input: string | Uint8Array, { close = false } = {}): Promise<void> {
     await perform(this.session, "write_job", { job: this.id, input_base64: base64(input), close });
   }
 
-  /** For a job that was started with a terminal. */
+  /** Sets the size of the terminal, for a job that was started with one. */
   async resize(rows: number, columns: number): Promise<void> {
     await perform(this.session, "resize_job", { job: this.id, rows, columns });
   }
 
-  /** `signal` is the number that Linux gives it. */
+  /** Sends a signal, by its number on Linux. */
   async kill(signal = 9): Promise<void> {
     await perform(this.session, "kill_job", { job: this.id, signal });
   }

@@ -34,7 +34,7 @@ function isExecutable(content: Content): boolean {
   }
 }
 
-/** A path is as the sandbox sees it, and a relative one starts at /workspace. */
+/** A session on a server. Paths are as the sandbox sees them, and relative to /workspace. */
 export class Session {
   readonly #transport: Transport;
   readonly #path: string;
@@ -48,9 +48,12 @@ export class Session {
   }
 
   readonly files = {
+    /** Streams a file's content. */
     stream: (path: string): Promise<AsyncIterable<Uint8Array>> =>
       this.#transport.send("GET", `${this.#path}/file?path=${encodeURIComponent(path)}`),
+    /** Returns a file's content. */
     read: async (path: string): Promise<Uint8Array> => buffer(await this.files.stream(path)),
+    /** Creates or replaces a file, and any missing directories. */
     write: async (path: string, content: Content): Promise<void> => {
       await this.#transport.json("PUT", `${this.#path}/file?path=${encodeURIComponent(path)}`, content);
     },
@@ -85,21 +88,23 @@ export class Session {
     edit: async (path: string, oldText: string, newText: string): Promise<void> => {
       await perform(this, "edit_file", { path, old_text: oldText, new_text: newText });
     },
-    /** With `recursive`, each name is a path from `path`. */
+    /** Lists a directory. With `recursive`, each name is a path relative to `path`. */
     list: async (path = ".", { recursive }: { recursive?: boolean } = {}): Promise<FileInfo[]> =>
       (await perform(this, "list_files", { path, recursive })).files,
+    /** Describes a file, without following a symlink. */
     stat: (path: string): Promise<FileInfo> => perform(this, "stat_file", { path }),
+    /** Removes a file, or a directory and everything in it. */
     remove: async (path: string): Promise<void> => {
       await perform(this, "remove_file", { path });
     },
   };
 
-  /** Any operation of the server's OpenAPI document. */
+  /** Performs an operation by its name in the server's OpenAPI document. */
   call<T>(operation: string, body: object = {}, signal?: AbortSignal): Promise<T> {
     return this.#transport.json("POST", `${this.#path}/${operation}`, JSON.stringify(body), { signal });
   }
 
-  /** Runs a shell line, or an array as an argv. */
+  /** Runs a command and waits for it. A string is a shell line, and an array is an argv. */
   async run(command: Command, options: RunOptions = {}): Promise<Result> {
     const { stdin, changes, onOutput, signal, idempotencyKey } = options;
     const input = stdin === undefined ? undefined : base64(stdin);
@@ -136,11 +141,13 @@ export class Session {
     await perform(this, "restart_python", { context });
   }
 
+  /** Starts a background job. It has no timeout unless you give one. */
   async start(command: Command, options: JobOptions = {}): Promise<Job> {
     const { job } = await perform(this, "start_job", { ...commandOf(command, options), terminal: options.terminal });
     return new Job(this, job);
   }
 
+  /** Lists the running jobs, and those that ended lately. */
   async jobs(): Promise<Job[]> {
     return (await perform(this, "list_jobs", {})).jobs.map(({ job }) => new Job(this, job));
   }
@@ -159,31 +166,37 @@ export class Session {
     return `/workspace/uploads/${name}`;
   }
 
+  /** Removes an upload, which no command can do. */
   async removeUpload(name: string): Promise<void> {
     await perform(this, "remove_upload", { name });
   }
 
+  /** Saves a copy of the session's files. It replaces any snapshot of that name. */
   async snapshot(name: string): Promise<void> {
     await perform(this, "snapshot", { name });
   }
 
+  /** Puts back all of a snapshot's files, or else none. It ends jobs and interpreters. */
   async restore(name: string): Promise<void> {
     await perform(this, "restore", { name });
   }
 
+  /** Deletes a snapshot. */
   async deleteSnapshot(name: string): Promise<void> {
     await perform(this, "delete_snapshot", { name });
   }
 
+  /** Makes a new session with a copy of the files and the policy, but no processes. */
   async fork(id: string): Promise<Session> {
     return new Session(this.#transport, (await this.call<SessionInfo>("fork", { id })).id);
   }
 
+  /** Streams the session's files as a tar archive, for `Client.import`. */
   export(): Promise<AsyncIterable<Uint8Array>> {
     return this.#transport.send("GET", `${this.#path}/archive`);
   }
 
-  /** The keys of the TOML replace the session's, if each is narrower. */
+  /** Narrows the policy. Each key that the TOML sets must be no wider than the session's. */
   async tighten(policy: string): Promise<void> {
     await perform(this, "tighten", { policy });
   }
@@ -208,10 +221,12 @@ export class Session {
     return (await this.#transport.json<api.Token>("POST", `${this.#path}/token`)).token;
   }
 
+  /** Ends the sandbox's processes, for everyone. The next command starts it again. */
   async stop(): Promise<void> {
     await perform(this, "stop", {});
   }
 
+  /** Stops the session and deletes its files, snapshots and log. */
   async delete(): Promise<void> {
     await this.#transport.json("DELETE", this.#path);
   }

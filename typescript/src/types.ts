@@ -57,7 +57,7 @@ export interface RunOptions extends StartOptions {
   idempotencyKey?: string;
 }
 
-/** hutch's own failure. How a command ended is never one. */
+/** A failure of hutch itself. A command that fails gives a `Result` instead. */
 export class HutchError extends Error {
   override readonly name = "HutchError";
 
