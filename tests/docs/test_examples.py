@@ -1,34 +1,23 @@
 """Every example in the docs. C++ is run by tests/install, and `sh` blocks, which build, by CI itself."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
-from harness import BIN, ROOT, Server
-
-PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").glob("*.md"))]
+from harness import ROOT, Server
+from manual import PAGES, WALKTHROUGHS, check_transcript, code_blocks
 
 
 def blocks(language):
+    """Each block that stands alone. test_walkthroughs.py runs those that build on one another."""
     found = [
-        (page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)) for page in PAGES
+        pytest.param(text, id=page.stem)
+        for page in PAGES
+        for kind, text in code_blocks(page.read_text())
+        if kind == language and page not in WALKTHROUGHS
     ]
-    return pytest.mark.parametrize(
-        "text", [pytest.param(t, id=page.stem) for page, texts in found for t in texts]
-    )
-
-
-@pytest.fixture
-def call(cli, workspace):
-    def run(*command, input="", **variables):
-        env = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", **variables}
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.run(command, cwd=workspace, env=env, input=input, check=False, **options)
-
-    return run
+    return pytest.mark.parametrize("text", found)
 
 
 @blocks("bash")
@@ -38,8 +27,7 @@ def test_shell(call, text):
 
 @blocks("console")
 def test_transcript(call, text):
-    command, output = text.removeprefix("$ ").split("\n", 1)
-    assert call("bash", "-c", command).stdout == output
+    check_transcript(call, text)
 
 
 @blocks("python")
@@ -78,3 +66,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_worked_operation_is_the_real_one():
+    page = (ROOT / "docs/developing.md").read_text()
+    quoted = re.findall(r"^ +\| `([\w/.]+\.(?:py|ts))` \| `(.*)` \|$", page, re.M)
+    assert quoted
+    quoted.append(("src/service/api/table.cpp", re.search(r"```cpp\n(.*?)```", page, re.S)[1]))
+    for path, code in quoted:
+        assert " ".join(code.split()) in " ".join((ROOT / path).read_text().split()), path
