@@ -21,8 +21,8 @@ Result<Cell> Session::run_cell(std::string_view code, const CellOptions& options
                      .timeout = options.timeout};
   if (std::vector<Blocked> refused = TRY(isolation::check_command(like, *request.rules));
       !refused.empty()) {
-    return Cell{.error = refused.front().target + " is not allowed here.",
-                .blocked = std::move(refused)};
+    std::string error = refused.front().target + " is not allowed here.";
+    return Cell{.error = std::move(error), .blocked = std::move(refused)};
   }
   return state_->notebook().run(state_->store(), state_->connector(), request);
 }

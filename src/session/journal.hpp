@@ -7,7 +7,7 @@
 /// Writing to a session's audit log under its policy.
 namespace hutch::session {
 
-/// Returns the record's number. The values of the policy's variables, and of `more`, are hidden.
+/// Returns the record's number. The values of `more`, a call's own variables, are hidden.
 Result<std::uint64_t> write_journal(const sys::Dir& session, const Policy& policy,
                                     const audit::Event& event, const Environment& more);
 

@@ -4,6 +4,12 @@
 #include "isolation/backends/backends.hpp"
 
 namespace hutch::session {
+namespace {
+
+/// A new keeper may have to prepare a root, which reads every package's list from a cold disk.
+constexpr std::chrono::minutes kStartPatience{5};
+
+}  // namespace
 
 Result<std::shared_ptr<Link>> Link::own(std::shared_ptr<Store> store,
                                         sys::Local<isolation::Machine> begun) {
@@ -30,7 +36,8 @@ Result<std::optional<std::shared_ptr<Link>>> Link::try_to_join(Store& store) {
   if (is_new) keeper = TRY(spawn_keeper(store));
 
   const sys::Fd table = TRY(CommandTable::make_file());
-  auto joined = session::ask(*keeper, Join{}, {table.get()});
+  auto joined =
+      session::ask(*keeper, Join{}, {table.get()}, is_new ? kStartPatience : wire::kReplyPatience);
   if (!joined && keeper_has_gone(joined.error())) return std::nullopt;
   if (joined ? joined->message.version != kKeeperVersion : joined.error().system_error == EPROTO) {
     if (is_new) {

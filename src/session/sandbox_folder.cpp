@@ -48,7 +48,8 @@ Result<std::vector<FileInfo>> list_beneath(const isolation::Files& files, const 
     for (FileInfo& file : TRY(std::move(inside))) {
       file.name.insert(0, path + "/");
       TRY(tree::check_folder_size(file.name, all.size() + 1));
-      if ((path_bytes += file.name.size()) > kMaxPathBytes)
+      path_bytes += file.name.size();
+      if (path_bytes > kMaxPathBytes)
         return sys::fail(ErrorCode::TooLarge, "the folder's paths add up to more than 32MiB");
       all.push_back(std::move(file));
     }

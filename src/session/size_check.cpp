@@ -45,7 +45,8 @@ Result<isolation::SizeCheck> size_check_for_many(Store& store) {
   check.when_whole = [measure = std::move(check.when_whole), step, unmeasured = std::uint64_t{0}](
                          std::uint64_t total) mutable -> Result<sys::Fd> {
     constexpr std::uint64_t kBlock = 4096;
-    if ((unmeasured += total + kBlock) < step) return sys::Fd();
+    unmeasured += total + kBlock;
+    if (unmeasured < step) return sys::Fd();
     unmeasured = 0;
     return measure(total);
   };
@@ -53,7 +54,8 @@ Result<isolation::SizeCheck> size_check_for_many(Store& store) {
 }
 
 Result<> Expansion::add(std::uint64_t bytes) {
-  if ((total_ += bytes) <= most_) return {};
+  total_ += bytes;
+  if (total_ <= most_) return {};
   return sys::fail(ErrorCode::TooLarge,
                    "holes and hard links would add more than limits.file_size (" +
                        policy::format_size(most_) + ") to the folder",

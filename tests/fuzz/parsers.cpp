@@ -13,8 +13,10 @@
 #include "policy/address.hpp"
 #include "policy/shell/programs.hpp"
 #include "policy/units.hpp"
+#include "service/api/image_check.hpp"
 #include "service/report/account.hpp"
 #include "session/interpreter.hpp"
+#include "storage/archive/folder_tar.hpp"
 #include "storage/archive/tar.hpp"
 #include "support/scratch.hpp"
 
@@ -100,13 +102,28 @@ void read_request(std::string_view text) {
 void read_call(std::string_view text) {
   const auto message = json::parse(text);
   if (!message) return;
-  (void)mcp::respond(*message, [](const api::Operation& operation, const json::Json& arguments) {
+  const auto check = [](const api::Operation& operation, const json::Json& arguments) {
     return api::check_arguments(operation.parameters, arguments).map([] { return api::Answer(); });
+  };
+  (void)mcp::respond(*message, {check, []() -> Result<api::Setting> { return api::Setting(); }});
+}
+
+void read_image(std::string_view bytes) { (void)api::check_image(bytes); }
+
+void read_folder(std::string_view bytes) {
+  const Source source = [&bytes](std::span<char> buffer) -> Result<std::size_t> {
+    const std::size_t size = bytes.copy(buffer.data(), buffer.size());
+    bytes.remove_prefix(size);
+    return size;
+  };
+  (void)archive::read_tar(source)([](const tree::FolderItem& item) -> Result<> {
+    require(!item.path.starts_with('/') && ("/" + item.path + "/").find("/../") == std::string::npos);
+    return {};
   });
 }
 
 constexpr std::array kParsers{read_messages, read_units,   read_policy,  read_line,
-                              read_log,      read_archive, read_request, read_call};
+                              read_log,      read_archive, read_request, read_call, read_image, read_folder};
 
 }  // namespace
 }  // namespace hutch

@@ -152,7 +152,8 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
   std::vector<FileInfo> files;
   std::size_t name_bytes = 0;
   TRY(dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
-    if (files.size() == kMostListed || (name_bytes += name.size()) > kMostNameBytes) {
+    name_bytes += name.size();
+    if (files.size() == kMostListed || name_bytes > kMostNameBytes) {
       return sys::fail(ErrorCode::TooLarge,
                        path + " has more than 250,000 entries, or 16MiB of names",
                        "List it with a command, such as `ls | head`.");

@@ -38,7 +38,8 @@ Result<std::uint64_t> offset_of_line(const Call& call, std::uint64_t wanted) {
 std::optional<std::size_t> size_of_lines(std::string_view text, std::uint64_t count) {
   std::size_t size = 0;
   for (; count > 0; --count) {
-    if ((size = text.find('\n', size)) == std::string_view::npos) return std::nullopt;
+    size = text.find('\n', size);
+    if (size == std::string_view::npos) return std::nullopt;
     ++size;
   }
   return size;
