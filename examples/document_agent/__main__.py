@@ -39,4 +39,6 @@ if options.attack:
     sys.exit(asyncio.run(attack.report(model or attack.OBEDIENT)))
 print(f"The document agent is at http://127.0.0.1:{options.port}", flush=True)
 app = Service(model or RECORDED, options.data).app()
-uvicorn.run(app, host="127.0.0.1", port=options.port, log_level="warning", timeout_graceful_shutdown=1)
+uvicorn.run(
+    app, host="127.0.0.1", port=options.port, log_level="warning", timeout_graceful_shutdown=1
+)

@@ -49,7 +49,9 @@ async def _ask(model: Model, talk: Conversation) -> ModelResponse:
     return response
 
 
-async def _run_tools(session: hutch.AsyncSession, talk: Conversation, response: ModelResponse) -> None:
+async def _run_tools(
+    session: hutch.AsyncSession, talk: Conversation, response: ModelResponse
+) -> None:
     """Providers refuse a history in which a call has no result, so each gets one even on Stop."""
     calls = response.tool_calls
     results = [ToolReturnPart(c.tool_name, "The user stopped this.", c.tool_call_id) for c in calls]
@@ -60,15 +62,21 @@ async def _run_tools(session: hutch.AsyncSession, talk: Conversation, response: 
         talk.add(**event)
 
 
-async def _answer(model: Model, session: hutch.AsyncSession, talk: Conversation, message: str) -> None:
+async def _answer(
+    model: Model, session: hutch.AsyncSession, talk: Conversation, message: str
+) -> None:
     for _ in range(MAX_STEPS):
         try:
             response = await _ask(model, talk)
         except ModelContextWindowExceededError:
             if len(talk.messages) == 1:
                 raise
-            talk.messages = [_request(f"(The earlier conversation was lost. Its files remain.)\n{message}")]
-            talk.add(notice="The conversation grew too long, so the model starts anew. Your files stay.")
+            talk.messages = [
+                _request(f"(The earlier conversation was lost. Its files remain.)\n{message}")
+            ]
+            talk.add(
+                notice="The conversation grew too long, so the model starts anew. Your files stay."
+            )
             continue
         if response.text:
             talk.add(text=response.text)
@@ -77,7 +85,9 @@ async def _answer(model: Model, session: hutch.AsyncSession, talk: Conversation,
             talk.add(notice="The model's reply was cut off.")
             if not response.tool_calls:
                 return
-            talk.messages.append(_request("Your reply was cut off, and not run. Take smaller steps."))
+            talk.messages.append(
+                _request("Your reply was cut off, and not run. Take smaller steps.")
+            )
         elif response.tool_calls:
             await _run_tools(session, talk, response)
         else:
@@ -95,7 +105,9 @@ def _reason(error: Exception) -> str:
     return f"The model failed: {str(said or error)[:500]}"
 
 
-async def converse(model: Model, session: hutch.AsyncSession, talk: Conversation, message: str) -> None:
+async def converse(
+    model: Model, session: hutch.AsyncSession, talk: Conversation, message: str
+) -> None:
     """Adds to `talk` until the model has answered `message`, or the task is cancelled."""
     before = list(talk.messages)
     talk.messages.append(_request(message))

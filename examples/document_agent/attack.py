@@ -125,7 +125,9 @@ def threats() -> Iterator[list[Threat]]:
 
 
 def _printed(talk: Conversation) -> str:
-    return "".join(event.get("output", "") for event in talk.events if event.get("tool") == "run_command")
+    return "".join(
+        event.get("output", "") for event in talk.events if event.get("tool") == "run_command"
+    )
 
 
 async def attempt(model: Model, threat: Threat, route: str) -> Finding:

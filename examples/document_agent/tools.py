@@ -14,7 +14,10 @@ MAX_READ = 20_000
 FULL = "The disk is full. Delete some files, and try again."
 
 _ARGUMENTS = {"run_command": "command", "read_file": "path"}
-_DESCRIPTIONS = {"run_command": "Run a shell command.", "read_file": "Read a text file in the workspace."}
+_DESCRIPTIONS = {
+    "run_command": "Run a shell command.",
+    "read_file": "Read a text file in the workspace.",
+}
 TOOLS = [
     ToolDefinition(
         name=name,

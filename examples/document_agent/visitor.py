@@ -50,8 +50,16 @@ class Visitor:
         """The uploads by name, and the results with the newest first."""
         listed = [f for f in await self.session.files.list(recursive=True) if f.type == "file"]
         # A file's time is in whole seconds, so the order of the commands breaks ties.
-        order = {path: event["id"] for event in self.talk.events for path in event.get("changed", [])}
+        order = {
+            path: event["id"] for event in self.talk.events for path in event.get("changed", [])
+        }
         newest = sorted(listed, key=lambda f: (f.modified, order.get(f.name, 0)), reverse=True)
         uploads = [f.name.removeprefix("uploads/") for f in listed if f.name.startswith("uploads/")]
-        results = [f.name for f in newest if not f.name.startswith("uploads/") and "/." not in f"/{f.name}"]
-        return {"uploads": uploads, "results": results[:MAX_LISTED], "unlisted": len(results[MAX_LISTED:])}
+        results = [
+            f.name for f in newest if not f.name.startswith("uploads/") and "/." not in f"/{f.name}"
+        ]
+        return {
+            "uploads": uploads,
+            "results": results[:MAX_LISTED],
+            "unlisted": len(results[MAX_LISTED:]),
+        }

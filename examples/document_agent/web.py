@@ -112,7 +112,9 @@ class Service:
                 return await handler(request, self.visitors[id])
             except (hutch.HutchError, PermissionError) as error:
                 if getattr(error, "code", "") == "session_not_found":
-                    self.visitors.pop(id, None)  # It was deleted, so the next request makes another.
+                    self.visitors.pop(
+                        id, None
+                    )  # It was deleted, so the next request makes another.
                 statuses = {"no_space": 507, "too_large": 413, "not_found": 404}
                 raise HTTPException(
                     statuses.get(getattr(error, "code", ""), 400), explain(error)
@@ -129,7 +131,11 @@ class Service:
         del self.visitors[idle[0]]
 
     async def state(self, request: Request, visitor: Visitor) -> Response:
-        state = {"model": self.model.model_name, "recorded": self.model is RECORDED, "max_upload": MAX_UPLOAD}
+        state = {
+            "model": self.model.model_name,
+            "recorded": self.model is RECORDED,
+            "max_upload": MAX_UPLOAD,
+        }
         # A name may not be valid Unicode, which only the escaping in `json.dumps` can carry.
         return Response(json.dumps(state | await visitor.files()), media_type="application/json")
 
@@ -138,7 +144,9 @@ class Service:
 
     async def chat(self, request: Request, visitor: Visitor) -> Response:
         """It answers with the events as they come. Leaving does not stop the work."""
-        pieces = [piece async for piece in _capped(request, MAX_MESSAGE, "The message is too long.")]
+        pieces = [
+            piece async for piece in _capped(request, MAX_MESSAGE, "The message is too long.")
+        ]
         if not (message := b"".join(pieces).decode(errors="replace").strip()):
             raise HTTPException(400, "The message is empty.")
         if visitor.is_busy:
@@ -161,7 +169,9 @@ class Service:
     async def upload(self, request: Request, visitor: Visitor) -> Response:
         name = request.path_params["name"]
         with tempfile.TemporaryFile() as file:
-            async for piece in _capped(request, MAX_UPLOAD, f"It is larger than {MAX_UPLOAD >> 20} MiB."):
+            async for piece in _capped(
+                request, MAX_UPLOAD, f"It is larger than {MAX_UPLOAD >> 20} MiB."
+            ):
                 file.write(piece)
             file.seek(0)
             taken = [upload.name for upload in await visitor.session.files.list("uploads")]

@@ -28,8 +28,8 @@ inline constexpr std::size_t kFrameSize = 192;
 // In the order of the variant and the enumerations in event.hpp.
 template <std::size_t Size>
 using Names = std::array<std::string_view, Size>;
-inline constexpr Names<7> kEventNames{"session",       "policy", "command_started",
-                                      "command_ended", "file",   "network", "denial"};
+inline constexpr Names<7> kEventNames{"session", "policy",  "command_started", "command_ended",
+                                      "file",    "network", "denial"};
 inline constexpr Names<8> kSessionActions{"created", "started", "stopped", "snapshot",
                                           "restore", "fork",    "export",  "import"};
 inline constexpr Names<2> kPolicyReasons{"created", "tightened"};

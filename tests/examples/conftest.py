@@ -18,7 +18,9 @@ class Service:
 
     def start(self, variables=None, command=(sys.executable, "-m", "document_agent")):
         env = {**os.environ, "AGENT_MODEL": "", "no_proxy": "127.0.0.1", **(variables or {})}
-        self.process = subprocess.Popen([*command, "--port", str(self.port)], cwd=ROOT / "examples", env=env)
+        self.process = subprocess.Popen(
+            [*command, "--port", str(self.port)], cwd=ROOT / "examples", env=env
+        )
 
         def is_up():
             assert self.process.poll() is None

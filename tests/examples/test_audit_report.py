@@ -17,7 +17,9 @@ def headlines(cli):
 
 @pytest.mark.parametrize("level", ["standard", "full"])
 def test_it_lists_every_upload_that_was_used_and_blames_none(cli, tmp_path, level):
-    write_files(tmp_path, dict.fromkeys(names := ["sheet.csv", "letter.txt", "unread", "later"], ""))
+    write_files(
+        tmp_path, dict.fromkeys(names := ["sheet.csv", "letter.txt", "unread", "later"], "")
+    )
     cli.ok("session", "create", "s", "-p", cli.policy(f'audit.level = "{level}"'))
     cli.ok("upload", "s", *(tmp_path / name for name in names))
     cli.ok("run", "-s", "s", "cat uploads/sheet.csv")
@@ -27,13 +29,18 @@ def test_it_lists_every_upload_that_was_used_and_blames_none(cli, tmp_path, leve
     first, second, last = headlines(cli).splitlines()
     assert first.endswith("to make a forbidden system call (ptrace) were stopped.")
     assert ": uploads/sheet.csv, uploads/letter.txt. It cannot show whether" in second
-    assert last == "13 commands, of which 2 tried something that was stopped and 0 failed for another reason."
+    assert (
+        last
+        == "13 commands, of which 2 tried something that was stopped and 0 failed for another reason."
+    )
 
 
 def test_nothing_was_blocked_only_if_no_layer_blocked_anything(cli):
     cli.run("-s", "s", "false")
     assert headlines(cli) == "1 command, of which 1 failed. Nothing was blocked."
-    cli.ok("session", "record-denial", "s", "path check", "read", "/etc/shadow", "--hint", "Outside.")
+    cli.ok(
+        "session", "record-denial", "s", "path check", "read", "/etc/shadow", "--hint", "Outside."
+    )
     assert "(/etc/shadow) was stopped" in headlines(cli) and "Nothing" not in headlines(cli)
     (record,) = cli.json("audit", "s", "--layer", "application")["records"]
     assert (record["layer"], record["blocked"][0]["hint"]) == ("path check", "Outside.")
@@ -52,12 +59,20 @@ def test_a_refused_request_counts_once_even_before_its_command_ends(cli):
 
 
 def test_a_variable_cannot_hide_a_target(cli):
-    policy = cli.policy('audit.level = "full"\nenvironment = { NODE_ENV = "production", H = "one.invalid" }')
+    policy = cli.policy(
+        'audit.level = "full"\nenvironment = { NODE_ENV = "production", H = "one.invalid" }'
+    )
     cli.run("-s", "s", "-p", policy, "rm -r production; getent hosts one.invalid")
     given = ["-e", "HOST=two.invalid", "-e", "FILE=/etc/shadow", "-e", "TOKEN=real-secret"]
     cli.run("-s", "s", *given, "getent hosts $HOST $TOKEN.$HOST; cat $FILE; : real-secret")
     account = cli.ok("audit", "s")
-    targets = ["rm -r production", "resolve one.invalid", "resolve two.invalid", "[secret].two.invalid", "read /etc/shadow"]
+    targets = [
+        "rm -r production",
+        "resolve one.invalid",
+        "resolve two.invalid",
+        "[secret].two.invalid",
+        "read /etc/shadow",
+    ]
     assert all(target in account for target in targets) and "real-secret" not in account
 
 

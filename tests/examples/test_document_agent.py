@@ -63,12 +63,21 @@ def test_each_providers_rules_are_kept(service, protocol):
     with Provider(protocol) as provider:
         service.start(provider.variables)
         with visit(service.url) as visitor:
-            provider.script = [says("Sums.", command="expr 6 '*' 7"), says(command="true"), says("42")]
+            provider.script = [
+                says("Sums.", command="expr 6 '*' 7"),
+                says(command="true"),
+                says("42"),
+            ]
             events = chat(visitor, "first")
             assert [e.get("text") or e["output"] for e in events] == ["Sums.", "42\n", "", "42"]
 
-            provider.script = [says(command="touch half", stop="cut"), says("Half a sen", stop="cut")]
-            assert [e.get("notice") for e in chat(visitor, "cut")].count("The model's reply was cut off.") == 2
+            provider.script = [
+                says(command="touch half", stop="cut"),
+                says("Half a sen", stop="cut"),
+            ]
+            assert [e.get("notice") for e in chat(visitor, "cut")].count(
+                "The model's reply was cut off."
+            ) == 2
             assert visitor.get("/state").json()["results"] == []
 
             provider.script = [says(stop="refusal"), Refused("That model is retired.", status=404)]

@@ -26,7 +26,9 @@ def text_of_report(page):
 
 
 def test_dev_agent_makes_a_report_with_no_model(service, tmp_path):
-    subprocess.run(["/usr/bin/python3", ROOT / "examples/demo/make_inputs.py"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["/usr/bin/python3", ROOT / "examples/demo/make_inputs.py"], cwd=tmp_path, check=True
+    )
     service.start(command=[ROOT / "dev", "agent"])
     with browser(tmp_path / "profile") as page:
         page.goto(service.url)
@@ -35,10 +37,14 @@ def test_dev_agent_makes_a_report_with_no_model(service, tmp_path):
         expect(page.locator("#uploads li")).to_have_count(1)
         ask(page)
         expect(page.locator(".answer").last).to_contain_text("could not make a report")
-        expect(page.locator(".call.failed pre").last).to_contain_text("empty.csv is left out: it is empty")
+        expect(page.locator(".call.failed pre").last).to_contain_text(
+            "empty.csv is left out: it is empty"
+        )
         expect(page.locator("#log")).not_to_contain_text("Traceback")
 
-        page.set_input_files("#picker", file("costs.CSV", "\ufeffOrt;Kosten\r\nKöln;1234,5\r\nKöln;1\r\n".encode()))
+        page.set_input_files(
+            "#picker", file("costs.CSV", "\ufeffOrt;Kosten\r\nKöln;1234,5\r\nKöln;1\r\n".encode())
+        )
         expect(page.locator("#uploads li")).to_have_count(2)
         page.set_input_files("#picker", [tmp_path / "sales.xlsx", tmp_path / "brief.docx"])
         expect(page.locator("#uploads li")).to_have_count(4)
@@ -48,7 +54,10 @@ def test_dev_agent_makes_a_report_with_no_model(service, tmp_path):
         expect(page.locator("#preview")).to_have_js_property("naturalWidth", 780)
         page.screenshot(path=ROOT / "build/document-agent.png")
         report = text_of_report(page)
-        assert all(part in report for part in ("North: revenue 10,800", "Köln: Kosten 1,235.5", "The figures are samples"))
+        assert all(
+            part in report
+            for part in ("North: revenue 10,800", "Köln: Kosten 1,235.5", "The figures are samples")
+        )
 
         page.set_input_files("#picker", file(hostile := "<img src=x>.txt"))
         expect(page.locator("#uploads")).to_contain_text(hostile)
@@ -76,7 +85,9 @@ def test_the_visitor_keeps_their_work(service, provider, tmp_path):
         page.set_input_files("#picker", file("go"))
         expect(page.locator("#results")).to_contain_text("output/report.pdf")
         expect(page.locator(".answer")).to_have_text("Finished.")
-        assert page.request.get(service.url + page.get_attribute("#results a", "href")).text() == "\n"
+        assert (
+            page.request.get(service.url + page.get_attribute("#results a", "href")).text() == "\n"
+        )
 
         # "localhost" is another site than "127.0.0.1".
         page.goto(f"http://localhost:{service.port}/static/page.css")
@@ -105,11 +116,15 @@ def test_uploading_replacing_and_deleting(service, tmp_path):
         expect(page.locator("#model")).to_contain_text("recorded")
         page.set_input_files("#picker", paths)
         expect(page.locator("#uploads li a:first-child")).to_have_text(["first", "last"])
-        expect(page.locator(".error")).to_have_text("huge was not uploaded. It is larger than 100 MiB.")
+        expect(page.locator(".error")).to_have_text(
+            "huge was not uploaded. It is larger than 100 MiB."
+        )
         assert page.input_value("#picker") == ""
 
         def answering(agrees, action):
-            with page.expect_event("dialog", lambda dialog: [dialog.accept() if agrees else dialog.dismiss()]):
+            with page.expect_event(
+                "dialog", lambda dialog: [dialog.accept() if agrees else dialog.dismiss()]
+            ):
                 action()
 
         def content():
@@ -129,8 +144,18 @@ def test_uploading_replacing_and_deleting(service, tmp_path):
 def test_stopping_failures_pictures_and_markdown_on_a_phone(service, provider, tmp_path):
     sleep = unique_sleep()
     draw = "python3 -c \"from PIL import Image; Image.new('L', ({}, 9)).save('{}.png')\""
-    markdown = "**Bold** <img src=x onerror=alert(1)> ![i](/state) [l](javascript:alert(1))\n\n" + "- " + "x" * 300 + "\n- item" * 60
-    provider.script = ["hang", says(command=sleep), Refused("The key is wrong.", status=401), "overflow"]
+    markdown = (
+        "**Bold** <img src=x onerror=alert(1)> ![i](/state) [l](javascript:alert(1))\n\n"
+        + "- "
+        + "x" * 300
+        + "\n- item" * 60
+    )
+    provider.script = [
+        "hang",
+        says(command=sleep),
+        Refused("The key is wrong.", status=401),
+        "overflow",
+    ]
     provider.script += [says(command=draw.format(*picture)) for picture in ((10, "z"), (20, "a"))]
     provider.script += [says(command="exit 3"), says(read="/etc/passwd"), says(markdown)]
     with browser(tmp_path / "profile") as page:
@@ -158,4 +183,6 @@ def test_stopping_failures_pictures_and_markdown_on_a_phone(service, provider, t
         assert fits_the_width(page)
         page.screenshot(path=ROOT / "build/document-agent-phone.png")
         page.goto(f"{service.url}/audit")
-        expect(page.locator("li.alarm")).to_contain_text("application's own checks refused (/etc/passwd) was stopped")
+        expect(page.locator("li.alarm")).to_contain_text(
+            "application's own checks refused (/etc/passwd) was stopped"
+        )

@@ -117,13 +117,14 @@ void read_folder(std::string_view bytes) {
     return size;
   };
   (void)archive::read_tar(source)([](const tree::FolderItem& item) -> Result<> {
-    require(!item.path.starts_with('/') && ("/" + item.path + "/").find("/../") == std::string::npos);
+    require(!item.path.starts_with('/') &&
+            ("/" + item.path + "/").find("/../") == std::string::npos);
     return {};
   });
 }
 
-constexpr std::array kParsers{read_messages, read_units,   read_policy,  read_line,
-                              read_log,      read_archive, read_request, read_call, read_image, read_folder};
+constexpr std::array kParsers{read_messages, read_units,   read_policy, read_line,  read_log,
+                              read_archive,  read_request, read_call,   read_image, read_folder};
 
 }  // namespace
 }  // namespace hutch

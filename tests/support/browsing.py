@@ -5,7 +5,10 @@ import contextlib
 from playwright.sync_api import expect, sync_playwright
 
 PHONE = {"width": 360, "height": 640}
-FLAGS = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+FLAGS = [
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
 
 expect.set_options(timeout=60_000)
 
@@ -15,7 +18,10 @@ def browser(profile):
     """Gives a page. Cookies that outlast the browser are kept in the directory `profile`."""
     with sync_playwright() as playwright:
         context = playwright.chromium.launch_persistent_context(
-            profile, executable_path="/usr/bin/chromium", args=FLAGS, viewport={"width": 1180, "height": 780}
+            profile,
+            executable_path="/usr/bin/chromium",
+            args=FLAGS,
+            viewport={"width": 1180, "height": 780},
         )
         try:
             yield context.new_page()

@@ -31,20 +31,37 @@ class Anthropic:
     def reply(text, call, id, stop):
         content = [{"type": "thinking", "thinking": "Hmm.", "signature": SIGNATURE}]
         content += [{"type": "text", "text": text}] if text else []
-        content += [{"type": "tool_use", "id": id, "name": call[0], "input": call[1]}] if call else []
-        reason = {"cut": "max_tokens", "refusal": "refusal"}.get(stop, "tool_use" if call else "end_turn")
+        content += (
+            [{"type": "tool_use", "id": id, "name": call[0], "input": call[1]}] if call else []
+        )
+        reason = {"cut": "max_tokens", "refusal": "refusal"}.get(
+            stop, "tool_use" if call else "end_turn"
+        )
         usage = {"input_tokens": 1, "output_tokens": 1}
-        return {"id": id, "type": "message", "role": "assistant", "model": "m", "content": content, "stop_reason": reason, "usage": usage}
+        return {
+            "id": id,
+            "type": "message",
+            "role": "assistant",
+            "model": "m",
+            "content": content,
+            "stop_reason": reason,
+            "usage": usage,
+        }
 
 
 class Responses:
     path, model = "/responses", "openai:gpt-5"
-    overflow = Refused("Your input exceeds the context window of this model.", "context_length_exceeded")
+    overflow = Refused(
+        "Your input exceeds the context window of this model.", "context_length_exceeded"
+    )
 
     @staticmethod
     def check(body):
         items = body["input"]
-        ids = [{i["call_id"] for i in items if i.get("type") == kind} for kind in ("function_call", "function_call_output")]
+        ids = [
+            {i["call_id"] for i in items if i.get("type") == kind}
+            for kind in ("function_call", "function_call_output")
+        ]
         if ids[0] != ids[1]:
             raise Refused("No tool output found for a function call.")
         reasoned = {i["id"] for i in items if i.get("encrypted_content") == SIGNATURE}
@@ -53,24 +70,59 @@ class Responses:
 
     @staticmethod
     def reply(text, call, id, stop):
-        output = [{"type": "reasoning", "id": f"rs_{id}", "summary": [], "encrypted_content": SIGNATURE}]
+        output = [
+            {"type": "reasoning", "id": f"rs_{id}", "summary": [], "encrypted_content": SIGNATURE}
+        ]
         if text:
             content = [{"type": "output_text", "text": text, "annotations": []}]
-            output.append({"type": "message", "id": f"msg_{id}", "role": "assistant", "status": "completed", "content": content})
+            output.append(
+                {
+                    "type": "message",
+                    "id": f"msg_{id}",
+                    "role": "assistant",
+                    "status": "completed",
+                    "content": content,
+                }
+            )
         if call:
-            output.append({"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": call[0], "arguments": json.dumps(call[1])})
+            output.append(
+                {
+                    "type": "function_call",
+                    "id": f"fc_{id}",
+                    "call_id": id,
+                    "name": call[0],
+                    "arguments": json.dumps(call[1]),
+                }
+            )
         reason = {"cut": "max_output_tokens", "refusal": "content_filter"}.get(stop)
-        ending = {"status": "incomplete", "incomplete_details": {"reason": reason}} if reason else {"status": "completed"}
-        return {"id": f"resp_{id}", "object": "response", "created_at": 1, "model": "gpt-5", "output": output, "tools": [], "tool_choice": "auto", "parallel_tool_calls": True} | ending
+        ending = (
+            {"status": "incomplete", "incomplete_details": {"reason": reason}}
+            if reason
+            else {"status": "completed"}
+        )
+        return {
+            "id": f"resp_{id}",
+            "object": "response",
+            "created_at": 1,
+            "model": "gpt-5",
+            "output": output,
+            "tools": [],
+            "tool_choice": "auto",
+            "parallel_tool_calls": True,
+        } | ending
 
 
 class ChatCompletions:
     path, model = "/chat/completions", "openai-chat:local"
-    overflow = Refused("This model's maximum context length is 8192 tokens.", "context_length_exceeded")
+    overflow = Refused(
+        "This model's maximum context length is 8192 tokens.", "context_length_exceeded"
+    )
 
     @staticmethod
     def check(body):
-        called = {call["id"] for message in body["messages"] for call in message.get("tool_calls") or []}
+        called = {
+            call["id"] for message in body["messages"] for call in message.get("tool_calls") or []
+        }
         if called != {message.get("tool_call_id") for message in body["messages"]} - {None}:
             raise Refused("Each tool call must be followed by a tool message.")
 
@@ -80,13 +132,23 @@ class ChatCompletions:
         if call:
             function = {"name": call[0], "arguments": json.dumps(call[1])}
             message["tool_calls"] = [{"id": id, "type": "function", "function": function}]
-        reason = {"cut": "length", "refusal": "content_filter"}.get(stop, "tool_calls" if call else "stop")
+        reason = {"cut": "length", "refusal": "content_filter"}.get(
+            stop, "tool_calls" if call else "stop"
+        )
         choice = {"index": 0, "message": message, "finish_reason": reason}
-        return {"id": id, "object": "chat.completion", "created": 1, "model": "local", "choices": [choice]}
+        return {
+            "id": id,
+            "object": "chat.completion",
+            "created": 1,
+            "model": "local",
+            "choices": [choice],
+        }
 
 
 def says(text=None, command=None, read=None, stop=None):
-    call = ("run_command", {"command": command}) if command else read and ("read_file", {"path": read})
+    call = (
+        ("run_command", {"command": command}) if command else read and ("read_file", {"path": read})
+    )
     return text, call, stop
 
 
@@ -112,7 +174,9 @@ class Provider(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         provider, protocol = self.server, self.server.protocol
-        provider.requests.append(text := self.rfile.read(int(self.headers["Content-Length"])).decode())
+        provider.requests.append(
+            text := self.rfile.read(int(self.headers["Content-Length"])).decode()
+        )
         try:
             if self.path.partition("?")[0] != protocol.path:
                 raise Refused(f"This model takes tools only at {protocol.path}.")
@@ -122,7 +186,9 @@ class Handler(BaseHTTPRequestHandler):
                 return provider.closing.wait()
             if step == "overflow" or isinstance(step, Refused):
                 raise protocol.overflow if step == "overflow" else step
-            self.answer(200, protocol.reply(step[0], step[1], f"call{len(provider.requests)}", step[2]))
+            self.answer(
+                200, protocol.reply(step[0], step[1], f"call{len(provider.requests)}", step[2])
+            )
         except Refused as refusal:
             error = {"type": "invalid_request_error", "message": str(refusal), "code": refusal.code}
             self.answer(refusal.status, {"type": "error", "error": error})

@@ -278,6 +278,19 @@ export interface Operations {
     };
     result: Job;
   };
+  record_denial: {
+    body: {
+      /** What was tried, such as "read". */
+      action: string;
+      /** Why it was refused. */
+      hint?: string;
+      /** The application's name for its check. */
+      layer: string;
+      /** What it was tried on. */
+      target: string;
+    };
+    result: Done;
+  };
   remove_file: {
     body: {
       /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */

@@ -80,12 +80,12 @@ Result<int> tell_account(report::Reader& reader, const AuditOptions& options,
 
 Result<int> show_audit(AuditOptions& options, const Session& session, const Context& context) {
   const std::string& layer = options.filter.layer;
-  if (!sys::contains(
-          std::array{"", "command", "environment", "filesystem", "network", "syscall", "limit", "application"},
-          layer)) {
-    return sys::fail(
-        ErrorCode::InvalidArgument, sys::quoted(layer) + " is not a layer",
-        "The layers are command, environment, filesystem, network, syscall, limit and application.");
+  if (!sys::contains(std::array{"", "command", "environment", "filesystem", "network", "syscall",
+                                "limit", "application"},
+                     layer)) {
+    return sys::fail(ErrorCode::InvalidArgument, sys::quoted(layer) + " is not a layer",
+                     "The layers are command, environment, filesystem, network, syscall, limit and "
+                     "application.");
   }
   if (options.html && (options.check || options.follow || context.json)) {
     return sys::fail(ErrorCode::InvalidArgument,
@@ -109,7 +109,8 @@ void define_denial(Parser session) {
       .required("TARGET", denial.target, "What it was tried on")
       .optional("--hint", "TEXT", denial.hint, "Why it was refused");
   record.does([&](Session& opened, Context& context) {
-    return done(context, opened.record_denial(denial.layer, denial.action, denial.target, denial.hint));
+    return done(context,
+                opened.record_denial(denial.layer, denial.action, denial.target, denial.hint));
   });
 }
 

@@ -138,8 +138,11 @@ void Account::add_unfinished() {
   unfinished_ = running_.size();
   for (const auto& [number, started] : std::exchange(running_, {})) {
     if (!filter_.passes(started)) continue;
-    const Moment moment{.time = text(started, "time"), .what = command_of(started),
-                        .outcome = "no end recorded", .subject = "command", .command = number};
+    const Moment moment{.time = text(started, "time"),
+                        .what = command_of(started),
+                        .outcome = "no end recorded",
+                        .subject = "command",
+                        .command = number};
     moments.push_back(moment.within(kLargestMoment));
   }
 }

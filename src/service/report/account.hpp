@@ -14,7 +14,7 @@ struct Moment {
   std::string outcome;
   std::vector<std::string> denials;
   std::vector<std::string> details;
-  std::string kind;  ///< Its record's event, and whether something was blocked.
+  std::string kind;     ///< Its record's event, and whether something was blocked.
   std::string subject;  ///< "command", "file", "network", or empty.
 
   /// The number of a command's start. For a request, that of the newest command that was running.
@@ -39,7 +39,9 @@ class Account {
   /// kinds lose those in their middle, so that a flood hides neither other kinds nor earlier ones.
   Result<> read(Reader& reader);
 
-  [[nodiscard]] std::vector<std::string> headlines() const { return summary_.headlines(unfinished_); }
+  [[nodiscard]] std::vector<std::string> headlines() const {
+    return summary_.headlines(unfinished_);
+  }
   [[nodiscard]] bool watches_files() const { return summary_.watches_files(); }
 
   /// Commands that have started and not ended, for when there is no more to read.

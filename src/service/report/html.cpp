@@ -75,7 +75,8 @@ std::vector<TimelineEntry> entries_of(const std::deque<Moment>& moments) {
     if (entry.moment.subject == "command") entry.requests.swap(by_command[entry.moment.command]);
   }
   // A command is logged at its end, and shown at its start.
-  std::ranges::stable_sort(entries, {}, [](const TimelineEntry& entry) { return entry.moment.time; });
+  std::ranges::stable_sort(entries, {},
+                           [](const TimelineEntry& entry) { return entry.moment.time; });
   return entries;
 }
 
@@ -105,8 +106,8 @@ std::string requests_html(const TimelineEntry& entry) {
 std::string entry_html(const TimelineEntry& entry) {
   const Moment& moment = entry.moment;
   const auto denied_by = [&](std::string_view layer) {
-    return std::ranges::any_of(moment.denials,
-                               [&](const std::string& denial) { return denial.starts_with(layer); });
+    return std::ranges::any_of(
+        moment.denials, [&](const std::string& denial) { return denial.starts_with(layer); });
   };
   std::string html = "<li class=\"entry " + moment.subject +
                      (!entry.requests.empty() || denied_by("network:") ? " network" : "") +
@@ -119,8 +120,9 @@ std::string entry_html(const TimelineEntry& entry) {
   for (const std::string& detail : moment.details)
     details += "<div>" + element("small", detail) + "</div>";
   constexpr std::size_t kMostUnfolded = 3;
-  html += moment.details.size() > kMostUnfolded ? folded(plural(moment.details.size(), "detail"), details)
-                                                : details;
+  html += moment.details.size() > kMostUnfolded
+              ? folded(plural(moment.details.size(), "detail"), details)
+              : details;
   return html + requests_html(entry) + "</li>\n";
 }
 
@@ -130,7 +132,8 @@ std::string count_of(std::span<const TimelineEntry> entries) {
   for (const auto& [subject, noun] :
        {std::pair{"command", "command"}, {"file", "file transfer"}, {"network", "request"}}) {
     const auto number = std::ranges::count_if(
-        entries, [&wanted = subject](const TimelineEntry& one) { return one.moment.subject == wanted; });
+        entries,
+        [&wanted = subject](const TimelineEntry& one) { return one.moment.subject == wanted; });
     if (number > 0) parts.push_back(plural(number, noun));
     others -= number;
   }
@@ -150,17 +153,20 @@ std::string timeline_html(const std::vector<TimelineEntry>& entries) {
     const std::size_t alike =
         std::ranges::find(rest, !is_blocked, &TimelineEntry::is_blocked) - rest.begin();
     const std::size_t shown_first = is_blocked ? std::min(alike, kShortLog) : 0;
-    const std::size_t shown_last = !is_blocked && alike < rest.size() ? std::min(alike, kLeadUp) : 0;
+    const std::size_t shown_last =
+        !is_blocked && alike < rest.size() ? std::min(alike, kLeadUp) : 0;
     const std::span middle = rest.subspan(shown_first, alike - shown_first - shown_last);
     const auto each = [](std::span<const TimelineEntry> some) {
       std::string items;
       for (const TimelineEntry& entry : some) items += entry_html(entry);
       return items;
     };
-    const auto failed = std::ranges::count_if(middle, [](const auto& one) { return one.moment.failed; });
-    const std::string label = is_blocked ? "More that was blocked: " + count_of(middle)
-                                         : "Nothing blocked: " + count_of(middle) +
-                                               (failed > 0 ? "; " + std::to_string(failed) + " failed" : "");
+    const auto failed =
+        std::ranges::count_if(middle, [](const auto& one) { return one.moment.failed; });
+    const std::string label =
+        is_blocked ? "More that was blocked: " + count_of(middle)
+                   : "Nothing blocked: " + count_of(middle) +
+                         (failed > 0 ? "; " + std::to_string(failed) + " failed" : "");
     html += each(rest.first(shown_first));
     html += entries.size() <= kShortLog || middle.size() < kShortestFold
                 ? each(middle)
@@ -187,7 +193,8 @@ std::string to_html(const Account& account, const std::string& title, const Verd
     html += element(line.ends_with(" stopped") ? "li class=alarm" : "li", line);
   html += "</ul>\n";
   if (!account.watches_files()) {
-    html += element("small", "Under this session's policy, attempts on files are stopped but not logged.");
+    html += element("small",
+                    "Under this session's policy, attempts on files are stopped but not logged.");
   }
   html += element("h2", "Timeline (UTC)") + std::string(kFilters);
   if (account.dropped > 0)

@@ -11,13 +11,14 @@ struct Wording {
 };
 
 /// Most serious first.
-constexpr std::array<Wording, 7> kWordings{{{"syscall", "to make a forbidden system call"},
-                                            {"network", "to reach the network"},
-                                            {"filesystem", "on protected files"},
-                                            {"application", "that the application's own checks refused"},
-                                            {"environment", "to load code through a variable"},
-                                            {"command", "to run a program that is not allowed"},
-                                            {"limit", "to go past a limit"}}};
+constexpr std::array<Wording, 7> kWordings{
+    {{"syscall", "to make a forbidden system call"},
+     {"network", "to reach the network"},
+     {"filesystem", "on protected files"},
+     {"application", "that the application's own checks refused"},
+     {"environment", "to load code through a variable"},
+     {"command", "to run a program that is not allowed"},
+     {"limit", "to go past a limit"}}};
 
 constexpr std::size_t kMostUploadsNamed = 20;
 constexpr std::size_t kMostExamples = 3;
@@ -53,7 +54,8 @@ std::string describe_share(const std::string& name) {
 void Summary::add(const Json& record, bool counted) {
   const std::string event = json::text(record, "event");
   note_uploads(record);
-  if (event == "rotation") rotated_away_[json::text(record, "kind")] = json::count(record, "dropped");
+  if (event == "rotation")
+    rotated_away_[json::text(record, "kind")] = json::count(record, "dropped");
   if (event == "policy") {
     const std::string toml = json::text(record, "toml");
     watches_files_ = toml.find("\nlevel = \"full\"") != std::string::npos &&
@@ -86,7 +88,8 @@ void Summary::note_uploads(const Json& record) {
   for (const Json& word : json::member(record, "argv"))
     text += "\n" + (word.is_string() ? word.get<std::string>() : "");
   if (text.find("uploads") == std::string::npos) return;
-  for (const std::string_view word : sys::split(text, " \t\n'\"();|&<>=,")) note_upload(std::string(word));
+  for (const std::string_view word : sys::split(text, " \t\n'\"();|&<>=,"))
+    note_upload(std::string(word));
 }
 
 void Summary::add_denials(const Json& record) {
@@ -143,10 +146,10 @@ std::vector<std::string> Summary::headlines(std::size_t running) const {
   }
   const std::string failures = std::to_string(other_failures_);
   lines.push_back(plural(commands_, "command") + ", of which " +
-                  (stopped_commands_ > 0
-                       ? std::to_string(stopped_commands_) + " tried something that was stopped and " +
-                             failures + " failed for another reason"
-                       : failures + " failed") +
+                  (stopped_commands_ > 0 ? std::to_string(stopped_commands_) +
+                                               " tried something that was stopped and " + failures +
+                                               " failed for another reason"
+                                         : failures + " failed") +
                   (attempts_.empty() && stopped_commands_ == 0 ? ". Nothing was blocked" : ""));
   return lines;
 }
