@@ -46,7 +46,8 @@ Result<> check_shape(const Command& command, const Policy& policy, bool is_job) 
 Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home,
                                                const std::string& workspace) {
   TRY(policy.validate());
-  Rules rules{policy, TRY(policy::expand(policy, home))};
+  auto expanded = TRY(policy::expand(policy, home));
+  Rules rules{policy, std::move(expanded)};
   rules.environment = policy::base_environment(rules.policy());
   // A path beneath /workspace could be shown only by making directories in the project itself.
   const bool at_own_path = policy.profile == Profile::Coding && !workspace.empty() &&

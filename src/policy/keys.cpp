@@ -181,8 +181,10 @@ Result<std::vector<Mount>> read_mounts(const Value& list) {
     const Value* target = item.find("target");
     const Value* writable = item.find("writable");
     if (source == nullptr) return item.complain("a mount needs a source");
-    mounts.push_back({TRY(source->as_text()), TRY((target != nullptr ? target : source)->as_text()),
-                      writable != nullptr && TRY(writable->as_flag())});
+    Mount& mount = mounts.emplace_back();
+    mount.source = TRY(source->as_text());
+    mount.target = TRY((target != nullptr ? target : source)->as_text());
+    mount.writable = writable != nullptr && TRY(writable->as_flag());
   }
   return mounts;
 }

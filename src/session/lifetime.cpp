@@ -20,8 +20,8 @@ using session::Store;
 Result<SessionInfo> info_of(const Store& store) {
   TRY(store.check_exists());
   const Result<struct stat> log = store.dir().status(audit::kLogFile);
-  return SessionInfo{store.id(), store.created(), log ? log->st_mtime : store.created(),
-                     TRY(session::find_keeper(store.dir())).has_value()};
+  const bool running = TRY(session::find_keeper(store.dir())).has_value();
+  return SessionInfo{store.id(), store.created(), log ? log->st_mtime : store.created(), running};
 }
 
 /// It has just been deleted, or is some other file that was put among the sessions.

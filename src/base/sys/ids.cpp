@@ -108,8 +108,8 @@ void IdSet::remove(Range range) {
 }
 
 Result<UserNamespace> UserNamespace::current() {
-  UserNamespace space{IdSet::of_map(TRY(read_file("/proc/self/uid_map"))),
-                      IdSet::of_map(TRY(read_file("/proc/self/gid_map")))};
+  const std::string gid_map = TRY(read_file("/proc/self/gid_map"));
+  UserNamespace space{IdSet::of_map(TRY(read_file("/proc/self/uid_map"))), IdSet::of_map(gid_map)};
   const Owner root = TRY(real_root());
   if (root.uid != kOverflowId || TRY(has_mapped_owner("/proc"))) space.uids.remove(root.uid);
   if (root.gid != kOverflowId) space.gids.remove(root.gid);
@@ -117,8 +117,8 @@ Result<UserNamespace> UserNamespace::current() {
 }
 
 Result<SpareIds> SpareIds::of(const UserNamespace& space) {
-  return SpareIds{TRY(spare_among(space.uids, "/etc/passwd", "/etc/subuid")),
-                  TRY(spare_among(space.gids, "/etc/group", "/etc/subgid"))};
+  auto gids = TRY(spare_among(space.gids, "/etc/group", "/etc/subgid"));
+  return SpareIds{TRY(spare_among(space.uids, "/etc/passwd", "/etc/subuid")), std::move(gids)};
 }
 
 Result<bool> is_real_root() { return geteuid() == 0 && TRY(real_root()).uid == 0; }

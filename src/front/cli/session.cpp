@@ -41,6 +41,7 @@ Result<int> show_session(Session& session, Context& context) {
   const json::Json& disk = view["disk"];
   Policy policy = TRY(session.policy());
   for (auto& [name, value] : policy.environment) value = "(set)";
+  const std::vector<std::string> snapshots = TRY(session.snapshots());
   const std::string text = table(
       {{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
        {"Created", view["created"]},
@@ -49,8 +50,7 @@ Result<int> show_session(Session& session, Context& context) {
        {"Last used", view["last_used"]},
        {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
                     " files; enforcement: " + json::text(disk, "enforcement")},
-       {"Snapshots",
-        view["snapshots"].empty() ? "none" : sys::join(TRY(session.snapshots()), " ")}});
+       {"Snapshots", snapshots.empty() ? "none" : sys::join(snapshots, " ")}});
   return context.report(view,
                         text + policy::describe(TRY(policy::expand(policy, context.host.home))));
 }

@@ -51,16 +51,15 @@ Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan)
 Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::Node> work,
                            bool unified, std::vector<int>& fds) {
   const Policy& policy = blueprint.policy;
-  wire::Plan plan{
-      .clear_groups = TRY(sys::may_set_groups()),
-      .system_root = blueprint.root->system(),
-      .loopback = policy.profile != Profile::Strict || !policy.network.empty(),
-      .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
-      .watch = static_cast<wire::Watch>(policy.audit.level),
-      .marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())},
-      .debugging = policy.debugging,
-      .denial_kills = policy.profile != Profile::Coding,
-      .needs_mounts = !blueprint.guards.empty()};
+  wire::Plan plan{.clear_groups = TRY(sys::may_set_groups()),
+                  .system_root = blueprint.root->system(),
+                  .loopback = policy.profile != Profile::Strict || !policy.network.empty(),
+                  .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
+                  .watch = static_cast<wire::Watch>(policy.audit.level),
+                  .debugging = policy.debugging,
+                  .denial_kills = policy.profile != Profile::Coding,
+                  .needs_mounts = !blueprint.guards.empty()};
+  plan.marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())};
   if (plan.watch == wire::Watch::Everything) set_watched_paths(plan, policy);
   if (!blueprint.project_path.empty()) plan.own_paths.push_back(blueprint.project_path);
   if (blueprint.volume) {

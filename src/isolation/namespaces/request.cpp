@@ -76,8 +76,9 @@ Result<std::vector<std::string>> executables_for(const Rules& rules,
 
 Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files) {
   const Policy& policy = rules.policy();
+  std::string cwd = TRY(inside_path(command.cwd, rules.start_directory));
   wire::Start start{.program = "/bin/sh",
-                    .cwd = TRY(inside_path(command.cwd, rules.start_directory)),
+                    .cwd = std::move(cwd),
                     .file_size = policy.limits.file_size,
                     .terminal = command.terminal.has_value(),
                     .keep_leftovers = policy.leftovers == Leftovers::Keep};

@@ -39,8 +39,8 @@ Json timeout_in_seconds(const Limits& limits) {
 }  // namespace
 
 Result<Setting> Setting::of(const Session& session) {
-  return Setting{TRY(session.policy()), TRY(session.start_directory()),
-                 !session.own_workspace().empty()};
+  const std::string start_directory = TRY(session.start_directory());
+  return Setting{TRY(session.policy()), start_directory, !session.own_workspace().empty()};
 }
 
 std::string instructions(const Setting& setting) {

@@ -49,15 +49,14 @@ std::optional<std::size_t> size_of_lines(std::string_view text, std::uint64_t co
 Result<std::string> scale_in_sandbox(const Call& call, const Error& problem) {
   std::string scaled;
   const std::string path = json::text(call.arguments, "path");
-  const RunResult result =
-      TRY(call.session.run({.argv = {"python3", "-c", std::string(embedded::kScaleImage[0].second),
-                                     TRY(isolation::inside_path(path)),
-                                     std::to_string(kMaxImageSide), std::to_string(kMaxImageBytes)},
-                            .cwd = "/",
-                            .on_output = [&](Stream stream, std::string_view bytes) {
-                              if (stream == Stream::Stdout && scaled.size() <= kMaxImageBytes)
-                                scaled += bytes;
-                            }}));
+  const std::string inside = TRY(isolation::inside_path(path));
+  const RunResult result = TRY(call.session.run(
+      {.argv = {"python3", "-c", std::string(embedded::kScaleImage[0].second), inside,
+                std::to_string(kMaxImageSide), std::to_string(kMaxImageBytes)},
+       .cwd = "/",
+       .on_output = [&](Stream stream, std::string_view bytes) {
+         if (stream == Stream::Stdout && scaled.size() <= kMaxImageBytes) scaled += bytes;
+       }}));
   if (result.exit_code == 0 && check_image(scaled)) return scaled;
   const std::string why = render(RunResult{.out = result.err, .blocked = result.blocked}, 300);
   return sys::fail(problem.code,

@@ -42,12 +42,13 @@ Result<> make_image(const sys::Dir& dir, const std::string& name, std::uint64_t 
   const sys::Fd image = TRY(dir.open_file(name, O_WRONLY | O_CREAT | O_EXCL));
   TRY(sys::check(ftruncate(image.get(), static_cast<off_t>(size)), "create", dir.path_of(name)));
   const std::string journal_mib = std::to_string(std::clamp<std::uint64_t>(cap >> 26, 4, 128));
+  const std::string path = TRY(sys::read_link(image.proc_path()));
   TRY(sys::run_tool(
       {"mkfs.ext4", "-q", "-F", "-b", "4096", "-I", "256", "-m", "0", "-N",
        std::to_string(inodes_for(cap)), "-J", "size=" + journal_mib, "-O", "^resize_inode", "-E",
        "lazy_itable_init=1,lazy_journal_init=1,nodiscard,root_owner=" + std::to_string(owner.uid) +
            ":" + std::to_string(owner.gid),
-       TRY(sys::read_link(image.proc_path()))}));
+       path}));
   return {};
 }
 

@@ -131,7 +131,7 @@ TEST_F(Log, AnAccountKeepsWhatCameBeforeAndDuringAFlood) {
   must(account.read(reader));
   EXPECT_EQ(account.moments.size(), report::Account::kMaxMoments);
   EXPECT_EQ(account.dropped, 12001 - report::Account::kMaxMoments);
-  EXPECT_EQ(account.moments.front().time, records().front()["time"]);
+  EXPECT_EQ(account.moments.front().time, json::text(records().front(), "time"));
   EXPECT_EQ(std::ranges::count(account.moments, "upload during", &report::Moment::what), 1);
 }
 
