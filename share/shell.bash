@@ -18,6 +18,8 @@ __hutch_enter() {
 __hutch_lost=
 __hutch_records=()
 {
+  # The draft is made now, because the shell's own umask may close it to its owner.
+  [[ -z $__hutch_draft ]] || : >|"$__hutch_draft"
   mapfile -d '' __hutch_records <"${__hutch_state?}"
   [[ ${__hutch_records[0]-} == hutch-shell-1 ]] || __hutch_records=()
   for ((__hutch_at = 1; __hutch_at + 1 < ${#__hutch_records[@]}; __hutch_at += 2)); do
@@ -31,7 +33,12 @@ builtin unset -v __hutch_records
 
 # A null ends each part. named_shell.cpp knows them by their order.
 __hutch_describe() {
-  builtin declare -p
+  # If a function has ended the shell, its local variables are still in view. Then none is described.
+  for __hutch_key in "${FUNCNAME[@]}"; do
+    [[ $__hutch_key == __hutch_* || $__hutch_key == source ]] || break
+    __hutch_key=
+  done
+  [[ -n $__hutch_key ]] || builtin declare -p
   builtin printf '\0'
   builtin declare -f
   builtin printf '\0'

@@ -5,13 +5,21 @@ import logging
 
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import ModelContextWindowExceededError, ModelHTTPError
-from pydantic_ai.messages import ModelRequest, ModelResponse, ToolReturnPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
 from pydantic_ai.models import Model, ModelRequestParameters
 
 import hutch
 
-from .conversation import Conversation
-from .tools import TOOLS, argument_of, perform
+from .conversation import Conversation, well_formed
+from .tools import TOOLS, argument_of, perform, unfinished
 
 INSTRUCTIONS = """You work on the user's documents in a Linux sandbox. Their files are in uploads/, which is
 read-only. Python has pandas, openpyxl, python-docx and matplotlib; soffice converts documents.
@@ -26,15 +34,27 @@ class ModelFailed(Exception):
     """Its text is for the visitor."""
 
 
+class ModelDeclined(ModelFailed):
+    pass
+
+
 def _request(text: str) -> ModelRequest:
     return ModelRequest.user_text_prompt(text, instructions=INSTRUCTIONS)
 
 
-async def _ask(model: Model, talk: Conversation) -> ModelResponse:
-    talk.doing = "Waiting for the model"
+def _mend(response: ModelResponse) -> None:
+    """JSON can carry half of a character, which could be neither stored nor sent back."""
+    for part in response.parts:
+        if isinstance(part, TextPart | ThinkingPart):
+            part.content = well_formed(part.content)
+        elif isinstance(part, ToolCallPart):
+            part.args = well_formed(part.args)
+
+
+async def _ask(model: Model, messages: list[ModelMessage]) -> ModelResponse:
     reply = model_request(
         model,
-        talk.messages,
+        messages,
         model_settings={"max_tokens": MAX_TOKENS},
         model_request_parameters=ModelRequestParameters(function_tools=TOOLS),
     )
@@ -42,10 +62,28 @@ async def _ask(model: Model, talk: Conversation) -> ModelResponse:
         response = await asyncio.wait_for(reply, MODEL_SECONDS)
     except asyncio.TimeoutError:
         raise ModelFailed(f"The model gave no answer in {MODEL_SECONDS} seconds.") from None
+    _mend(response)
     if response.finish_reason == "content_filter":
-        raise ModelFailed(f"The model declined to answer. {response.text or ''}")
+        raise ModelDeclined(f"The model declined to answer. {response.text or ''}")
     if response.finish_reason != "length" and not (response.text or response.tool_calls):
         raise ModelFailed("The model's answer was empty.")
+    return response
+
+
+async def _ask_or_start_anew(model: Model, talk: Conversation, message: str) -> ModelResponse:
+    """Providers word an overflow in many ways. So the test is whether a new start is accepted."""
+    talk.doing = "Waiting for the model"
+    try:
+        return await _ask(model, talk.messages)
+    except (ModelContextWindowExceededError, ModelHTTPError) as error:
+        if len(talk.messages) == 1 or getattr(error, "status_code", 400) not in (400, 413, 422):
+            raise
+    anew: list[ModelMessage] = [
+        _request(f"(The earlier conversation was lost. Its files remain.)\n{message}")
+    ]
+    response = await _ask(model, anew)
+    talk.messages = anew
+    talk.add(notice="The model cannot take the whole conversation, so it starts anew. Files stay.")
     return response
 
 
@@ -58,30 +96,24 @@ async def _run_tools(
     talk.messages += [response, ModelRequest(results, instructions=INSTRUCTIONS)]
     for call, result in zip(calls, results, strict=True):
         talk.doing = f"Running: {argument_of(call)[:200]}"
-        result.content, event = await perform(session, call)
-        talk.add(**event)
+        event = unfinished(call)
+        try:
+            result.content, event = await perform(session, call)
+        finally:
+            talk.add(**event)
 
 
 async def _answer(
     model: Model, session: hutch.AsyncSession, talk: Conversation, message: str
 ) -> None:
     for _ in range(MAX_STEPS):
-        try:
-            response = await _ask(model, talk)
-        except ModelContextWindowExceededError:
-            if len(talk.messages) == 1:
-                raise
-            talk.messages = [
-                _request(f"(The earlier conversation was lost. Its files remain.)\n{message}")
-            ]
-            talk.add(
-                notice="The conversation grew too long, so the model starts anew. Your files stay."
-            )
-            continue
+        response = await _ask_or_start_anew(model, talk, message)
         if response.text:
             talk.add(text=response.text)
         if response.finish_reason == "length":
-            # Half of a command can do harm, so nothing of this reply is run or kept.
+            # Half of a command can do harm, so only this reply's text is kept.
+            if response.text:
+                talk.messages.append(ModelResponse([TextPart(response.text)]))
             talk.add(notice="The model's reply was cut off.")
             if not response.tool_calls:
                 return
@@ -115,6 +147,7 @@ async def converse(
         await _answer(model, session, talk, message)
     except Exception as error:
         logging.getLogger(__name__).warning("A message got no answer: %r", error)
-        # What a provider has refused once, it would refuse with every later message.
-        talk.messages = before
+        if isinstance(error, ModelDeclined):
+            # It would decline every later message too.
+            talk.messages = before
         talk.add(error=_reason(error))

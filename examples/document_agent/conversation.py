@@ -1,5 +1,6 @@
 """A visitor's conversation. It is stored outside the sandbox, where the model cannot change it."""
 
+import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,11 @@ MAX_EVENTS = 500
 
 # The model may be working for a poisoned document. An image or a link could carry data away.
 _MARKDOWN = MarkdownIt("js-default").disable(["image", "link", "autolink", "reference"])
+
+
+def well_formed(value: Any) -> Any:
+    """A copy of some JSON data, with "?" for each lone surrogate in it."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 class Conversation(BaseModel):
@@ -42,6 +48,7 @@ class Conversation(BaseModel):
         return int(self.events[-1]["id"]) if self.events else 0
 
     def add(self, **event: Any) -> None:
+        event = well_formed(event)
         if "text" in event:
             event["html"] = _MARKDOWN.render(event["text"])
         self.events = [*self.events[1 - MAX_EVENTS :], {"id": self.last_id + 1, **event}]

@@ -8,7 +8,7 @@ from pydantic_ai.tools import ToolDefinition
 
 import hutch
 
-from .conversation import Event
+from .conversation import Event, well_formed
 
 MAX_READ = 20_000
 FULL = "The disk is full. Delete some files, and try again."
@@ -39,7 +39,7 @@ class OutsideWorkspace(PermissionError):
 def workspace_path(path: str) -> str:
     """An outer check that gives a good message. The sandbox holds the line without it."""
     inside = posixpath.normpath(posixpath.join("/workspace", path))
-    if not inside.startswith("/workspace/"):
+    if not f"{inside}/".startswith("/workspace/"):
         raise OutsideWorkspace("only files in /workspace can be used")
     return inside
 
@@ -54,13 +54,18 @@ def argument_of(call: ToolCallPart) -> str:
         given = call.args_as_dict()[_ARGUMENTS[call.tool_name]]
     except (ValueError, KeyError):
         return ""
-    return given.encode(errors="replace").decode() if isinstance(given, str) else ""
+    return str(well_formed(given)) if isinstance(given, str) else ""
+
+
+def unfinished(call: ToolCallPart) -> Event:
+    """What the page shows of a call that has no result."""
+    given = argument_of(call)
+    return {"tool": call.tool_name, "input": given, "output": "", "blocked": [], "failed": True}
 
 
 async def perform(session: hutch.AsyncSession, call: ToolCallPart) -> tuple[str, Event]:
     """Gives the result for the model, and an event for the page."""
-    given = argument_of(call)
-    event: Event = {"tool": call.tool_name, "input": given, "blocked": [], "failed": True}
+    given, event = argument_of(call), unfinished(call)
     try:
         if not given:
             raise ValueError("use run_command with a command, or read_file with a path")
@@ -81,6 +86,6 @@ async def perform(session: hutch.AsyncSession, call: ToolCallPart) -> tuple[str,
     except OutsideWorkspace as error:
         denial = {"layer": "path check", "action": "read", "target": given, "hint": str(error)}
         await session.record_denial(**denial)
-        return str(error), event | {"output": "", "blocked": [denial]}
+        return str(error), event | {"blocked": [denial]}
     except (hutch.HutchError, ValueError) as error:
         return explain(error), event | {"output": explain(error)}

@@ -58,8 +58,10 @@ class Visitor:
         results = [
             f.name for f in newest if not f.name.startswith("uploads/") and "/." not in f"/{f.name}"
         ]
+        # A report at the top must not make way for a folder of many newer files.
+        kept = set(sorted(results, key=lambda name: name.count("/"))[:MAX_LISTED])
         return {
             "uploads": uploads,
-            "results": results[:MAX_LISTED],
+            "results": [name for name in results if name in kept],
             "unlisted": len(results[MAX_LISTED:]),
         }

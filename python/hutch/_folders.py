@@ -89,6 +89,16 @@ def _stays_inside(member: tarfile.TarInfo) -> bool:
     return is_relative and climbs <= member.name.count("/") and ".." not in parts[climbs:]
 
 
+def _save(content: IO[bytes], member: tarfile.TarInfo, path: Path) -> None:
+    """A file that is replaced keeps who can read it, and a new one obeys the umask."""
+    with replacing(path) as file:
+        is_replaced = path.is_file() and not path.is_symlink()
+        access = os.stat(path if is_replaced else file.name).st_mode & 0o666
+        os.chmod(file.name, access | (access >> 2 & 0o111 if member.mode & stat.S_IXUSR else 0))
+        shutil.copyfileobj(content, file, CHUNK)
+    os.utime(path, (member.mtime, member.mtime))
+
+
 def _extract(stream: IO[bytes], root: Path) -> list[str]:
     """It writes only into directories that the tar itself has named, and that are not symlinks."""
     skipped, directories = [], {""}
@@ -98,18 +108,20 @@ def _extract(stream: IO[bytes], root: Path) -> list[str]:
             if parent not in directories or name in ("", ".", "..") or member.name[0] == "/":
                 raise make("invalid_archive", f"{member.name!r} is not inside the folder")
             path = root / member.name
-            if member.isdir():
-                if path.is_symlink() or not path.is_dir():
-                    path.mkdir()
+            is_directory = not path.is_symlink() and path.is_dir()
+            if member.issym() and not _stays_inside(member):
+                skipped.append(member.name)
+            elif os.path.lexists(path) and is_directory != member.isdir():
+                kind = "a directory" if member.isdir() else "a file"
+                hint = "Remove it, or copy the folder to a new place."
+                raise make("invalid_argument", f"{path} is in the way of {kind}. {hint}")
+            elif member.isdir():
+                path.mkdir(exist_ok=True)
                 directories.add(member.name)
             elif member.isfile() and (content := tar.extractfile(member)):
-                with replacing(path) as file:
-                    shutil.copyfileobj(content, file, CHUNK)
-                path.chmod(0o755 if member.mode & stat.S_IXUSR else 0o644)
-                os.utime(path, (member.mtime, member.mtime))
-            elif member.issym() and _stays_inside(member):
-                if path.is_symlink():
-                    path.unlink()
+                _save(content, member, path)
+            elif member.issym():
+                path.unlink(missing_ok=True)
                 path.symlink_to(member.linkname)
             else:
                 skipped.append(member.name)

@@ -4,6 +4,7 @@ import re
 
 _TOKEN = re.compile(
     r"(?P<end>\r?\n)|(?P<start>\r)|(?P<back>\x08)"
+    r"|(?P<save>\x1b7|\x1b\[[ -?]*s)|(?P<restore>\x1b8|\x1b\[[ -?]*u)"
     r"|\x1b\[(?P<parameters>[ -?]*)(?P<action>[@-~])?"
     r"|\x1b\][^\x07\x1b\n]*\x07?|\x1b[ -/]*[0-~]?"
     r"|(?P<text>[^\r\n\x08\x1b]+)"
@@ -16,23 +17,28 @@ def without_redraws(output: str) -> str:
     if not re.search("[\r\x08\x1b]", output):
         return output
     lines: list[list[str]] = [[]]
-    row, at_start = 0, True
+    row = column = 0
+    saved, top = (0, 0), None
     for token in _TOKEN.finditer(output):
         if token["text"]:
-            if at_start:
-                lines[row].clear()
-            lines[row] += token["text"]
-            at_start = False
+            lines[row][column:] = token["text"]
+            column = len(lines[row])
         elif token["end"]:
-            if token["end"] == "\r\n" and not at_start:
+            if token["end"] == "\r\n" and column:
                 lines[row].append("\r")
-            row, at_start = row + 1, True
+            row, column = row + 1, 0
             if row == len(lines):
                 lines.append([])
         elif token["start"]:
-            at_start = True
-        elif token["back"] and not at_start:
-            del lines[row][-1:]
+            column = 0
+        elif token["back"] and column:
+            column -= 1
+            del lines[row][column:]
+        elif token["save"]:
+            saved = row, column
+        elif token["restore"]:
+            row = min(saved[0], len(lines) - 1)
+            column = min(saved[1], len(lines[row]))
         elif action := token["action"]:
             number = int(token["parameters"]) if _NUMBER.fullmatch(token["parameters"]) else 0
             steps = max(number, 1)
@@ -40,7 +46,15 @@ def without_redraws(output: str) -> str:
                 row = max(row - steps, 0)
             if action in "BE":
                 row = min(row + steps, len(lines) - 1)
-            at_start = at_start or action in "ABEF" or (action, steps) == ("G", 1)
-            if action == "K" and (at_start or number > 0):
-                lines[row].clear()
+            if action in "ABEF" or (action, steps) == ("G", 1) or (action == "K" and number):
+                column = 0
+            if action == "D":
+                column = max(column - steps, 0)
+            if action == "K":
+                del lines[row][column:]
+            if (action, number) == ("J", 2):
+                # What came before the first clear stays. Each later one drops a screenful.
+                top = len(lines) - (not lines[-1]) if top is None else top
+                lines[top:] = [[]]
+                row, column = top, 0
     return "\n".join(map("".join, lines))

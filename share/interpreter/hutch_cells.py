@@ -10,10 +10,12 @@ import ast
 import builtins
 import contextlib
 import functools
+import io
 import linecache
 import os
 import signal
 import sys
+import tokenize
 import traceback
 import types
 import warnings
@@ -97,7 +99,7 @@ class Interpreter:
         self.magics.trigger("pre_run_cell", cell)
         value = self.evaluate(code)
         self.magics.trigger("post_execute")
-        if value is None or code.rstrip().endswith(";") or os.getpid() != self.pid:
+        if value is None or ends_with_semicolon(code) or os.getpid() != self.pid:
             return
         vars(self.module)["_"] = value
         found = self.gallery.represent(value)
@@ -164,6 +166,18 @@ class Interpreter:
         self.gallery.replies.append((kind, content[: self.text_limit]))
         if len(content) > self.text_limit:
             self.gallery.replies.append((b"c", b""))
+
+
+def ends_with_semicolon(code: str) -> bool:
+    """Comments aside."""
+    if ";" not in code:
+        return False
+    last = ""
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(code).readline):
+            if token.type != tokenize.COMMENT and token.string.strip():
+                last = token.string
+    return last == ";"
 
 
 def prefer_fork(context: Any) -> None:

@@ -8,7 +8,6 @@ c     something was left out            .  the end of the cell
 from __future__ import annotations
 
 import _thread
-import collections
 import contextlib
 import io
 import os
@@ -16,36 +15,10 @@ import struct
 import sys
 import time
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from hutch_output import Output, Stream
 
 _STREAM_INTERVAL = 0.05
 _LARGEST_BACKLOG = 8 << 20
-
-
-def _memory_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("output")
-    # conda builds Python against a glibc that lacks the call, but it runs on one that has it.
-    import ctypes
-
-    return int(ctypes.CDLL(None).memfd_create(b"output", 1))
-
-
-class _Errors(io.FileIO):
-    """Standard error. It notes which parts of the output it wrote."""
-
-    def __init__(self, spans: collections.deque[tuple[int, int]]) -> None:
-        super().__init__(2, "w", closefd=False)
-        self.spans = spans
-
-    def write(self, content: Any, /) -> int:
-        count = super().write(content) or 0
-        with contextlib.suppress(OSError):
-            end = os.lseek(2, 0, os.SEEK_CUR)
-            self.spans.append((end - count, end))
-        return count
 
 
 class Channel:
@@ -53,19 +26,17 @@ class Channel:
 
     def __init__(self) -> None:
         self._replies = os.fdopen(os.dup(1), "wb")
-        # A file, so that a child's output is caught too, and no writer waits for a reader.
-        self._output = _memory_file()
-        appender = os.open(f"/proc/self/fd/{self._output}", os.O_WRONLY | os.O_APPEND)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(appender, 1)
-        os.dup2(appender, 2)
+        self._output = Output()
         self._sent = 0
-        self._error_spans: collections.deque[tuple[int, int]] = collections.deque(maxlen=100_000)
-        self._stdout = sys.stdout = open(  # noqa: SIM115
-            1, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
+        self._stdout = sys.stdout = io.TextIOWrapper(
+            io.BufferedWriter(Stream(self._output, 1)),
+            "utf-8",
+            "backslashreplace",
+            line_buffering=True,
         )
         sys.stderr = io.TextIOWrapper(
-            _Errors(self._error_spans), "utf-8", "backslashreplace", write_through=True
+            Stream(self._output, 2), "utf-8", "backslashreplace", write_through=True
         )
         self._sending = _thread.allocate_lock()
         self._idle = _thread.allocate_lock()
@@ -86,10 +57,12 @@ class Channel:
                 stream.flush()
         with self._sending:
             self._in_cell = False
+            with contextlib.suppress(OSError):
+                self._output.add()
             self._send_output()
-            os.ftruncate(self._output, 0)
+            os.ftruncate(self._output.file, 0)
             self._sent = 0
-            self._error_spans.clear()
+            self._output.error_spans.clear()
             for kind, content in [*replies, (b".", b"")]:
                 self._send(kind, content)
             self._replies.flush()
@@ -104,13 +77,13 @@ class Channel:
                         self._replies.flush()
 
     def _send_output(self) -> None:
-        size = os.fstat(self._output).st_size
+        size = os.fstat(self._output.file).st_size
         if size - self._sent > _LARGEST_BACKLOG:
             self._send_up_to(b"o", self._sent + _LARGEST_BACKLOG // 2)
             self._send(b"c", b"")
             self._sent = size - _LARGEST_BACKLOG // 2
-        while self._error_spans and self._error_spans[0][0] < size:
-            start, end = self._error_spans.popleft()
+        while self._output.error_spans and self._output.error_spans[0][0] < size:
+            start, end = self._output.error_spans.popleft()
             self._send_up_to(b"o", start)
             self._send_up_to(b"r", end)
         self._send_up_to(b"o", size)
@@ -118,7 +91,7 @@ class Channel:
     def _send_up_to(self, kind: bytes, end: int) -> None:
         end = min(end, self._sent + _LARGEST_BACKLOG)
         if end > self._sent:
-            self._send(kind, os.pread(self._output, end - self._sent, self._sent))
+            self._send(kind, os.pread(self._output.file, end - self._sent, self._sent))
             self._sent = end
 
     def _send(self, kind: bytes, content: bytes) -> None:

@@ -71,11 +71,16 @@ class Magics:
                 "init_virtualenv": lambda *_: None,
                 "enable_gui": lambda *_, **__: None,
                 "enable_matplotlib": lambda *_, **__: (None, "inline"),
+                # Magics such as %run catch errors, and report them through this.
+                "_showtraceback": lambda *given: gallery.problems.append("\n".join(given[-1])),
                 "ask_exit": lambda _: sys.exit(),
                 "system": lambda self, line: run_in_shell(self.var_expand(line, depth=1)),
             },
         )
+        # The shell defines names such as `In` and `Out`, which earlier cells may be using.
+        variables = dict(vars(self._module))
         self._shell = own_shell.instance(user_module=self._module, config=config)
+        vars(self._module).update(variables)
         self._shell.display_formatter.format = lambda value, **_: (gallery.represent(value), {})
         self._shell.display_pub.publish = lambda data, *_, **__: gallery.publish(data)
         self._shell.display_pub.clear_output = lambda *_, **__: None

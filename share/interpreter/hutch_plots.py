@@ -13,15 +13,25 @@ if TYPE_CHECKING:
 
 
 def show_open_figures(gallery: Gallery, again: bool) -> None:
-    """Shows and closes pyplot's figures. Those that this cell has shown come only if `again`."""
+    """Shows and closes pyplot's figures. One that this cell has shown comes if it has changed.
+
+    With `again`, an open one comes in any case, and so does a closed one that has been drawn on.
+    """
     pyplot: Any = sys.modules.get("matplotlib.pyplot")
     if not hasattr(pyplot, "get_fignums"):
         return
     try:
-        for figure in map(pyplot.figure, pyplot.get_fignums()):
+        figures = [pyplot.figure(number) for number in pyplot.get_fignums()]
+        reused = [f for f in gallery.shown if again and f.stale and f not in figures]
+        for figure in reused + figures:
             # A blank figure has only its background.
-            if len(figure.get_children()) > 1 and (again or figure not in gallery.shown):
-                gallery.publish(gallery.represent(figure), with_text=False)
+            is_blank = len(figure.get_children()) <= 1
+            before = gallery.shown.get(figure)
+            if is_blank or (before is not None and not again and not figure.stale):
+                continue
+            found = gallery.represent(figure)
+            if gallery.shown[figure] != before or (again and figure in figures):
+                gallery.publish(found, with_text=False)
     finally:
         pyplot.close("all")
 

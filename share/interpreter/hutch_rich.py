@@ -20,6 +20,8 @@ MAX_ROWS, MAX_COLUMNS = 100, 50
 MAX_SIDE, MAX_IMAGE_BYTES = 8000, (5 << 20) * 3 // 4
 
 PNG, TABLE = "image/png", "application/vnd.hutch.table+json"
+_IMAGES = (PNG, "image/jpeg", "image/gif", "image/webp")
+_READABLE = ("text/markdown", "text/latex", "application/json", "text/html", "image/svg+xml")
 _METHODS = {
     PNG: "_repr_png_",
     "image/jpeg": "_repr_jpeg_",
@@ -73,6 +75,18 @@ def _call(value: object, method: str, **options: object) -> Any:
     return given[0] if isinstance(given, tuple) else given
 
 
+def _table(frame: Any) -> str:
+    import json
+
+    table = json.loads(frame.to_json(orient="split", date_format="iso", default_handler=str))
+    # pandas rounds to ten decimal places, which would turn a small number into zero.
+    for row, values in zip(table["data"], frame.itertuples(index=False)):  # noqa: B905
+        for column, value in enumerate(values):
+            if isinstance(value, float) and row[column] is not None:
+                row[column] = value
+    return json.dumps(table, separators=(",", ":"))
+
+
 def representations(value: Any) -> dict[str, Any]:
     """By media type. Plain text is not among them unless the value offers some of its own."""
     if is_instance(value, "matplotlib.figure", "Figure"):
@@ -83,11 +97,12 @@ def representations(value: Any) -> dict[str, Any]:
             "text/html": value.to_html(full_html=False, include_plotlyjs="cdn"),
             "text/plain": "<a plotly figure, which is shown as HTML and not as an image>",
         }
+    if is_instance(value, "PIL.Image", "Image") and value.mode in ("CMYK", "YCbCr", "HSV"):
+        value = value.convert("RGB")
     found = dict(_call(value, "_repr_mimebundle_", include=None, exclude=None) or {})
     if is_instance(value, "pandas", "DataFrame"):
         with contextlib.suppress(Exception):
-            corner = value.iloc[:MAX_ROWS, :MAX_COLUMNS]
-            found[TABLE] = corner.to_json(orient="split", date_format="iso", default_handler=str)
+            found[TABLE] = _table(value.iloc[:MAX_ROWS, :MAX_COLUMNS])
     for kind, method in _METHODS.items():
         if kind not in found and not (kind == "image/jpeg" and PNG in found):
             with contextlib.suppress(NotImplementedError):
@@ -105,7 +120,7 @@ class Gallery:
     def clear(self) -> None:
         self.replies: list[tuple[bytes, bytes]] = []
         self.problems: list[str] = []
-        self.shown: list[object] = []
+        self.shown: dict[Any, bytes] = {}  # Each figure of matplotlib's, as it was last drawn.
         self._room = {"images": MAX_IMAGES, "others": MAX_OTHERS, "bytes": MAX_BYTES}
 
     def display(self, *values: object, raw: bool = False, **_: object) -> None:
@@ -119,27 +134,27 @@ class Gallery:
     def represent(self, value: Any) -> dict[str, Any]:
         """One value that cannot be drawn must not cost the others, so this does not raise."""
         found = {}
-        if is_instance(value, "matplotlib.figure", "Figure"):
-            self.shown.append(value)
-            if self._room["images"] <= 0:
-                return {PNG: b""}
+        is_figure = is_instance(value, "matplotlib.figure", "Figure")
         try:
-            found = representations(value)
+            has_room = not is_figure or self._room["images"] > 0
+            found = representations(value) if has_room else {PNG: b""}
         except Exception as error:
             self._explain(type(value).__name__, error)
+        if is_figure:
+            self.shown[value], value.stale = found.get(PNG, b""), False
         return found if "text/plain" in found else {**found, "text/plain": repr(value)}
 
     def publish(self, found: dict[str, Any], with_text: bool = True) -> None:
         found = dict(found)
         text = str(found.pop("text/plain", ""))
-        jpeg = found.pop("image/jpeg", None)
-        if (image := found.pop(PNG, jpeg)) is not None:
+        images = [found.pop(kind) for kind in _IMAGES if kind in found]
+        if (image := images[0] if images else None) is not None:
             self._add_image(image)
         for kind, content in found.items():
             self._add_other(kind, content)
         # "<IPython.core.display.HTML object>" would tell a model nothing.
-        readable = [found[k] for k in ("text/markdown", "text/latex", "text/html") if k in found]
-        if readable and text.startswith("<") and " object" in text and image is None:
+        readable = [found[kind] for kind in _READABLE if kind in found]
+        if readable and image is None and (not text or (text[0] == "<" and " object" in text)):
             print(readable[0])
         elif with_text and text and image is None:
             print(text)

@@ -160,6 +160,8 @@ class Encoder {
     name("kind", name_of(kActivityKinds, activity.kind));
     if (activity.kind == Activity::Kind::Blocked) {
       number("blocked", activity.blocked);
+    } else if (activity.kind == Activity::Kind::Read) {
+      quote(key("target"), activity.target, reduced(kMaxText));
     } else {
       target(Layer::Filesystem, activity.target);
     }

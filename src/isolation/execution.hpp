@@ -44,8 +44,9 @@ class Execution {
   struct Ending {
     RunResult result;  ///< With no output.
     std::vector<audit::Activity> activity;
-    bool lingers = false;  ///< What it left running is kept, and will end again.
-    Result<> delivered;    ///< An error if output was lost on its way to the caller's descriptor.
+    bool lingers = false;       ///< What it left running is kept, and will end again.
+    bool lost_sandbox = false;  ///< The sandbox stopped while it ran.
+    Result<> delivered;  ///< An error if output was lost on its way to the caller's descriptor.
   };
 
   /// How many entries `add_waits` adds. Unused ones have a negative descriptor.

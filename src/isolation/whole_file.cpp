@@ -21,7 +21,9 @@ class Draft {
     if (named_) unlinkat(dir_.fd().get(), draft_.c_str(), 0);
   }
 
-  Result<> open(std::optional<mode_t> mode) {
+  Result<> open(const Attributes& attributes) {
+    mode_t mode = attributes.mode.value_or(0644);
+    bool is_exact = !attributes.obeys_umask;
     draft_ = ".hutch-draft-" + TRY(sys::random_name());
     const auto acting = TRY(act_as(user_));
 
@@ -30,16 +32,20 @@ class Draft {
       TRY(sys::check(
           faccessat(dir_.fd().get(), name_.c_str(), W_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW),
           "write", path()));
-      mode = mode.value_or(old->st_mode & 0777);
+      is_exact = true;
+      const mode_t own = old->st_mode & 0777;
+      if (!attributes.mode) mode = own;
+      if (attributes.keeps_access) mode = (own & 0666) | ((own >> 2) & mode & 0111);
     } else if (old.error().system_error != ENOENT) {
       return sys::Failure(old.error());
     }
-    Result<sys::Fd> file = dir_.open_file(".", O_WRONLY | O_TMPFILE);
+    const mode_t at_first = is_exact ? 0600 : mode;
+    Result<sys::Fd> file = dir_.open_file(".", O_WRONLY | O_TMPFILE, at_first);
     named_ = !file && file.error().system_error == EOPNOTSUPP;
-    if (named_) file = dir_.open_file(draft_, O_WRONLY | O_CREAT | O_EXCL);
+    if (named_) file = dir_.open_file(draft_, O_WRONLY | O_CREAT | O_EXCL, at_first);
     if (!file) return sys::fail_errno("write", path(), file.error().system_error);
     file_ = *std::move(file);
-    return sys::check(fchmod(file_.get(), mode.value_or(0644)), "write", path());
+    return is_exact ? sys::check(fchmod(file_.get(), mode), "write", path()) : Result<>();
   }
 
   Result<> append(std::string_view bytes) const {
@@ -96,8 +102,9 @@ Result<> refuse_mount_point(const sys::Dir& dir, const std::string& name) {
 }
 
 Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std::string& target) {
-  if (const Result<std::string> old = dir.read_link(name)) {
-    if (*old == target) return {};
+  if (const Result<struct stat> old = dir.status(name);
+      old && (S_ISLNK(old->st_mode) || S_ISREG(old->st_mode))) {
+    if (dir.read_link(name) == target) return {};
     TRY(refuse_mount_point(dir, name));
     TRY(dir.remove_file(name));
   }
@@ -109,7 +116,7 @@ Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
                                   const Source& source, const SizeCheck& fits,
                                   std::optional<sys::Owner> user, const Attributes& attributes) {
   Draft draft(dir, name, user);
-  TRY(draft.open(attributes.mode));
+  TRY(draft.open(attributes));
   std::uint64_t total = 0;
   if (const int fd = sys::descriptor_of(source); fd >= 0) {
     while (const std::size_t count = TRY(draft.append_from(fd)))

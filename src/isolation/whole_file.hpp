@@ -18,6 +18,10 @@ struct SizeCheck {
 struct Attributes {
   std::optional<mode_t> mode;            ///< Without it, a file that is replaced keeps its own.
   std::optional<std::int64_t> modified;  ///< In seconds since 1970.
+
+  /// A file that is replaced takes only the execute bits from `mode`, so a private one stays so.
+  bool keeps_access = false;
+  bool obeys_umask = false;  ///< For a new file.
 };
 
 /// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `user`, it writes as the
@@ -26,7 +30,7 @@ Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
                                   const Source& source, const SizeCheck& fits,
                                   std::optional<sys::Owner> user, const Attributes& attributes);
 
-/// It replaces only another symlink.
+/// It replaces only another symlink or a regular file.
 Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std::string& target);
 
 Result<> expect_regular(mode_t mode, const std::string& path);

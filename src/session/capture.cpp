@@ -36,6 +36,30 @@ std::string Tail::from(std::uint64_t offset) const {
   return text.append(ring_, 0, end_ - offset - text.size());
 }
 
+void SettledTail::append(std::string_view bytes) {
+  constexpr std::size_t kLongestBar = 16 << 10;
+  while (!bytes.empty()) {
+    if (line_.ends_with('\r') && bytes[0] != '\n' && bytes[0] != '\r') line_ = "\r";
+    const auto* end = std::ranges::find_if(bytes, [](char c) { return c == '\r' || c == '\n'; });
+    const std::string_view piece = bytes.substr(0, end - bytes.begin() + 1);
+    line_ += piece;
+    bytes.remove_prefix(piece.size());
+    if (!line_.ends_with('\n') && line_.size() <= kLongestBar) continue;
+    tail_.append(line_);
+    line_.clear();
+  }
+}
+
+std::string SettledTail::text() const {
+  Tail whole = tail_;
+  whole.append(line_);
+  return whole.from(0);
+}
+
+std::string Capture::text() const {
+  return head_ + (settled_ && truncated() ? settled_->text() : tail_.from(0));
+}
+
 void Capture::append(std::string_view bytes) {
   const bool overflows = !truncated() && head_.size() + tail_.end() + bytes.size() > limit_;
   // The command's result does not depend on this copy, so a failure only ends the copy.
@@ -43,7 +67,14 @@ void Capture::append(std::string_view bytes) {
   if (saved_ && !save(bytes)) saved_ = {};
   const std::string_view for_head = bytes.substr(0, head_limit_ - head_.size());
   head_ += for_head;
-  tail_.append(bytes.substr(for_head.size()));
+  bytes.remove_prefix(for_head.size());
+  if (!is_binary_ && (settled_ || bytes.find('\r') != std::string_view::npos)) {
+    if (!settled_) settled_.emplace(tail_);
+    settled_->append(bytes);
+    is_binary_ = bytes.find('\0') != std::string_view::npos;
+    if (is_binary_) settled_.reset();
+  }
+  tail_.append(bytes);
 }
 
 Result<> Capture::begin_saving() {

@@ -28,6 +28,19 @@ class Tail {
   std::uint64_t end_ = 0;
 };
 
+/// The last bytes of a stream, less each line that a carriage return let another overwrite.
+class SettledTail {
+ public:
+  explicit SettledTail(Tail so_far) : tail_(std::move(so_far)) {}
+
+  void append(std::string_view bytes);
+  [[nodiscard]] std::string text() const;
+
+ private:
+  Tail tail_;
+  std::string line_;  ///< It may yet be overwritten.
+};
+
 /// The head and tail of a stream. Past the limit, it is also saved in the sandbox.
 class Capture {
  public:
@@ -44,7 +57,7 @@ class Capture {
   void append(std::string_view bytes);
 
   [[nodiscard]] bool truncated() const { return head_.size() + tail_.end() > limit_; }
-  [[nodiscard]] std::string text() const { return head_ + tail_.from(0); }
+  [[nodiscard]] std::string text() const;
   [[nodiscard]] const std::string& saved_path() const { return saved_path_; }
 
  private:
@@ -55,6 +68,11 @@ class Capture {
   std::size_t limit_;
   std::string head_;
   Tail tail_;
+
+  /// For text that has a progress bar, whose redraws would push the other lines out of `tail_`.
+  std::optional<SettledTail> settled_;
+  bool is_binary_ = false;
+
   const isolation::Files* files_;
   const char* suffix_;
   Sink saved_;

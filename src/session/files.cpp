@@ -1,6 +1,8 @@
 // A session's files, with each transfer in the audit log.
 
+#include "base/sys/text.hpp"
 #include "isolation/paths.hpp"
+#include "session/hints.hpp"
 #include "session/size_check.hpp"
 #include "session/transfers.hpp"
 
@@ -12,13 +14,30 @@ using session::use_files;
 
 namespace {
 
+/// Gives a failure the hint that a command would get for it.
+template <class T>
+Result<T> with_hint(session::Store& store, Result<T> result) {
+  if (result || !result.error().hint.empty() ||
+      !sys::contains(std::array{EACCES, EROFS, EBUSY}, result.error().system_error))
+    return result;
+  const auto rules = TRY(store.rules());
+  const std::vector<std::string> hints =
+      session::hints_for(rules->policy(), {.err = result.error().message, .exit_code = 1}, {});
+  // The hint about running programs from /tmp is of no use here.
+  for (const std::string& hint : hints) {
+    if (hint.find("noexec") == std::string::npos) result.error().hint = hint;
+  }
+  return result;
+}
+
 Result<> store_file(Session::State& state, const std::string& path, const Source& source,
                     std::optional<mode_t> mode) {
   const std::string inside = TRY(isolation::inside_path(path));
   const isolation::SizeCheck fits = TRY(size_check_of(state.store()));
-  const std::uint64_t bytes = TRY(session::write_files(state, [&](const Files& files) {
-    return files.write(inside, source, fits, {.mode = mode});
-  }));
+  const std::uint64_t bytes =
+      TRY(with_hint(state.store(), session::write_files(state, [&](const Files& files) {
+                      return files.write(inside, source, fits, {.mode = mode});
+                    })));
   return record_transfer(state.store(), Transfer::Write, inside, bytes);
 }
 
@@ -48,9 +67,9 @@ Result<> Session::remove_upload(const std::string& name) {
 
 Result<> Session::read_file(const std::string& path, const Sink& sink) {
   const std::string inside = TRY(isolation::inside_path(path));
-  return record_transfer(
-      state_->store(), Transfer::Read, inside,
-      TRY(use_files(*state_, [&](const Files& files) { return files.read(inside, sink); })));
+  const auto read = [&](const Files& files) { return files.read(inside, sink); };
+  const std::uint64_t bytes = TRY(with_hint(state_->store(), use_files(*state_, read)));
+  return record_transfer(state_->store(), Transfer::Read, inside, bytes);
 }
 
 Result<> Session::write_file(const std::string& path, const Source& source) {
@@ -73,7 +92,8 @@ Result<FileInfo> Session::stat_file(const std::string& path) {
 
 Result<> Session::remove_file(const std::string& path) {
   const std::string inside = TRY(isolation::inside_path(path));
-  TRY(use_files(*state_, [&](const Files& files) { return files.remove(inside); }));
+  const auto remove = [&](const Files& files) { return files.remove(inside); };
+  TRY(with_hint(state_->store(), use_files(*state_, remove)));
   return record_transfer(state_->store(), Transfer::Remove, inside, 0);
 }
 

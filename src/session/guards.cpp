@@ -138,7 +138,11 @@ Result<std::vector<isolation::Guard>> plan_guards(const Policy& policy, const sy
   return planner.guards();
 }
 
-bool has_unguarded_path(const Policy& policy, const isolation::Files& files) {
+bool has_unguarded_path(const Policy& policy, bool is_own_workspace,
+                        const isolation::Files& files) {
+  if (is_own_workspace && policy.profile == Profile::Coding &&
+      files.lacks_guard(".git/config", false))
+    return true;
   const auto any_lacks = [&](const std::set<std::string>& paths, bool hidden) {
     return std::ranges::any_of(
         paths, [&](const std::string& path) { return files.lacks_guard(path, hidden); });

@@ -15,6 +15,6 @@ Result<std::vector<isolation::Guard>> plan_guards(const Policy& policy, const sy
                                                   const Lender& lend);
 
 /// Whether a protected or hidden path has appeared since the sandbox started.
-bool has_unguarded_path(const Policy& policy, const isolation::Files& files);
+bool has_unguarded_path(const Policy& policy, bool is_own_workspace, const isolation::Files& files);
 
 }  // namespace hutch::session

@@ -89,7 +89,14 @@ class Advisor {
     if (policy_.profile == Profile::Coding) paths.insert({".git/config", ".git/hooks"});
     const auto found = std::ranges::find_if(
         paths, [&](const std::string& path) { return mentions(sys::normalise(path).substr(1)); });
-    return found == paths.end() ? "" : *found;
+    if (found != paths.end()) return *found;
+    // If a protected path's directory is missing, all of that directory is closed.
+    for (const std::string& path : policy_.filesystem.protect) {
+      const std::string plain = sys::normalise(path).substr(1);
+      const std::size_t slash = plain.find('/');
+      if (slash != std::string::npos && mentions(plain.substr(0, slash + 1))) return path;
+    }
+    return "";
   }
 
   [[nodiscard]] bool has_blocked(Layer layer) const {
@@ -135,6 +142,18 @@ std::vector<std::string> hints_for(const Policy& policy, const Evidence& evidenc
                                    const std::vector<Blocked>& blocked) {
   if (evidence.exit_code == 0 && evidence.out.empty() && evidence.err.empty()) return {};
   return Advisor(policy, evidence, blocked).advise();
+}
+
+std::string hint_for_stop(const Policy& policy, bool is_own_workspace) {
+  const Filesystem& files = policy.filesystem;
+  const bool has_guards =
+      policy.profile == Profile::Coding || !files.protect.empty() || !files.hide.empty();
+  return std::string("The sandbox stopped while this ran. ") +
+         (is_own_workspace && has_guards
+              ? "One cause is that the user replaced a protected or hidden file, as git does to "
+                ".git/config. "
+              : "") +
+         "Files are kept, but jobs and Python variables are gone. The next call starts it again.";
 }
 
 bool ends_by_changing_its_shell(std::string_view line) {

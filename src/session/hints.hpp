@@ -17,6 +17,9 @@ struct Evidence {
 std::vector<std::string> hints_for(const Policy& policy, const Evidence& evidence,
                                    const std::vector<Blocked>& blocked);
 
+/// For a command whose sandbox stopped while it ran.
+std::string hint_for_stop(const Policy& policy, bool is_own_workspace);
+
 /// Whether a line ends by changing its own shell, as `cd` does.
 bool ends_by_changing_its_shell(std::string_view line);
 

@@ -18,6 +18,11 @@ Result<sys::Dir> HostFolderWriter::make_directories(const std::string& path) con
     if (fits_.when_whole) TRY(fits_.when_whole(0));
     const auto acting = TRY(isolation::act_as(owner_));
     TRY(dir.make_dir_if_missing(std::string(part), 0755));
+    if (!S_ISDIR(TRY(dir.status(std::string(part))).st_mode)) {
+      return sys::Failure(Error{ErrorCode::InvalidArgument,
+                                dir.path_of(std::string(part)) + " is in the way of a directory",
+                                "Remove it, or copy the folder to a new place.", ENOTDIR});
+    }
     dir = TRY(dir.open_dir(std::string(part)));
   }
   return dir;
@@ -47,8 +52,10 @@ Result<> HostFolderWriter::add(const tree::FolderItem& item) {
     earlier = TRY(root_.open_file(item.link, O_RDONLY | O_NONBLOCK));
     TRY(expansion_.add(TRY(earlier.status()).st_size));
   }
+  const isolation::Attributes attributes{
+      .mode = item.mode(), .modified = item.modified, .keeps_access = true, .obeys_umask = !owner_};
   bytes += TRY(isolation::write_whole(dir, name, earlier ? source_of(earlier.get()) : item.content,
-                                      fits_, owner_, {item.mode(), item.modified}));
+                                      fits_, owner_, attributes));
   return {};
 }
 

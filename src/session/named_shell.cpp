@@ -25,11 +25,13 @@ constexpr std::size_t kFieldsInADescription = 1 + kShellParts.size();
 /// Bash sets these itself.
 bool is_bashs_own(std::string_view name) {
   static const std::vector<std::string_view> own = sys::split(
-      "_ COMP_WORDBREAKS DIRSTACK EPOCHREALTIME EPOCHSECONDS FUNCNAME GROUPS HISTCMD LINENO OPTIND "
+      "_ BASH BASHOPTS BASHPID BASH_ALIASES BASH_ARGC BASH_ARGV BASH_ARGV0 BASH_CMDS BASH_COMMAND "
+      "BASH_EXECUTION_STRING BASH_LINENO BASH_LOADABLES_PATH BASH_MONOSECONDS BASH_REMATCH "
+      "BASH_SOURCE BASH_SUBSHELL BASH_TRAPSIG BASH_VERSINFO BASH_VERSION BASH_XTRACEFD "
+      "COMP_WORDBREAKS DIRSTACK EPOCHREALTIME EPOCHSECONDS FUNCNAME GROUPS HISTCMD LINENO OPTIND "
       "PIPESTATUS PWD RANDOM SECONDS SHELLOPTS SHLVL SRANDOM",
       " ");
-  return name.starts_with("__hutch_") || sys::contains(own, name) ||
-         (name.starts_with("BASH") && name != "BASH_ENV");
+  return name.starts_with("__hutch_") || sys::contains(own, name);
 }
 
 /// Each piece that a null ends.
@@ -153,11 +155,13 @@ Result<> NamedShell::save(Store& store, const isolation::Files& files) const {
   const Result<std::string> draft = read_own_file(files, draft_path_, 2 * kMaxShellState);
   (void)files.remove(draft_path_);
   const std::string text = TRY(draft);
-  const std::vector<std::string_view> fields = fields_of(text);
+  std::vector<std::string_view> fields = fields_of(text);
   // The line was killed, or replaced its shell with `exec`.
   if (fields.size() == kFieldsInADescription && text.ends_with('\0')) return {};
   if (fields.size() != 2 * kFieldsInADescription)
     return sys::fail_errno("write", sys::parent_of(draft_path_), ENOSPC);
+  // The line ended inside a function, where its variables could not be described.
+  if (fields[kFieldsInADescription].empty()) fields[kFieldsInADescription] = fields[0];
   ShellRecords changed =
       difference(records_in_description(std::span(fields).first(kFieldsInADescription)),
                  records_in_description(std::span(fields).last(kFieldsInADescription)));

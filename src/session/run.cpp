@@ -136,6 +136,8 @@ Result<RunResult> Run::finish() {
   result.truncated = captures_[0].truncated() || captures_[1].truncated();
   if (before_) result.changes = changes_since(*before_, link_->guest()->files());
   add_hints(result, shell_ ? shell_->save(*store_, link_->guest()->files()) : Result<>());
+  if (ending.lost_sandbox)
+    result.hints.push_back(hint_for_stop(rules_->policy(), !store_->workspace().empty()));
   if (ending.lingers) {
     const std::string line = "(left running by) " + label();
     const Result<std::uint64_t> record = store_->record(

@@ -112,7 +112,9 @@ Result<> write_into_sandbox(const isolation::Files& files, const std::string& to
     TRY(expansion.add(earlier.size));
     const Source content =
         item.link.empty() ? item.content : tree::exactly(earlier.size, earlier.content, path);
-    total += TRY(files.write(path, content, fits, {item.mode(), item.modified}));
+    total +=
+        TRY(files.write(path, content, fits,
+                        {.mode = item.mode(), .modified = item.modified, .keeps_access = true}));
     return {};
   });
 }

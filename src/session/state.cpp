@@ -15,7 +15,8 @@ std::shared_ptr<Link> Session::State::usable_link(const std::shared_ptr<Link>& s
 
 Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& stopped) {
   std::shared_ptr<Link> joined = TRY(join(stopped));
-  if (!session::has_unguarded_path(TRY(store_->rules())->policy(), joined->guest()->files()))
+  if (!session::has_unguarded_path(TRY(store_->rules())->policy(), !store_->workspace().empty(),
+                                   joined->guest()->files()))
     return joined;
   // Only a start can add a mount.
   TRY(while_stopped([&]() -> Result<> {

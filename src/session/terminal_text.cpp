@@ -1,6 +1,7 @@
 #include "session/terminal_text.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "base/sys/text.hpp"
@@ -8,29 +9,34 @@
 namespace hutch::session {
 namespace {
 
-/// Lines of text. Columns are not tracked: what is written after a return to a line's start
-/// replaces all of that line.
+/// Lines of text. What is written after the cursor has gone back replaces all the rest of its line.
 class Screen {
  public:
   void write(std::string_view text) {
-    if (std::exchange(at_start_, false)) lines_[row_].clear();
+    erase_rest();
     lines_[row_] += text;
+    column_ = lines_[row_].size();
   }
 
   void next_line(bool with_return) {
     // A file's own line ends are kept, since a model may have to edit it.
-    if (with_return && !at_start_) lines_[row_] += '\r';
+    if (with_return && column_ > 0) lines_[row_] += '\r';
     if (++row_ == lines_.size()) lines_.emplace_back();
-    at_start_ = true;
+    column_ = 0;
   }
 
-  void go_to_start() { at_start_ = true; }
+  void go_to_start() { column_ = 0; }
+  void save_place() { saved_ = {row_, column_}; }
+
+  void restore_place() {
+    row_ = std::min(saved_.first, lines_.size() - 1);
+    column_ = std::min(saved_.second, lines_[row_].size());
+  }
 
   void back_up() {
-    std::string& line = lines_[row_];
-    if (at_start_) return;
-    while (!line.empty() && (line.back() & 0xc0) == 0x80) line.pop_back();
-    if (!line.empty()) line.pop_back();
+    if (column_ == 0) return;
+    go_left(1);
+    erase_rest();
   }
 
   void control(std::string_view parameters, char action) {
@@ -43,17 +49,41 @@ class Screen {
     if (action == 'B' || action == 'E') row_ = std::min(row_ + steps, lines_.size() - 1);
     if (std::string_view("ABEF").find(action) != std::string_view::npos ||
         (action == 'G' && steps == 1)) {
-      at_start_ = true;
+      column_ = 0;
     }
-    if (action == 'K' && (at_start_ || number > 0)) lines_[row_].clear();
+    if (action == 'D') go_left(steps);
+    if (action == 's') save_place();
+    if (action == 'u') restore_place();
+    if (action == 'K' && number > 0) column_ = 0;
+    if (action == 'K') erase_rest();
+    if (action == 'J' && number == 2) clear();
   }
 
   [[nodiscard]] std::string text() const { return sys::join(lines_, "\n"); }
 
  private:
+  void erase_rest() { lines_[row_].resize(column_); }
+
+  void go_left(std::size_t characters) {
+    while (column_ > 0 && characters > 0) {
+      if ((lines_[row_][--column_] & 0xc0) != 0x80) --characters;
+    }
+  }
+
+  /// What came before the first clear stays. Each later one drops the screenful before it.
+  void clear() {
+    if (!top_) top_ = lines_.size() - (lines_.back().empty() ? 1 : 0);
+    lines_.resize(*top_);
+    lines_.emplace_back();
+    row_ = *top_;
+    column_ = 0;
+  }
+
   std::vector<std::string> lines_{""};
   std::size_t row_ = 0;
-  bool at_start_ = true;
+  std::size_t column_ = 0;  ///< In bytes.
+  std::pair<std::size_t, std::size_t> saved_;
+  std::optional<std::size_t> top_;
 };
 
 /// Acts on the escape sequence that starts `text`, and gives its size.
@@ -73,6 +103,8 @@ std::size_t take_escape(std::string_view text, Screen& screen) {
     const std::size_t end = std::min(text.find_first_of("\a\x1b\n", 2), text.size());
     return end < text.size() && text[end] == '\a' ? end + 1 : end;
   }
+  if (text.substr(1).starts_with('7')) screen.save_place();
+  if (text.substr(1).starts_with('8')) screen.restore_place();
   const std::size_t end = skip(1, ' ', '/');
   return end < text.size() && text[end] >= '0' && text[end] <= '~' ? end + 1 : end;
 }

@@ -1,10 +1,13 @@
 """A developer's own directory as the workspace: its path, and what is protected or hidden in it."""
 
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from harness import eventually, unique_sleep, write_files
+
+import hutch
 
 CODING = ("--profile", "coding")
 COMMIT = "git -c user.name=dev -c user.email=dev@example.test commit -q --allow-empty -m change"
@@ -177,3 +180,20 @@ def test_a_kept_session_stays_with_its_directory(cli, workspace, tmp_path):
 def test_a_path_that_cannot_be_guarded_is_refused(cli, path):
     error = cli.error("run", "-p", cli.policy(f'filesystem.hide = ["{path}"]'), "true")
     assert error["code"] == "invalid_policy" and path in error["message"]
+
+
+def test_a_repository_that_appears_later_is_protected(cli, workspace):
+    cli.ok("run", "-s", "s", *CODING, "-w", workspace, "--background", "sleep 300")
+    cli.ok("run", "-s", "s", "git init -q && echo >.git/hooks/control")
+    assert cli.run("-s", "s", "echo >.git/hooks/pre-commit")["exit_code"] == 1
+
+
+def test_a_command_hears_why_its_sandbox_stopped(project):
+    with (
+        hutch.Session(policy=hutch.Policy(profile="coding"), workspace=project) as box,
+        ThreadPoolExecutor() as pool,
+    ):
+        result = pool.submit(box.run, "touch begun; sleep 300")
+        eventually((project / "begun").exists)
+        on_host(project, "git config user.name other")
+        assert "replaced a protected" in result.result().for_model()

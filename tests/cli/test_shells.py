@@ -146,3 +146,17 @@ def test_the_coding_profile_remembers_and_the_default_says_that_it_does_not(cli)
     assert "fresh shell" in cli.run("-s", "plain", "true && cd /usr")["hints"][0]
     assert "hints" not in cli.run("-s", "plain", "cd /usr && pwd")
     assert cli.error("run", "-s", "plain", "--shell", "../x", "true")["code"] == "invalid_argument"
+
+
+def test_a_function_that_exits_leaves_no_local_variable_behind(line):
+    line("build() { local PATH=/nowhere; local -r fixed=1; cd /usr; exit 1; }; BASH_IT=kept")
+    assert line("DEBUG=1 build")["exit_code"] == 1
+    assert line("ls -d $PWD; echo $DEBUG$fixed$BASH_IT")["stdout"] == "/usr\nkept\n"
+    line("echo 'sourced=yes; exit' >~/script; . ~/script")
+    assert line("echo $sourced")["stdout"] == "yes\n"
+
+
+def test_no_umask_stops_the_shell_from_being_saved(line):
+    line("umask 777")
+    line("umask 027")
+    assert line("umask")["stdout"] == "0027\n"

@@ -28,16 +28,27 @@ def test_it_lists_every_upload_that_was_used_and_blames_none(cli, tmp_path, leve
         cli.run("-s", "s", line)
     first, second, last = headlines(cli).splitlines()
     assert first.endswith("to make a forbidden system call (ptrace) were stopped.")
-    assert ": uploads/sheet.csv, uploads/letter.txt. It cannot show whether" in second
-    assert (
-        last
-        == "13 commands, of which 2 tried something that was stopped and 0 failed for another reason."
-    )
+    read = "uploads/sheet.csv, uploads/letter.txt" if level == "full" else "uploads/letter.txt"
+    assert f": {read}. It cannot show whether" in second
+    assert last.startswith("13 commands, of which 2 tried something that was stopped and 0 failed")
+    assert ("does not show which files commands read" in last) == (level != "full")
+    assert "the filter leaves it out" in cli.ok("audit", "s", "--layer", "network")
+
+
+def test_reads_count_by_when_they_happened_and_not_by_how(cli, tmp_path):
+    write_files(tmp_path, dict.fromkeys(["before", "after"], ""))
+    cli.ok("session", "create", "s", "-p", cli.policy('audit.level = "full"'))
+    cli.ok("upload", "s", tmp_path / "before", tmp_path / "after")
+    cli.run("-s", "s", "-e", "F=uploads/before", "cat $F; chroot / true; cat uploads/after")
+    assert "by then: uploads/before. " in headlines(cli)
+    cli.ok("files", "get", "s", "uploads", tmp_path / "copy")
+    cli.run("-s", "s", LOOK_UP)
+    assert "the whole of uploads/" in headlines(cli)
 
 
 def test_nothing_was_blocked_only_if_no_layer_blocked_anything(cli):
     cli.run("-s", "s", "false")
-    assert headlines(cli) == "1 command, of which 1 failed. Nothing was blocked."
+    assert headlines(cli).startswith("1 command, of which 1 failed. Nothing was blocked.")
     cli.ok(
         "session", "record-denial", "s", "path check", "read", "/etc/shadow", "--hint", "Outside."
     )
@@ -63,8 +74,8 @@ def test_a_variable_cannot_hide_a_target(cli):
         'audit.level = "full"\nenvironment = { NODE_ENV = "production", H = "one.invalid" }'
     )
     cli.run("-s", "s", "-p", policy, "rm -r production; getent hosts one.invalid")
-    given = ["-e", "HOST=two.invalid", "-e", "FILE=/etc/shadow", "-e", "TOKEN=real-secret"]
-    cli.run("-s", "s", *given, "getent hosts $HOST $TOKEN.$HOST; cat $FILE; : real-secret")
+    given = ["-e", "HOST=two.invalid", "-e", "FILE=/etc/shadow", "-e", "TOKEN=Real-Secret"]
+    cli.run("-s", "s", *given, "getent hosts $HOST $TOKEN.$HOST; cat $FILE; : Real-Secret")
     account = cli.ok("audit", "s")
     targets = [
         "rm -r production",
@@ -73,7 +84,7 @@ def test_a_variable_cannot_hide_a_target(cli):
         "[secret].two.invalid",
         "read /etc/shadow",
     ]
-    assert all(target in account for target in targets) and "real-secret" not in account
+    assert all(target in account for target in targets) and "real-secret" not in account.lower()
 
 
 def test_a_long_log_is_readable_on_a_phone(cli, tmp_path):

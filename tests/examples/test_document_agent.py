@@ -103,6 +103,15 @@ def test_each_providers_rules_are_kept(service, protocol):
             assert ["Sums." in request for request in provider.requests[-2:]] == [True, False]
             assert "latest" in provider.requests[-1]
 
+            # An error that a new start does not cure costs no history.
+            broke = Refused("Your credit is too low.")
+            provider.script = [says(command=": step \ud83d"), broke, broke, says("Half \ud83d")]
+            assert "credit" in chat(visitor, "task")[-1]["error"]
+            assert chat(visitor, "continue")[-1]["text"] == "Half ?"
+            assert all(part in provider.requests[-1] for part in ("task", ": step "))
+            provider.script = [Refused("Some new wording for too long."), says("Anew again.")]
+            assert chat(visitor, "more")[-1]["text"] == "Anew again."
+
 
 async def test_the_threat_table_holds_by_request_and_by_document(cli):
     from document_agent import attack

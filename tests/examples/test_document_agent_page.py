@@ -177,7 +177,8 @@ def test_stopping_failures_pictures_and_markdown_on_a_phone(service, provider, t
         expect(page.locator(".answer strong")).to_have_text("Bold")
         expect(page.locator(".notice").last).to_contain_text("starts anew")
         expect(page.locator(".answer img, .answer a")).to_have_count(0)
-        expect(page.locator(".status")).to_have_text(["Failed, with exit status 3.", "Failed."])
+        statuses = ["Failed.", "Failed, with exit status 3.", "Failed."]
+        expect(page.locator(".status")).to_have_text(statuses)
         expect(page.locator("#preview")).to_have_js_property("naturalWidth", 20)
         expect(page.locator("#message")).to_be_in_viewport(ratio=1)
         assert fits_the_width(page)

@@ -209,3 +209,24 @@ def test_a_folder_counts_towards_the_disk_limit(cli, tmp_path, enforcement):
                 send(tmp_path / "data")
             assert caught.value.code == "no_space"
         assert box.describe()["disk"]["used_bytes"] < 17 << 20
+
+
+@every_client
+def test_copying_again_keeps_private_files_private(any_box, tmp_path):
+    write_files(tmp_path, {"in/key": "new", "out/key": "old", "out/link": "a file"})
+    (tmp_path / "out/key").chmod(0o600)
+    (tmp_path / "in/key").chmod(0o755)
+    any_box.run("mkdir p && echo old >p/key && chmod 600 p/key && ln -s key p/link && echo >p/new")
+    any_box.files.put(tmp_path / "in", "p")
+    assert any_box.run("stat -c %a p/key").stdout == "700\n"
+    before = os.umask(0o027)
+    try:
+        any_box.files.download("p", tmp_path / "out")
+    finally:
+        os.umask(before)
+    modes = [(tmp_path / "out" / name).stat().st_mode & 0o777 for name in ("key", "new")]
+    assert modes == [0o700, 0o640] and (tmp_path / "out/link").readlink() == Path("key")
+    any_box.run("rm p/key && mkdir p/key")
+    with pytest.raises(hutch.HutchError, match="key is in the way of a directory"):
+        any_box.files.download("p", tmp_path / "out")
+    assert (tmp_path / "out/key").read_text() == "new"

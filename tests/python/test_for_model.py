@@ -20,6 +20,9 @@ def local(cli):
         ("working |\b/\b-\bok é\b!", "working ok !\n"),
         ("saved on\r\nWindows\r\n", "saved on\r\nWindows\r\n"),
         ("bar\r\x1b[K", "[no output]\n"),
+        ("at é1\x1b[2Dé2\x1b[2Dé3\x1b[99D\n", "at é3\n"),
+        ("at \x1b71\x1b82\x1b8\x1b[s3\x1b[u4", "at 4\n"),
+        ("first\n\x1b[H\x1b[2Ja\nb\n\x1b[H\x1b[2Jc\n", "first\nc\n"),
     ],
 )
 def test_output_reads_as_it_would_on_a_screen(local, output, shown):
@@ -56,3 +59,22 @@ def test_other_failures_get_no_hint(local, line):
 def test_cells_and_jobs_get_hints_too(local):
     assert "read-only" in local.python("open('/usr/new', 'w')").hints[0]
     assert "no root" in local.start("sudo id").wait().hints[0]
+
+
+def test_lines_between_long_progress_bars_are_kept(local):
+    code = """for epoch in range(3):
+    for step in range(8000):
+        print(f"\\r{step} " + "#" * 100, end="")
+    print(f"\\nloss {epoch}")"""
+    for result in (local.run(["python3", "-c", code]), local.python(code)):
+        assert result.truncated and all(f"loss {n}\n" in result.for_model() for n in range(3))
+
+
+def test_the_file_api_gives_hints_too(cli, workspace):
+    (workspace / ".env").write_text("secret")
+    policy = hutch.Policy(hide=[".env"], protect=[".github/workflows"])
+    with hutch.Session(policy=policy, workspace=workspace) as box:
+        with pytest.raises(hutch.HutchError, match=r"hides \.env"):
+            box.files.read(".env")
+        with pytest.raises(hutch.HutchError, match=r"protects \.github/workflows"):
+            box.files.write(".github/CODEOWNERS", "me")

@@ -285,3 +285,49 @@ def test_the_number_of_interpreters_is_capped(box):
         box.python("1", context="more")
     box.restart_python("c0")
     ok(box.python("1", context="more"))
+
+
+def test_output_is_whole_and_in_order_whoever_writes_it(notebook):
+    code = """import ctypes, os, sys
+for n in range(50):
+    print(n)
+    os.system(f"echo child {n} >/dev/stderr")
+    print("error", n, file=sys.stderr)
+# PyDLL keeps the interpreter's lock during the call.
+ctypes.PyDLL(None).write(1, b"x" * 300_000, 300_000);"""
+    expected = "".join(f"{n}\nchild {n}\nerror {n}\n" for n in range(50)) + "x" * 300_000
+    assert ok(notebook.python(code, timeout=60)).text == expected
+    assert "ChildProcessError" in notebook.python("os.wait()").error
+
+
+def test_a_figure_that_is_drawn_on_again_is_shown_again(notebook):
+    ok(notebook.python("import matplotlib.pyplot as plt"))
+    for code, count in {
+        "for n in range(3): axes.clear(); axes.plot([0, n]); plt.show()": 3,
+        "figure.show(); axes.set_title('final');": 2,
+        "plt.show(); figure.savefig('saved.png'); plt.show()": 1,
+        "figure": 1,
+    }.items():
+        images = ok(notebook.python(f"figure, axes = plt.subplots()\n{code}")).images
+        assert len(images) == len(set(images)) == count, code
+
+
+def test_ipython_keeps_variables_and_reports_errors(notebook):
+    ok(notebook.python("In, Out = 120, 80"))
+    assert ok(notebook.python("!true\nIn - Out")).value == "40"
+    notebook.files.write("bad.py", "1 / 0")
+    for code in ["%%time\n1 / 0", "%run bad.py"]:
+        assert "ZeroDivisionError" in notebook.python(code).error
+
+
+def test_values_read_as_they_are(notebook):
+    assert [notebook.python(code).value for code in ["1 # note;", "1; # note"]] == ["1", None]
+    small = ok(notebook.python("import pandas; pandas.DataFrame({'p': [1e-12, None]})"))
+    assert small.tables[0]["data"] == [[1e-12], [None]]
+    assert "<b>x</b>" in ok(notebook.python("display({'text/html': '<b>x</b>'}, raw=True)")).text
+    assert "'a': 1" in ok(notebook.python("from IPython.display import *; JSON({'a': 1})")).text
+    code = "import PIL.Image as p; p.new('L', (2, 3)).save('a.gif'); display(p.new('CMYK', (4, 5)))"
+    assert list(map(sides, ok(notebook.python(f"{code}; Image('a.gif')")).images)) == [
+        (4, 5),
+        (2, 3),
+    ]

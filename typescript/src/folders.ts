@@ -1,8 +1,9 @@
 // Folders of this host, to and from the tars in which they travel.
 import { randomBytes } from "node:crypto";
 import { createWriteStream, type Stats } from "node:fs";
-import { lstat, mkdir, readdir, realpath, rename, rm, stat, symlink, unlink } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { chmod, lstat, mkdir, readdir, rename, rm, stat, symlink, utimes, writeFile } from "node:fs/promises";
+import { dirname, join, posix, resolve } from "node:path";
+import { PassThrough, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 
 import type { ReadEntry } from "tar";
@@ -36,8 +37,14 @@ export async function* pack(folder: string): Bytes {
   // Each hard link is sent as a file of its own, since the server bounds what links may add.
   const linkCache = Object.assign(new Map(), { get: () => undefined });
   const tar = new Pack({ cwd: folder, strict: true, linkCache, filter: (_, status) => !isSpecial(status) });
-  for (const name of await readdir(folder)) tar.add(`./${name}`);
-  yield* tar.end();
+  // It can fail again after its first error has ended the loop, and that would end the process.
+  tar.on("error", () => undefined);
+  try {
+    for (const name of await readdir(folder)) tar.add(`./${name}`);
+    yield* tar.end();
+  } finally {
+    tar.destroy();
+  }
 }
 
 function isSpecial(status: object): boolean {
@@ -47,35 +54,75 @@ function isSpecial(status: object): boolean {
 
 /** After a name, ".." could climb out through another symlink. At the start it cannot. */
 function staysInside(path: string, target: string): boolean {
-  if (path.split("/").some((part) => ["", ".", ".."].includes(part))) return false;
   const parts = target.split("/").filter((part) => part !== "" && part !== ".");
   const climbs = [...parts, ""].findIndex((part) => part !== "..");
   return target !== "" && !target.startsWith("/") && climbs < path.split("/").length && !parts.includes("..", climbs);
 }
 
-async function replaceSymlink(root: string, path: string, target: string): Promise<void> {
-  const link = join(await realpath(root), path);
-  if ((await realpath(dirname(link))) !== dirname(link)) throw new Error(`${dirname(link)} is a symlink`);
-  if ((await lstat(link).catch(() => undefined))?.isSymbolicLink()) await unlink(link);
-  await symlink(target, link);
+/** A file that is replaced keeps who can read it, and a new one obeys the umask. */
+async function saveEntry(entry: ReadEntry, path: string, old?: Stats): Promise<void> {
+  await replacing(path, async (draft) => {
+    await writeFile(draft, "", { flag: "wx" });
+    const access = (old?.isFile() ? old : await stat(draft)).mode & 0o666;
+    await chmod(draft, 0o600);
+    await writeFile(draft, entry);
+    await chmod(draft, access | ((entry.mode ?? 0) & 0o100 ? (access >> 2) & 0o111 : 0));
+    if (entry.mtime) await utimes(draft, entry.mtime, entry.mtime);
+  });
 }
 
-async function extract(tar: Bytes, root: string): Promise<string[]> {
-  const { Unpack } = await import("tar");
-  const skipped: string[] = [];
-  const links = new Map<string, string>();
-  // The library would refuse a symlink that leads to another, so symlinks are made afterwards.
-  const filter = (path: string, entry: object): boolean => {
-    const { type, linkpath = "" } = entry as ReadEntry;
-    if (type === "File" || type === "Directory") return true;
-    if (type === "SymbolicLink" && staysInside(path, linkpath)) links.set(path, linkpath);
-    else skipped.push(path);
-    return false;
+/** The entries of a tar. Each has to be read before the next one comes. */
+async function* entriesOf(tar: Bytes): AsyncIterable<ReadEntry> {
+  const { Parser } = await import("tar");
+  const entries = new PassThrough({ objectMode: true });
+  let latest: ReadEntry | undefined;
+  const fail = (error: Error): void => {
+    latest?.on("error", () => undefined).destroy(error);
+    entries.destroy(error);
   };
-  const unpack = new Unpack({ cwd: root, strict: true, preserveOwner: false, maxDepth: Infinity, filter });
-  const closed = new Promise((done, failed) => unpack.on("close", done).on("error", failed));
-  await Promise.all([pipeline(tar, unpack as NodeJS.WritableStream), closed]);
-  for (const [path, target] of links) await replaceSymlink(root, path, target);
+  const parser = new Parser({
+    onReadEntry: (entry) => entries.write((latest = entry)),
+    // The library takes the tar of an empty folder for a damaged one.
+    onwarn: (code, message) => (code === "TAR_BAD_ARCHIVE" && !latest) || fail(new Error(message)),
+  });
+  parser.on("error", fail).on("end", () => entries.end());
+  const source = Readable.from(tar).on("error", fail);
+  source.pipe(parser as NodeJS.WritableStream);
+  try {
+    yield* entries as AsyncIterable<ReadEntry>;
+  } finally {
+    source.destroy();
+  }
+}
+
+/** It writes only into directories that the tar itself has named, and that are not symlinks. */
+async function extract(tar: Bytes, root: string): Promise<string[]> {
+  const skipped: string[] = [];
+  const directories = new Set(["."]);
+  for await (const entry of entriesOf(tar)) {
+    const { type, linkpath = "" } = entry;
+    const name = entry.path.replace(/\/$/, "");
+    const isWanted = type === "File" || type === "Directory" || (type === "SymbolicLink" && staysInside(name, linkpath));
+    // A name that is not UTF-8 has lost bytes by now, and could be taken for another.
+    if (!isWanted || `${name}${linkpath}`.includes("\ufffd")) {
+      skipped.push(name);
+      entry.resume();
+      continue;
+    }
+    if (!directories.has(posix.dirname(name)) || name.split("/").some((part) => ["", ".", ".."].includes(part)))
+      throw new Error(`${name} is not inside the folder`);
+    const path = join(root, name);
+    const old = await lstat(path).catch(() => undefined);
+    if (old && old.isDirectory() !== (type === "Directory")) {
+      const kind = type === "Directory" ? "a directory" : "a file";
+      throw new Error(`${path} is in the way of ${kind}. Remove it, or copy the folder to a new place.`);
+    }
+    if (type === "File") await saveEntry(entry, path, old);
+    if (type === "SymbolicLink") await replacing(path, (draft) => symlink(linkpath, draft));
+    if (type === "Directory" && !old) await mkdir(path);
+    if (type === "Directory") directories.add(name);
+    entry.resume();
+  }
   return skipped;
 }
 

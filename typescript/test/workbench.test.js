@@ -59,3 +59,20 @@ test("a hostile tree stays in its destination", async (t) => {
   await assert.rejects(box.files.download("holes", join(scratch, "holes")), { code: "too_large" });
   assert.ok(!existsSync(join(scratch, "holes")));
 });
+
+test("an awkward folder loses nothing", async (t) => {
+  const { box, scratch, onHost } = await setUp(t);
+  await box.run(`mkdir empty odd && cd odd && echo new | tee C:x key $'a\\xff' $'a\\xfe'`);
+  assert.deepEqual(await box.files.download("empty", join(scratch, "empty")), []);
+  onHost("mkdir odd && echo old >odd/key && chmod 600 odd/key");
+  assert.equal((await box.files.download("odd", join(scratch, "odd"))).length, 2);
+  assert.equal(onHost("ls empty; cat odd/C:x odd/key; stat -c %a odd/key"), "new\nnew\n600\n");
+  await box.run("rm odd/key && mkdir odd/key");
+  await assert.rejects(box.files.download("odd", join(scratch, "odd")), /in the way of a directory/);
+  assert.equal(onHost("cat odd/key"), "new\n");
+
+  onHost(`cd odd && touch "$(printf 'a\\377')" "$(printf 'b\\377')" "$(printf 'c\\377')"`);
+  await assert.rejects(box.files.put(join(scratch, "odd"), "back"));
+  assert.equal((await box.run("echo alive")).stdout, "alive\n");
+  onHost("rm -r odd");
+});

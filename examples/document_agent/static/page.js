@@ -71,7 +71,7 @@ async function showFiles() {
   say("model", recorded ? "No model is configured, so this replays a recorded script." : model);
   byId("uploads").replaceChildren(...uploads.map((name) => fileItem(name, `uploads/${name}`)));
   byId("results").replaceChildren(...results.map((name) => fileItem(name, name)));
-  say("unlisted", unlisted ? `${unlisted} older files are not listed.` : "");
+  say("unlisted", unlisted ? `${unlisted} more files are not listed.` : "");
   const picture = results.find((name) => /\.(png|jpe?g)$/i.test(name));
   byId("preview").hidden = !picture;
   if (picture) byId("preview").src = `${urlOf(picture)}?${Date.now()}`;
@@ -123,11 +123,10 @@ byId("picker").onchange = async ({ target }) => {
 byId("ask").onsubmit = (event) => {
   event.preventDefault();
   act(async () => {
-    const response = await send("/chat", { method: "POST", body: byId("message").value });
+    const response = await send("/chat", { method: "POST", body: byId("message").value }).finally(poll);
     byId("message").value = "";
     // The same events come by polling, which also works after a reload.
     await response.body.cancel();
-    poll();
   });
 };
 

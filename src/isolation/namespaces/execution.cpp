@@ -155,6 +155,7 @@ Result<bool> Execution::take_report(const Receiver& receiver) {
     return sys::Failure(received.error());
   }
   // If the sandbox was stopped, all of its processes went with it.
+  lost_sandbox_ = !received;
   report_ = received ? std::move(received->message)
                      : wire::Report{.state = overdue_ ? Ended::TimedOut : Ended::Cancelled,
                                     .status = SIGKILL};
@@ -214,7 +215,8 @@ cgroup::Counts Execution::take_counts() {
 
 Execution::Ending Execution::finish() {
   const cgroup::Counts counts = take_counts();
-  Ending ending{.lingers = running_, .delivered = streams_.delivered()};
+  Ending ending{
+      .lingers = running_, .lost_sandbox = lost_sandbox_, .delivered = streams_.delivered()};
   RunResult& result = ending.result;
   decide_outcome(result, counts);
   result.leftovers = report_.leftovers;

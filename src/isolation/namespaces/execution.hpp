@@ -50,6 +50,7 @@ class Execution final : public isolation::Execution {
   std::atomic<sys::Instant> backstop_ = sys::kNever;
   bool running_ = false;
   bool overdue_ = false;
+  bool lost_sandbox_ = false;
   std::uint64_t reports_ = 0;
   wire::Report report_;
 };

@@ -26,7 +26,8 @@ std::string explain_guards(const Setting& setting) {
   std::set<std::string> read_only = files.protect;
   if (setting.has_own_workspace && setting.policy.profile == Profile::Coding)
     read_only.insert({".git/config", ".git/hooks"});
-  return (read_only.empty() ? "" : " These are read-only: " + briefly(read_only) + ".") +
+  return (read_only.empty() ? ""
+                            : " These are read-only if they exist: " + briefly(read_only) + ".") +
          (files.hide.empty() ? "" : " These cannot be read: " + briefly(files.hide) + ".");
 }
 

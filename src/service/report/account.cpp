@@ -82,7 +82,9 @@ void Account::add(const Json& record) {
   if (event == "rotation") return;
   Moment moment = event == "command_ended" ? command_ended(record) : other_moment(record);
   if (!shown) return;
-  if (event == "network" && !running_.empty()) moment.command = running_.rbegin()->first;
+  // A request does not say whose it is. A refused one must not be put down to an innocent command.
+  if (event == "network" && (moment.denials.empty() ? !running_.empty() : running_.size() == 1))
+    moment.command = running_.rbegin()->first;
   moment.kind = event + (moment.denials.empty() ? "" : ", blocked");
   moments.push_back(std::move(moment).within(kLargestMoment));
   if (moments.size() >= kMaxMoments + kMaxMoments / 2) thin();

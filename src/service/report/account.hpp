@@ -42,7 +42,6 @@ class Account {
   [[nodiscard]] std::vector<std::string> headlines() const {
     return summary_.headlines(unfinished_);
   }
-  [[nodiscard]] bool watches_files() const { return summary_.watches_files(); }
 
   /// Commands that have started and not ended, for when there is no more to read.
   void add_unfinished();

@@ -192,10 +192,6 @@ std::string to_html(const Account& account, const std::string& title, const Verd
   for (const std::string& line : account.headlines())
     html += element(line.ends_with(" stopped") ? "li class=alarm" : "li", line);
   html += "</ul>\n";
-  if (!account.watches_files()) {
-    html += element("small",
-                    "Under this session's policy, attempts on files are stopped but not logged.");
-  }
   html += element("h2", "Timeline (UTC)") + std::string(kFilters);
   if (account.dropped > 0)
     html += element("p", std::to_string(account.dropped) + " entries are left out.");

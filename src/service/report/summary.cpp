@@ -53,7 +53,7 @@ std::string describe_share(const std::string& name) {
 
 void Summary::add(const Json& record, bool counted) {
   const std::string event = json::text(record, "event");
-  note_uploads(record);
+  const std::size_t uploads_by_then = note_uploads(record);
   if (event == "rotation")
     rotated_away_[json::text(record, "kind")] = json::count(record, "dropped");
   if (event == "policy") {
@@ -61,8 +61,11 @@ void Summary::add(const Json& record, bool counted) {
     watches_files_ = toml.find("\nlevel = \"full\"") != std::string::npos &&
                      toml.find("\ndebugging = true") == std::string::npos;
   }
-  if (!counted) return;
-  add_denials(record);
+  if (!counted) {
+    passed_over_denial_ |= !denials_in(record).empty() || json::member(record, "allowed") == false;
+    return;
+  }
+  if (add_denials(record)) uploads_before_attempt_ = uploads_by_then;
   if (event != "command_ended") return;
   ++commands_;
   const bool was_stopped = !denials_in(record).empty();
@@ -73,28 +76,30 @@ void Summary::add(const Json& record, bool counted) {
 void Summary::note_upload(const std::string& path) {
   const std::string plain = in_workspace(sys::normalise(path, "/workspace"));
   if (plain.starts_with("uploads/")) add_distinct(uploads_, plain, kMostUploadsNamed);
+  if (plain == "uploads" || plain == "/workspace")
+    add_distinct(uploads_, "the whole of uploads/", kMostUploadsNamed);
 }
 
-void Summary::note_uploads(const Json& record) {
-  const std::string event = json::text(record, "event");
-  if (event == "file" && json::text(record, "action") == "read")
+std::size_t Summary::note_uploads(const Json& record) {
+  if (json::text(record, "event") == "file" && json::text(record, "action") == "read")
     note_upload(json::text(record, "path"));
+  std::optional<std::size_t> by_last_attempt;
   for (const Json& activity : json::member(record, "activity")) {
-    if (json::text(activity, "kind") == "read") note_upload(json::text(activity, "target"));
+    const std::string kind = json::text(activity, "kind");
+    if (kind == "read") note_upload(json::text(activity, "target"));
+    if (kind == "blocked") by_last_attempt = uploads_.size();
   }
-  // Below the level `full`, a command's own text is the only sign of what it read.
-  if (event != "command_started" || watches_files_) return;
-  std::string text = json::text(record, "line");
-  for (const Json& word : json::member(record, "argv"))
-    text += "\n" + (word.is_string() ? word.get<std::string>() : "");
-  if (text.find("uploads") == std::string::npos) return;
-  for (const std::string_view word : sys::split(text, " \t\n'\"();|&<>=,"))
-    note_upload(std::string(word));
+  // Only the first of several like attempts has a time.
+  for (const Json& denial : denials_in(record)) {
+    if (json::count(denial, "count") > 1) by_last_attempt.reset();
+  }
+  return by_last_attempt.value_or(uploads_.size());
 }
 
-void Summary::add_denials(const Json& record) {
+bool Summary::add_denials(const Json& record) {
   constexpr std::size_t kMostTunnels = 10'000;
-  if (json::member(record, "allowed") == false) {
+  bool is_suspect = json::member(record, "allowed") == false;
+  if (is_suspect) {
     const std::string place =
         json::text(record, "host") + ":" + std::to_string(json::count(record, "port"));
     if (refused_tunnels_.size() < kMostTunnels) refused_tunnels_.insert(place);
@@ -104,11 +109,14 @@ void Summary::add_denials(const Json& record) {
     const std::string layer = json::text(denial, "layer");
     const std::string action = json::text(denial, "action");
     const std::string target = json::text(denial, "target");
+    // Honest work meets limits too.
+    is_suspect |= layer != "limit";
     // The proxy's denials have records of their own, which were counted above.
     if (layer == "network" && (action == "request" || refused_tunnels_.contains(target))) continue;
     add_attempt(layer, layer == "syscall" || layer == "limit" ? action : target,
                 json::count(denial, "count"));
   }
+  return is_suspect;
 }
 
 void Summary::add_attempt(const std::string& layer, const std::string& example,
@@ -116,8 +124,6 @@ void Summary::add_attempt(const std::string& layer, const std::string& example,
   Attempts& attempts = attempts_[layer];
   attempts.count += count;
   add_distinct(attempts.examples, example, kMostExamples);
-  // Honest work meets limits too.
-  if (layer != "limit") uploads_before_attempt_ = uploads_.size();
 }
 
 std::vector<std::string> Summary::headlines(std::size_t running) const {
@@ -131,7 +137,9 @@ std::vector<std::string> Summary::headlines(std::size_t running) const {
                     " stopped");
   }
   if (uploads_before_attempt_ > 0) {
-    lines.push_back("Uploads that the log shows as read or named by then: " +
+    lines.push_back(std::string("Uploads that ") +
+                    (watches_files_ ? "a command or the application" : "the application") +
+                    " had read by then: " +
                     some_of(std::span(uploads_).first(uploads_before_attempt_), kMostUploadsNamed) +
                     ". It cannot show whether any of them led to an attempt");
   }
@@ -149,8 +157,15 @@ std::vector<std::string> Summary::headlines(std::size_t running) const {
                   (stopped_commands_ > 0 ? std::to_string(stopped_commands_) +
                                                " tried something that was stopped and " + failures +
                                                " failed for another reason"
-                                         : failures + " failed") +
-                  (attempts_.empty() && stopped_commands_ == 0 ? ". Nothing was blocked" : ""));
+                                         : failures + " failed"));
+  if (attempts_.empty() && stopped_commands_ == 0) {
+    lines.back() += passed_over_denial_ ? ". Something was blocked, but the filter leaves it out"
+                                        : ". Nothing was blocked";
+  }
+  if (!watches_files_) {
+    lines.back() +=
+        ". Under this policy, the log does not show which files commands read or were refused";
+  }
   return lines;
 }
 

@@ -17,14 +17,11 @@ std::string in_workspace(const std::string& path);
 /// show. In particular, a log has no record of why a model did something.
 class Summary {
  public:
-  /// A record that is not `counted` still says which uploads have been used.
+  /// A record that is not `counted` still says which uploads have been read.
   void add(const Json& record, bool counted);
 
   /// `running` is the number of commands that have not ended.
   [[nodiscard]] std::vector<std::string> headlines(std::size_t running) const;
-
-  /// Whether the last policy in the log had attempts on files reported.
-  [[nodiscard]] bool watches_files() const { return watches_files_; }
 
  private:
   struct Attempts {
@@ -32,20 +29,24 @@ class Summary {
     std::vector<std::string> examples;
   };
 
-  void note_uploads(const Json& record);
+  /// Gives how many uploads had been read by the record's last attempt, or by its end.
+  std::size_t note_uploads(const Json& record);
   void note_upload(const std::string& path);
-  void add_denials(const Json& record);
+
+  /// Says whether any was more than a limit.
+  bool add_denials(const Json& record);
   void add_attempt(const std::string& layer, const std::string& example, std::uint64_t count);
 
   std::map<std::string, Attempts> attempts_;
   std::map<std::string, std::uint64_t> rotated_away_;  ///< By the name of a share.
   std::set<std::string> refused_tunnels_;
-  std::vector<std::string> uploads_;  ///< The first few that were read or named.
+  std::vector<std::string> uploads_;  ///< The first few that were read.
   std::size_t uploads_before_attempt_ = 0;
   std::uint64_t commands_ = 0;
   std::uint64_t stopped_commands_ = 0;
   std::uint64_t other_failures_ = 0;
-  bool watches_files_ = false;
+  bool watches_files_ = false;  ///< Under the last policy in the log.
+  bool passed_over_denial_ = false;
 };
 
 /// What the records of a share are, as in "file transfers".
