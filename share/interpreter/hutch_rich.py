@@ -133,7 +133,7 @@ class Gallery:
 
     def represent(self, value: Any) -> dict[str, Any]:
         """One value that cannot be drawn must not cost the others, so this does not raise."""
-        found = {}
+        found: dict[str, Any] = {}
         is_figure = is_instance(value, "matplotlib.figure", "Figure")
         try:
             has_room = not is_figure or self._room["images"] > 0

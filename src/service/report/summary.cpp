@@ -83,17 +83,20 @@ void Summary::note_upload(const std::string& path) {
 std::size_t Summary::note_uploads(const Json& record) {
   if (json::text(record, "event") == "file" && json::text(record, "action") == "read")
     note_upload(json::text(record, "path"));
-  std::optional<std::size_t> by_last_attempt;
+  bool is_timed = false;
+  std::size_t by_last_attempt = 0;
   for (const Json& activity : json::member(record, "activity")) {
     const std::string kind = json::text(activity, "kind");
     if (kind == "read") note_upload(json::text(activity, "target"));
-    if (kind == "blocked") by_last_attempt = uploads_.size();
+    if (kind != "blocked") continue;
+    is_timed = true;
+    by_last_attempt = uploads_.size();
   }
   // Only the first of several like attempts has a time.
   for (const Json& denial : denials_in(record)) {
-    if (json::count(denial, "count") > 1) by_last_attempt.reset();
+    if (json::count(denial, "count") > 1) is_timed = false;
   }
-  return by_last_attempt.value_or(uploads_.size());
+  return is_timed ? by_last_attempt : uploads_.size();
 }
 
 bool Summary::add_denials(const Json& record) {
