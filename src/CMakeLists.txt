@@ -64,7 +64,7 @@ hutch_embed(hutch_report report_style kReportStyle ${PROJECT_SOURCE_DIR}/share/r
 hutch_embed(hutch_api scale_image kScaleImage ${PROJECT_SOURCE_DIR}/share/scale_image.py)
 
 # Each of the interpreter's modules may import only those before it.
-set(modules channel imports rich plots magics cells)
+set(modules output channel imports rich plots magics cells)
 list(TRANSFORM modules REPLACE ".+" ${PROJECT_SOURCE_DIR}/share/interpreter/hutch_\\0.py)
 hutch_embed(hutch_session interpreter kInterpreter ${modules})
 
