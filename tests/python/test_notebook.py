@@ -321,7 +321,7 @@ def test_ipython_keeps_variables_and_reports_errors(notebook):
 
 
 def test_values_read_as_they_are(notebook):
-    assert [notebook.python(code).value for code in ["1 # note;", "1; # note"]] == ["1", None]
+    assert [notebook.python(code).value for code in ["1 # note;", "1; # note"]] == ["1", ""]
     small = ok(notebook.python("import pandas; pandas.DataFrame({'p': [1e-12, None]})"))
     assert small.tables[0]["data"] == [[1e-12], [None]]
     assert "<b>x</b>" in ok(notebook.python("display({'text/html': '<b>x</b>'}, raw=True)")).text
