@@ -45,7 +45,8 @@ Result<std::string> resolve_workspace(const std::string& workspace) {
 
 Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& policy, bool kept,
                                             const std::string& workspace) {
-  std::shared_ptr<Store> store(new Store(host, TRY(Home::open(host))));
+  Home home = TRY(Home::open(host));
+  std::shared_ptr<Store> store(new Store(host, std::move(home)));
   if (!workspace.empty()) {
     store->workspace_ = TRY(resolve_workspace(workspace));
     TRY(check_own_workspace(store->workspace_, policy.limits, store->home_));
@@ -91,7 +92,8 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
 
 Result<std::shared_ptr<Store>> Store::open(const Host& host, const std::string& id) {
   TRY(check_name("session ID", id));
-  std::shared_ptr<Store> store(new Store(host, TRY(Home::open(host))));
+  Home home = TRY(Home::open(host));
+  std::shared_ptr<Store> store(new Store(host, std::move(home)));
   Result<sys::Dir> dir = TRY(store->home_.sessions()).open_dir(id);
   if (!dir && dir.error().system_error == ENOENT) return no_such_session(id);
   store->dir_ = TRY(std::move(dir));

@@ -8,8 +8,8 @@
 
 #include "hutch/error.hpp"
 
-/// Gives the value of a `Result`, or returns its error from the enclosing function. Do not use it
-/// in a braced list after an element that owns something: on that return, GCC does not destroy it.
+/// Gives the value of a `Result`, or returns its error from the enclosing function. On that return
+/// GCC leaks, if this is in the arguments of `new`, or in a braced list after an owning element.
 #define TRY(...)                                                        \
   ({                                                                    \
     auto tried = (__VA_ARGS__);                                         \

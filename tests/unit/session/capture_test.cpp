@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
 namespace hutch::session {
@@ -16,6 +17,9 @@ TEST(Capture, KeepsTheHeadAndTailHoweverTheBytesArrive) {
     for (unsigned piece = chance() % 6; piece > 0; --piece) {
       std::string bytes(chance() % 30, ' ');
       for (char& letter : bytes) letter = static_cast<char>(chance());
+      // A carriage return lets text overwrite its line, unless a null shows that this is no text.
+      if (round % 2 == 0) std::ranges::replace(bytes, '\r', '\n');
+      if (round % 2 == 1) bytes += '\0';
       capture.append(bytes);
       all += bytes;
     }
