@@ -28,16 +28,20 @@ std::optional<std::string> directory_of_program(const std::string& path) {
 /// A package's scripts make symlinks that no database lists, as for ispell's dictionaries. All of
 /// /usr is too large to search, so this looks in the directories that have the same name.
 Result<bool> has_generated_link(const sys::Dir& system, const std::string& directory) {
+  // The manual has thousands of symlinks, and none leads to its index.
+  if (sys::name_of(directory) == "man") return false;
   bool found = false;
   for (const char* area : {"/usr/lib/", "/usr/share/"}) {
     TRY(visit(
-        system, area + sys::name_of(directory), [&](const tree::Entry& entry) -> Result<bool> {
+        system, area + sys::name_of(directory),
+        [&](const tree::Entry& entry) -> Result<bool> {
           if (S_ISLNK(entry.status.st_mode)) {
             const std::string text = entry.parent.read_link(entry.name).value_or("");
             found |= sys::is_within(sys::normalise(text, sys::parent_of(entry.path)), directory);
           }
           return !found;
-        }));
+        },
+        RegularFiles::may_skip));
   }
   return found;
 }

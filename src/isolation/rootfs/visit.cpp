@@ -1,5 +1,6 @@
 #include "isolation/rootfs/visit.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
 
@@ -13,7 +14,8 @@ constexpr int kDeepest = 64;
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kDeepest
 Result<> visit_entry(const sys::Dir& parent, const std::string& name, const std::string& path,
-                     const std::function<Result<bool>(const tree::Entry&)>& visitor, int depth) {
+                     const std::function<Result<bool>(const tree::Entry&)>& visitor,
+                     RegularFiles files, int depth) {
   const Result<struct stat> status = parent.status(name);
   if (!status && is_unreachable(status.error())) return {};
   const struct stat found = TRY(status);
@@ -22,8 +24,10 @@ Result<> visit_entry(const sys::Dir& parent, const std::string& name, const std:
   Result<sys::Dir> opened = parent.open_dir(name);
   if (!opened && is_unreachable(opened.error())) return {};
   const sys::Dir dir = TRY(std::move(opened));
-  for (const sys::Dir::Entry& entry : TRY(dir.entries()))
-    TRY(visit_entry(dir, entry.name, path + "/" + entry.name, visitor, depth + 1));
+  for (const sys::Dir::Entry& entry : TRY(dir.entries())) {
+    if (files == RegularFiles::may_skip && entry.type == DT_REG) continue;
+    TRY(visit_entry(dir, entry.name, path + "/" + entry.name, visitor, files, depth + 1));
+  }
   return {};
 }
 
@@ -39,10 +43,10 @@ bool is_public(const struct stat& status) {
 }
 
 Result<> visit(const sys::Dir& system, const std::string& top,
-               const std::function<Result<bool>(const tree::Entry&)>& visitor) {
+               const std::function<Result<bool>(const tree::Entry&)>& visitor, RegularFiles files) {
   Result<sys::Dir> parent = system.open_dir("." + sys::parent_of(top));
   if (!parent && is_unreachable(parent.error())) return {};
-  return visit_entry(TRY(std::move(parent)), sys::name_of(top), top, visitor, 0);
+  return visit_entry(TRY(std::move(parent)), sys::name_of(top), top, visitor, files, 0);
 }
 
 Result<std::string> resolve(const sys::Dir& system, const std::string& path) {
