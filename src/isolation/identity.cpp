@@ -13,6 +13,10 @@
 
 #include "base/sys/mount.hpp"
 
+// This is glibc's other name for clone(2). ThreadSanitizer takes any call under the usual name for
+// a fork, and after one that shares memory it no longer sees the calling thread's locks.
+extern "C" int unwrapped_clone(int (*)(void*), void*, int, void*, ...) asm("__clone");
+
 namespace hutch::isolation {
 namespace {
 
@@ -29,8 +33,8 @@ Result<sys::Fd> new_user_namespace(sys::Owner inside, sys::Owner outside) {
   pthread_sigmask(SIG_SETMASK, &all, &before);
   alignas(16) std::array<char, 8192> stack;
   // With no exit signal, the caller's own handling of children never sees it.
-  const pid_t pid = clone([](void*) { return 0; }, stack.data() + stack.size(),
-                          CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_NEWUSER, nullptr);
+  const pid_t pid = unwrapped_clone([](void*) { return 0; }, stack.data() + stack.size(),
+                                    CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_NEWUSER, nullptr);
   const Result<> cloned = sys::check(pid, "create a user namespace");
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   TRY(cloned);
