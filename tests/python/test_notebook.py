@@ -323,7 +323,7 @@ def test_ipython_keeps_variables_and_reports_errors(notebook):
 def test_values_read_as_they_are(notebook):
     assert [notebook.python(code).value for code in ["1 # note;", "1; # note"]] == ["1", ""]
     small = ok(notebook.python("import pandas; pandas.DataFrame({'p': [1e-12, None]})"))
-    assert small.tables[0]["data"] == [[1e-12], [None]]
+    assert small.tables[0].data == [[1e-12], [None]]
     assert "<b>x</b>" in ok(notebook.python("display({'text/html': '<b>x</b>'}, raw=True)")).text
     assert "'a': 1" in ok(notebook.python("from IPython.display import *; JSON({'a': 1})")).text
     code = "import PIL.Image as p; p.new('L', (2, 3)).save('a.gif'); display(p.new('CMYK', (4, 5)))"

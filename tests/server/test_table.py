@@ -6,7 +6,7 @@ from serving import ask, serve
 
 OPERATOR_ONLY = {
     "metrics", "list_sessions", "open_session", "delete_session", "fork_session", "issue_token",
-    "import_session",
+    "import_session", "record_denial",
 }  # fmt: skip
 
 
