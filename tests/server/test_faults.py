@@ -166,9 +166,10 @@ def test_with_no_descriptor_at_all_it_still_answers(cli):
     with serve(cli) as server:
         new_session(server, "s")
         job = post(server, "s", "start_job", command=unique_sleep())[1]["job"]
-        used = {int(path.name) for path in Path(f"/proc/{server.process.pid}/fd").iterdir()}
-        first_free = min(set(range(1000)) - used)
-        for limit in range(first_free - 1, first_free + 6):
+        # The server's spare is a copy of its signal descriptor, and every lower number is in use.
+        held = Path(f"/proc/{server.process.pid}/fd").iterdir()
+        spare = max(int(path.name) for path in held if "signalfd" in os.path.realpath(path))
+        for limit in range(spare + 1, spare + 8):
             limit_descriptors(server, limit)
             assert ask(server, "GET", "/health")[0] == 503
             assert post(server, "s", "run_command", command="true")[0] == 503
