@@ -229,9 +229,11 @@ def test_an_mcp_batch_stops_when_its_answers_are_large(cli):
     batch = [{"jsonrpc": "2.0", "id": n, "method": "tools/call", "params": call} for n in range(6)]
     with serve(cli) as server:
         new_session(server, "s")
-        ask(server, "PUT", "/v1/sessions/s/file?path=a.gif", "GIF89a" + "x" * (4 << 20))
+        image = "GIF89a\1\0\1\0" + "x" * (7 << 19) + "\0;"  # In base64, four of these pass 16 MiB.
+        ask(server, "PUT", "/v1/sessions/s/file?path=a.gif", image)
         answers = ask(server, "POST", "/v1/sessions/s/mcp", json.dumps(batch))[1]
-        assert [answer["result"]["isError"] for answer in answers] == [False] * 3 + [True] * 3
+        assert [answer["result"]["isError"] for answer in answers] == [False] * 4 + [True] * 2
+        assert "was not run" in answers[4]["result"]["content"][0]["text"]
 
 
 def test_a_session_token_cannot_list_a_huge_directory(cli):
