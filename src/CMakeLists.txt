@@ -34,7 +34,7 @@ hutch_folder(session/keeper USES isolation session)
 hutch_folder(service/json USES base/sys policy audit session)
 hutch_folder(service/report USES base/sys policy/shell policy audit service/json)
 hutch_folder(service/registry USES base/sys policy audit session)
-hutch_folder(service/api USES base/sys policy isolation service/json service/report
+hutch_folder(service/api USES base/sys policy isolation session service/json service/report
              service/registry)
 
 # Checking and setting up a host.

@@ -34,7 +34,7 @@ def render_result(result: "Result", budget: int) -> str:
     elif result.leftovers > 0:
         notes.append(f"killed what it left running ({result.leftovers})")
         notes.append("to keep a server or a watcher running, start it as a background job")
-    notes += [*_changes(result.changes), *result.hints]
+    notes += result.hints
     out, err = without_redraws(result.stdout), without_redraws(result.stderr)
     return _compose(out, f"[stderr]\n{err}" if err else "", notes, result.blocked, budget)
 

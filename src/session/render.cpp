@@ -1,5 +1,7 @@
 // Results in words.
 
+#include "session/render.hpp"
+
 #include "base/sys/text.hpp"
 #include "hutch/session.hpp"
 #include "session/terminal_text.hpp"
@@ -32,20 +34,6 @@ std::string on_screen(const std::string& output) {
   return session::without_redraws(sys::valid_utf8(output));
 }
 
-void add_changes(std::vector<std::string>& notes,
-                 const std::optional<std::vector<Change>>& changes) {
-  constexpr std::size_t kMostNamed = 40;
-  if (!changes) return;
-  std::vector<std::string> named;
-  for (const Change& change : std::span(*changes).first(std::min(changes->size(), kMostNamed))) {
-    named.push_back(std::string(to_string(change.kind)) + " " +
-                    sys::printable(sys::valid_utf8(change.path)));
-  }
-  if (changes->size() > kMostNamed)
-    named.push_back("and " + std::to_string(changes->size() - kMostNamed) + " more");
-  notes.push_back("changes: " + (named.empty() ? "none" : sys::join(named, ", ")));
-}
-
 /// The notes matter most, and then the end of each stream.
 std::string compose(const std::string& out, const std::string& err, std::vector<std::string> notes,
                     const std::vector<Blocked>& blocked, std::size_t budget) {
@@ -62,6 +50,18 @@ std::string compose(const std::string& out, const std::string& err, std::vector<
 }
 
 }  // namespace
+
+std::string session::describe_changes(std::span<const Change> changes) {
+  constexpr std::size_t kMostNamed = 40;
+  std::vector<std::string> named;
+  for (const Change& change : changes.first(std::min(changes.size(), kMostNamed))) {
+    named.push_back(std::string(to_string(change.kind)) + " " +
+                    sys::printable(sys::valid_utf8(change.path)));
+  }
+  if (changes.size() > kMostNamed)
+    named.push_back("and " + std::to_string(changes.size() - kMostNamed) + " more");
+  return "changes: " + (named.empty() ? "none" : sys::join(named, ", "));
+}
 
 std::string render(const Blocked& blocked) {
   std::string line = "blocked: " + std::string(to_string(blocked.layer)) + " " + blocked.action;
@@ -88,7 +88,6 @@ std::string render(const RunResult& result, std::size_t budget) {
     notes.push_back("killed what it left running (" + std::to_string(result.leftovers) + ")");
     notes.emplace_back("to keep a server or a watcher running, start it as a background job");
   }
-  add_changes(notes, result.changes);
   notes.insert(notes.end(), result.hints.begin(), result.hints.end());
   const std::string errors = on_screen(result.err);
   return compose(on_screen(result.out), errors.empty() ? "" : "[stderr]\n" + errors, notes,
@@ -101,7 +100,7 @@ std::string render(const Cell& cell, std::size_t budget) {
   if (cell.truncated) notes.emplace_back("some output was dropped");
   if (!cell.images.empty()) notes.push_back("images: " + std::to_string(cell.images.size()));
   for (const std::string& path : cell.figures) notes.push_back("figure: " + path);
-  add_changes(notes, cell.changes);
+  if (cell.changes) notes.push_back(session::describe_changes(*cell.changes));
   notes.insert(notes.end(), cell.hints.begin(), cell.hints.end());
   return compose(on_screen(cell.text), on_screen(cell.error.value_or("")), notes, cell.blocked,
                  budget);

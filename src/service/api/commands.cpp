@@ -5,6 +5,7 @@
 #include "base/sys/text.hpp"
 #include "service/api/handlers.hpp"
 #include "service/api/image_check.hpp"
+#include "session/render.hpp"
 
 namespace hutch::api {
 namespace {
@@ -51,14 +52,22 @@ Result<Command> command_of(const Call& call) {
   return command;
 }
 
+/// `render` leaves a command's changes out, but a model that asked for them may see only the text.
+std::string command_text(RunResult result) {
+  if (result.changes)
+    result.hints.insert(result.hints.begin(), session::describe_changes(*result.changes));
+  return render(result);
+}
+
 std::string job_text(const JobState& job) {
   RunResult shown = job.result.value_or(RunResult());
   shown.out = job.out;
   shown.err = job.err;
-  return render(shown) + (job.result ? "[the job has ended]"
-                                     : "[still running; to read on, pass stdout_from=" +
-                                           std::to_string(job.out_end) +
-                                           " and stderr_from=" + std::to_string(job.err_end) + "]");
+  return command_text(shown) +
+         (job.result
+              ? "[the job has ended]"
+              : "[still running; to read on, pass stdout_from=" + std::to_string(job.out_end) +
+                    " and stderr_from=" + std::to_string(job.err_end) + "]");
 }
 
 }  // namespace
@@ -78,7 +87,7 @@ Result<Answer> run_command(const Call& call) {
     if (is_cancelled(call)) process.cancel();
   }
   Answer answer{json::view(*result, is_set(call, "exact"))};
-  answer.text = [ended = *std::move(result)] { return render(ended); };
+  answer.text = [ended = *std::move(result)] { return command_text(ended); };
   return answer;
 }
 
