@@ -54,7 +54,7 @@ def test_the_deb_installs_in_a_bare_tree(cli, tmp_path):
 
 @pytest.mark.root
 def test_the_wheel_is_self_contained(cli, tmp_path):
-    # At a low priority, so as not to starve the guests that run meanwhile.
+    # At a low priority, so as not to starve the guest that runs meanwhile.
     call("nice", ROOT / "scripts/build-wheel", tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     report = call(sys.executable, "-m", "auditwheel", "show", wheel)

@@ -1,11 +1,10 @@
-"""Building with older tools, or fewer libraries, than this machine has."""
+"""Building with fewer libraries than this machine has."""
 
-import json
 import subprocess
 
 import pytest
 from harness import ROOT
-from installs import call, needed_libraries, needs_micromamba
+from installs import call, needed_libraries
 
 START_PATH = ["hutch", "hutch-keeper", "hutch-init"]
 
@@ -50,14 +49,3 @@ def test_the_build_names_the_static_library_that_init_needs(tmp_path, library):
     assert "dnf install glibc-static libstdc++-static" in done.stderr
     # Once it is installed, the same directory configures.
     call(*configure(tmp_path))
-
-
-@needs_micromamba
-@pytest.mark.downloads
-def test_ubuntu_22_04s_toolchain_accepts_every_source(tmp_path):
-    """`./dev test toolchains` goes on to build the programs and run them."""
-    call(ROOT / "scripts/old-toolchain", tmp_path)
-    units = json.loads((tmp_path / "compile_commands.json").read_text())
-    assert len(units) > 20
-    for unit in units:
-        call("nice", "sh", "-c", unit["command"] + " -fsyntax-only", cwd=unit["directory"])
