@@ -10,30 +10,41 @@ namespace hutch::session {
 
 Result<sys::Local<Keeper>> Keeper::start(std::shared_ptr<Store> store,
                                          sys::Local<isolation::Machine> begun) {
-  sys::Local<Keeper> keeper(new Keeper(std::move(store)));
-  Store& own = *keeper->store_;
-  keeper->machine_ = begun ? std::move(begun) : TRY(isolation::begin_machine(own.host()));
+  using Check = rootfs::Prepared::Check;
+  sys::Local<Keeper> keeper(new Keeper(store));
+  Result<> started = keeper->start_sandbox(std::move(begun), Check::Later);
+  if (keeper->root_ && keeper->root_->is_stale()) {
+    // No command has run on that root, so the sandbox is thrown away and made again.
+    keeper = sys::Local<Keeper>(new Keeper(std::move(store)));
+    started = keeper->start_sandbox({}, Check::Now);
+  }
+  TRY(started);
+  return keeper;
+}
+
+Result<> Keeper::start_sandbox(sys::Local<isolation::Machine> begun,
+                               rootfs::Prepared::Check check) {
+  Store& own = *store_;
+  machine_ = begun ? std::move(begun) : TRY(isolation::begin_machine(own.host()));
   disk::Volume volume = TRY(own.volume());
   const Lender lend = [&](const std::string& path, std::string_view content) -> Result<> {
-    if (!keeper->placeholders_) keeper->placeholders_.emplace(TRY(Scratch::make(own.home())));
-    return keeper->placeholders_->lend(path, content);
+    if (!placeholders_) placeholders_.emplace(TRY(Scratch::make(own.home())));
+    return placeholders_->lend(path, content);
   };
   isolation::Blueprint blueprint = TRY(draw_blueprint(own, volume, lend));
   // Only a volume with a hard cap has anything that must stay open.
-  if (volume.is_hard()) keeper->volume_.emplace(std::move(volume));
-  add_root(blueprint, keeper->root_.emplace(TRY(rootfs::Prepared::open(
-                          TRY(own.home().roots()), blueprint.policy.filesystem))));
+  if (volume.is_hard()) volume_.emplace(std::move(volume));
+  add_root(blueprint, root_.emplace(TRY(rootfs::Prepared::open(
+                          TRY(own.home().roots()), blueprint.policy.filesystem, check))));
   if (!blueprint.policy.network.empty()) {
-    blueprint.trusted_authorities = TRY(keeper->proxy_.emplace(own).start(blueprint.policy));
+    blueprint.trusted_authorities = TRY(proxy_.emplace(own).start(blueprint.policy));
   }
-  keeper->guest_ = TRY(keeper->machine_->start(blueprint));
-  if (keeper->proxy_) TRY(keeper->proxy_->listen(keeper->machine_->take_proxy_listener()));
-  keeper->jobs_.emplace(own, keeper->guest_, [self = keeper.get()](sys::Instant since) {
-    return self->denials_since(since);
-  });
-  keeper->contexts_.emplace(own, keeper->guest_);
-  keeper->state_ = State::Running;
-  return keeper;
+  guest_ = TRY(machine_->start(blueprint));
+  if (proxy_) TRY(proxy_->listen(machine_->take_proxy_listener()));
+  jobs_.emplace(own, guest_, [this](sys::Instant since) { return denials_since(since); });
+  contexts_.emplace(own, guest_);
+  state_ = State::Running;
+  return {};
 }
 
 Keeper::~Keeper() {

@@ -39,6 +39,7 @@ class Keeper {
   };
 
   explicit Keeper(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+  Result<> start_sandbox(sys::Local<isolation::Machine> begun, rootfs::Prepared::Check check);
   void take_request(Member& member);
   Result<> welcome(Member& member, const sys::Socket& asker, std::span<const sys::Fd> fds);
   void drop_dead(Member& member);

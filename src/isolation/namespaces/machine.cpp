@@ -142,6 +142,8 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
         return cgroup::Leaf::create(work);
       });
   group_.settle();
+  // The keeper acts on the answer. Finding it here costs the start no time.
+  if (blueprint.root != nullptr) (void)blueprint.root->is_stale();
 
   if (!leaf) return cgroup::explain(leaf.error(), unified_);
   auto [ready, shared] = TRY(wire::receive_reply<wire::Ready>(control_, kInit).map_error(diagnose));

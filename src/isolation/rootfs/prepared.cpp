@@ -109,7 +109,8 @@ Result<> sweep(const sys::Dir& cache) {
 }  // namespace
 
 std::optional<Prepared> Prepared::find(const sys::Dir& cache, const std::string& key,
-                                       const sys::Dir& system, const std::string& boot) {
+                                       const sys::Dir& system, const std::string& boot,
+                                       Check check) {
   Result<sys::Dir> dir =
       cache.read_link(key).and_then([&](const std::string& name) { return cache.open_dir(name); });
   if (!dir || flock(dir->fd().get(), LOCK_SH | LOCK_NB) < 0) return std::nullopt;
@@ -117,30 +118,40 @@ std::optional<Prepared> Prepared::find(const sys::Dir& cache, const std::string&
       dir->read(kManifest, kLargestManifest).and_then([](const std::string& bytes) {
         return wire::decode<Manifest>(bytes);
       });
-  const auto is_current = [&](const Stamp& stamp) {
-    return Stamp::of(system, stamp.path) == stamp;
-  };
-  if (!manifest || manifest->boot != boot || !std::ranges::all_of(manifest->sources, is_current))
-    return std::nullopt;
+  if (!manifest || manifest->boot != boot) return std::nullopt;
   Prepared root;
   root.system_ = system.path();
   root.dir_ = *std::move(dir);
   root.manifest_ = *std::move(manifest);
+  if (check == Check::Now && root.is_stale()) return std::nullopt;
   return root;
 }
 
-Result<Prepared> Prepared::open(const sys::Dir& usual_cache, const Filesystem& filesystem) {
+bool Prepared::is_stale() const {
+  if (!stale_) {
+    const Result<sys::Dir> system = sys::Dir::open(system_);
+    stale_ = !system || std::ranges::any_of(manifest_.sources, [&](const Stamp& stamp) {
+      return Stamp::of(*system, stamp.path) != stamp;
+    });
+  }
+  return *stale_;
+}
+
+Result<Prepared> Prepared::open(const sys::Dir& usual_cache, const Filesystem& filesystem,
+                                Check check) {
   const sys::Dir system = TRY(sys::Dir::open(TRY(sys::real_path(filesystem.root))));
   const std::vector<MountPoint> mount_points = mount_points_of(filesystem);
   const std::string key = key_of(system.path(), mount_points);
   const std::string boot = TRY(sys::read_file("/proc/sys/kernel/random/boot_id"));
-  if (std::optional<Prepared> root = find(usual_cache, key, system, boot)) return *std::move(root);
+  if (std::optional<Prepared> root = find(usual_cache, key, system, boot, check))
+    return *std::move(root);
   const std::optional<sys::Dir> spare = has_room(usual_cache) ? std::nullopt : open_runtime_cache();
   const sys::Dir& cache = spare ? *spare : usual_cache;
 
   // Of the starts that come together, one does the work and the others wait for it.
   const sys::FileLock lock = TRY(sys::FileLock::take_in_time(cache.fd(), LOCK_EX, cache.path()));
-  if (std::optional<Prepared> root = find(cache, key, system, boot)) return *std::move(root);
+  if (std::optional<Prepared> root = find(cache, key, system, boot, Check::Now))
+    return *std::move(root);
   (void)cache.remove_file(key);
   TRY(sweep(cache));
   const std::string name = key + "-" + TRY(sys::random_name());
@@ -148,6 +159,7 @@ Result<Prepared> Prepared::open(const sys::Dir& usual_cache, const Filesystem& f
   root.system_ = system.path();
   root.dir_ = TRY(cache.make_and_open_dir(name));
   root.manifest_.boot = boot;
+  root.stale_ = false;
   TRY(sys::check(flock(root.dir_.fd().get(), LOCK_SH), "lock", root.dir_.path()));
   if (const Result<> filled = fill(root.dir_, system, mount_points, root.manifest_); !filled) {
     (void)tree::remove(cache, name);
