@@ -235,6 +235,7 @@ def test_no_secret_of_this_host_comes_in(cli, tmp_path):
     assert result["stdout"] == "/etc/fonts/control\n"
 
 
+@pytest.mark.everywhere
 def test_a_changed_setting_shows_at_the_next_start_and_running_sandboxes_keep_theirs(cli, system):
     read = "cat /etc/fonts/*"
     cli.ok("session", "create", "old", *on(cli, system))
