@@ -1,5 +1,6 @@
 """What it costs to start a sandbox, and a command in one."""
 
+import itertools
 import json
 import random
 import subprocess
@@ -87,6 +88,11 @@ def steps(work: Path) -> None:
         "a command's own cgroups, and reaching init", f"{(joined - program - inside) * 1e3:9.3f} ms"
     )
     report("namespaces, root, filter, limits and teardown", f"{(whole - joined) * 1e3:9.3f} ms")
+    homes = (f"HUTCH_HOME={work.parent}/new-{number}" for number in itertools.count())
+    (first,) = interleave(
+        5, lambda: subprocess.run(["env", next(homes), *cold_run(work)], check=True, input=b"")
+    )
+    report("a first start, which prepares the root", f"{median(first) * 1e3:9.3f} ms")
 
 
 def warm(work: Path) -> None:
@@ -101,6 +107,8 @@ def warm(work: Path) -> None:
             2000, lambda: subprocess.run(TRUE, check=True), lambda: box.run(TRUE)
         )
         compare("Python, to subprocess.run", boxed, plain)
+        new, named = interleave(500, lambda: box.run("true"), lambda: box.run("true", shell="a"))
+        compare("a line in a named shell, to one in a new shell", named, new)
         box.python("import pandas")
         (cell,) = interleave(500, lambda: box.python("1 + 1"))
         (fresh,) = interleave(
