@@ -22,7 +22,7 @@ struct Lessons {
 
 Result<Lessons> read_lessons(const Session& session) {
   Lessons lessons;
-  report::Reader reader = TRY(report::Reader::open(session.directory()));
+  report::Reader reader = TRY(report::Reader::open(session));
   while (const auto record = TRY(reader.next())) {
     if (json::member(*record, "allowed") == true) {
       lessons.destinations.emplace_back(json::text(*record, "host"), json::count(*record, "port"));

@@ -1,5 +1,7 @@
 """The audit log, and the accounts that are made of it."""
 
+import json
+
 import pytest
 
 
@@ -74,3 +76,12 @@ def test_follow_shows_new_commands(cli, log):
         cli.ok("run", "-s", "s", "echo later")
         assert any("echo later" in line for line in follower.stdout)
         follower.kill()
+
+
+def test_reading_a_log_whose_session_is_deleted_says_so(cli, log):
+    with cli.spawn("audit", "s", "--follow", "--json", text=True) as follower:
+        assert json.loads(follower.stdout.readline())["seq"] == 1
+        cli.ok("session", "delete", "s")
+        cli.ok("session", "create", "s")
+        last = follower.stdout.readlines()[-1]
+    assert json.loads(last)["error"]["code"] == "session_not_found"

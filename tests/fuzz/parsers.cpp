@@ -72,8 +72,7 @@ void read_log(std::string_view text) {
   report::Account account({});
   (void)account.read(reader);
   account.add_unfinished();
-  require(to_html(account, "", must(report::check_chain(scratch().path()))).find("<script") ==
-          std::string::npos);
+  require(to_html(account, "", must(audit::check(scratch()))).find("<script") == std::string::npos);
 }
 
 void read_archive(std::string_view bytes) {

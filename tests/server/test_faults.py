@@ -56,7 +56,8 @@ def test_delete_ends_an_upload_and_revokes_its_token(cli, route):
         client.sendall(b"x" * (8 << 20))
         assert ask(server, "DELETE", "/v1/sessions/s")[0] == 200
         assert post(server, "s", "describe", token)[0] == 401
-        assert b"deleted during the request" in read_to_end(client)
+        answer = read_to_end(client)
+        assert answer.startswith(b"HTTP/1.1 404") and b'"code":"session_not_found"' in answer
 
 
 @pytest.mark.parametrize("route", ["archive", "file?path=big"])

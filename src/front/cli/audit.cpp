@@ -18,7 +18,7 @@ struct AuditOptions {
 };
 
 Result<int> check_log(const Session& session, const Context& context) {
-  const report::Verdict verdict = TRY(report::check_chain(session.directory()));
+  const report::Verdict verdict = TRY(report::check_chain(session));
   const bool whole = verdict.problem.empty();
   TRY(context.report({{"ok", whole},
                       {"records", verdict.records},
@@ -63,7 +63,7 @@ Result<int> tell_account(report::Reader& reader, const AuditOptions& options,
   if (!options.follow) account.add_unfinished();
   if (options.html) {
     const std::string page =
-        to_html(account, "Session " + session.id(), TRY(report::check_chain(session.directory())));
+        to_html(account, "Session " + session.id(), TRY(report::check_chain(session)));
     TRY(save_to(*options.html, [&](int fd) { return sys::write_all(fd, page, *options.html); }));
     return 0;
   }
@@ -95,7 +95,7 @@ Result<int> show_audit(AuditOptions& options, const Session& session, const Cont
   if (options.since)
     options.filter.since =
         audit::to_timestamp(audit::now() - TRY(policy::parse_duration(*options.since)));
-  report::Reader reader = TRY(report::Reader::open(session.directory()));
+  report::Reader reader = TRY(report::Reader::open(session));
   return context.json ? print_records(reader, options) : tell_account(reader, options, session);
 }
 

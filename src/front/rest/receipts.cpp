@@ -85,7 +85,10 @@ class Ledger {
 };
 
 Result<sys::Dir> open_receipts(const Session& session) {
-  const sys::Dir dir = TRY(sys::Dir::open(session.directory()));
+  Result<sys::Dir> opened = sys::Dir::open(session.directory());
+  // If the session has been deleted, this says so.
+  if (!opened) TRY(session.info());
+  const sys::Dir dir = TRY(std::move(opened));
   TRY(dir.make_dir_if_missing("receipts"));
   return dir.open_dir("receipts");
 }

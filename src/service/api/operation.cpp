@@ -5,6 +5,7 @@
 #include "base/sys/text.hpp"
 #include "policy/document.hpp"
 #include "service/api/for_models.hpp"
+#include "service/report/reader.hpp"
 
 namespace hutch::api {
 namespace {
@@ -112,7 +113,9 @@ Json schema_of(std::span<const Parameter> parameters, Audience caller) {
 Result<Answer> Operation::call(const Call& call, Audience caller) const {
   const auto check_and_perform = [&](const Call& checked) -> Result<Answer> {
     TRY(check_arguments(parameters, checked.arguments, caller));
-    return std::get<OnSession>(perform)(checked);
+    Result<Answer> answer = std::get<OnSession>(perform)(checked);
+    if (answer || answer.error().system_error != ENOENT) return answer;
+    return report::unless_deleted(call.session, std::move(answer));
   };
   if (caller == Audience::Programs) return check_and_perform(call);
   std::vector<std::string> notes;

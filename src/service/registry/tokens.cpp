@@ -17,7 +17,10 @@ std::filesystem::path tokens_of(const Host& host, const std::string& id) {
 }  // namespace
 
 Capped<std::string> issue_token(const Session& session) {
-  const sys::Dir dir = TRY(sys::Dir::open(session.directory()));
+  Result<sys::Dir> opened = sys::Dir::open(session.directory());
+  // If the session has been deleted, that path is gone or is another session's.
+  TRY(session.info());
+  const sys::Dir dir = TRY(std::move(opened));
   TRY(dir.make_dir_if_missing(kTokens));
   const sys::Dir tokens = TRY(dir.open_dir(kTokens));
   if (TRY(tokens.entries()).size() >= kMaxTokens) {

@@ -23,6 +23,12 @@ Result<Reader> Reader::open(const std::string& directory, std::uint64_t after) {
   return Reader(TRY(sys::Dir::open(directory)), after);
 }
 
+Result<Reader> Reader::open(const Session& session, std::uint64_t after) {
+  Reader reader = TRY(unless_deleted(session, open(session.directory(), after)));
+  reader.session_ = session;
+  return reader;
+}
+
 Result<> Reader::add_source(audit::File file) {
   const std::uint64_t start = TRY(file.offset_before(last_ + 1));
   audit::Lines lines(file.fd.get(), file.path, start);
@@ -68,6 +74,12 @@ Result<> Reader::Source::fill() {
 }
 
 Result<std::optional<Json>> Reader::next() {
+  Result<std::optional<Json>> record = read_next();
+  if (!session_ || (record && *record)) return record;
+  return unless_deleted(*session_, std::move(record));
+}
+
+Result<std::optional<Json>> Reader::read_next() {
   if (at_end_) TRY(take_snapshot());
   Source* earliest = nullptr;
   for (Source& source : sources_) {
@@ -81,8 +93,8 @@ Result<std::optional<Json>> Reader::next() {
   return std::exchange(earliest->pending, std::nullopt);
 }
 
-Result<Verdict> check_chain(const std::string& directory) {
-  return audit::check(TRY(sys::Dir::open(directory)));
+Result<Verdict> check_chain(const Session& session) {
+  return unless_deleted(session, sys::Dir::open(session.directory()).and_then(audit::check));
 }
 
 }  // namespace hutch::report

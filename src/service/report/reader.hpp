@@ -3,6 +3,7 @@
 #include "audit/check.hpp"
 #include "audit/snapshot.hpp"
 #include "base/sys/dir.hpp"
+#include "hutch/session.hpp"
 #include "service/json/json.hpp"
 
 /// Reading audit logs.
@@ -26,6 +27,9 @@ class Reader {
   /// `directory` is a session's. Reading starts after the record `after`, without reading up to it.
   static Result<Reader> open(const std::string& directory, std::uint64_t after = 0);
 
+  /// The same, but it gives `SessionNotFound` if the session is deleted before the log's end.
+  static Result<Reader> open(const Session& session, std::uint64_t after = 0);
+
   /// Gives nothing at the end of the log, and a later call goes on with what has been appended
   /// since. Lines that are not records are passed over.
   Result<std::optional<Json>> next();
@@ -44,9 +48,11 @@ class Reader {
 
   Reader(sys::Dir dir, std::uint64_t after) : dir_(std::move(dir)), last_(after) {}
   Result<> take_snapshot();
+  Result<std::optional<Json>> read_next();
   Result<> add_source(audit::File file);
 
   sys::Dir dir_;
+  std::optional<Session> session_;
   std::uint64_t last_;
   std::vector<Source> sources_;  ///< The first is the main file.
   bool at_end_ = true;
@@ -57,6 +63,15 @@ std::vector<Json> denials_in(const Json& record);
 
 using Verdict = audit::Verdict;
 
-Result<Verdict> check_chain(const std::string& directory);
+Result<Verdict> check_chain(const Session& session);
+
+/// `result`, unless the session has been deleted. A delete moves the directory away before it
+/// removes any file, so what was read from there is whole if the session still exists afterwards.
+template <class T>
+Result<T> unless_deleted(const Session& session, Result<T> result) {
+  const Result<SessionInfo> info = session.info();
+  if (!info && info.error().code == ErrorCode::SessionNotFound) return sys::Failure(info.error());
+  return result;
+}
 
 }  // namespace hutch::report
