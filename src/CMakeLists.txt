@@ -6,6 +6,7 @@ hutch_folder(base/wire USES base/sys)
 hutch_folder(base/tree USES base/sys)
 hutch_folder(base/http USES base/sys LIBRARIES OpenSSL::SSL Boost::headers Threads::Threads)
 hutch_folder(init USES base/sys base/wire)
+hutch_folder(enter USES base/sys)
 
 # Policies, the audit log and storage.
 hutch_folder(policy/syscalls USES base/sys base/wire)
@@ -14,6 +15,7 @@ hutch_folder(policy USES base/sys policy/syscalls)
 hutch_folder(audit USES base/sys LIBRARIES md)
 hutch_folder(storage/archive USES base/sys base/tree LIBRARIES archive md)
 hutch_folder(storage/disk USES base/sys base/tree)
+hutch_folder(storage/images USES base/sys base/wire base/tree storage/archive LIBRARIES archive md)
 
 # One running sandbox, and its proxy.
 hutch_folder(isolation/cgroup USES base/sys)
@@ -27,7 +29,7 @@ hutch_folder(egress USES base/sys base/wire base/http policy LIBRARIES seccomp)
 
 # Sessions: the public library.
 hutch_folder(session USES base/sys base/wire base/tree policy/shell policy audit storage/archive
-             storage/disk isolation/rootfs isolation isolation/backends LIBRARIES Threads::Threads)
+             storage/disk storage/images isolation/rootfs isolation isolation/backends LIBRARIES Threads::Threads)
 hutch_folder(session/keeper USES isolation session)
 
 # The one table of operations, with JSON forms and reports.
@@ -51,6 +53,7 @@ hutch_folder(front/rest USES base/sys base/http policy audit session service/jso
              service/api host front/args front/mcp)
 
 hutch_program(hutch-init init STATIC)
+hutch_program(hutch-enter enter STATIC)
 hutch_program(hutch-keeper session/keeper PREFER_STATIC)
 hutch_program(hutch-probe host/probe STATIC)
 hutch_program(hutch front/cli PREFER_STATIC)

@@ -49,6 +49,9 @@ struct Command {
   /// These apply where `environment`, `cwd` and the named shell have nothing else.
   Environment default_environment;
   std::string default_cwd;
+
+  /// On an image, who runs it: USER or USER:GROUP, by name or number. Otherwise it is the image's.
+  std::string user;
 };
 
 enum class Outcome { Exited, Signaled, Timeout, OutOfMemory, SyscallDenied, Refused, Cancelled };
@@ -75,7 +78,9 @@ struct Usage {
 struct Change {
   enum class Kind { Created, Modified, Deleted };
 
-  std::string path;  ///< Relative to /workspace.
+  /// Relative to /workspace. On an image, it is relative to the directory in which commands start,
+  /// or is absolute if it lies outside that.
+  std::string path;
   Kind kind = Kind::Created;
 
   bool operator==(const Change&) const = default;

@@ -65,6 +65,7 @@ struct Filesystem {
   std::vector<Mount> mounts;
   std::set<std::string> protect;  ///< Read-only paths, relative to the workspace.
   std::set<std::string> hide;     ///< Paths in the workspace that cannot be read.
+  std::string image;              ///< An image or a template to start from, by name.
 
   bool operator==(const Filesystem&) const = default;
 };

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "hutch/host.hpp"
+#include "hutch/image.hpp"
 #include "hutch/process.hpp"
 
 namespace hutch {
@@ -105,8 +106,8 @@ struct DiskUse {
 /// Files, and the sandbox that runs on them. The sandbox starts when it is first needed, and stops
 /// when the last `Session` on it, in any process, has gone. Copies share one; all is thread-safe.
 ///
-/// A path is as the sandbox sees it, and a relative one starts at /workspace. "~" is the home
-/// directory.
+/// A path is as the sandbox sees it, and a relative one starts at /workspace, or at an image's
+/// working directory. "~" is the home directory.
 class Session {
  public:
   /// Gone when the last copy is. `workspace`, if given, is a directory of yours to work in.
@@ -136,6 +137,7 @@ class Session {
   static Result<> remove(const Host& host, const std::string& id);
 
   /// Clears what crashes left, and deletes the stopped sessions unused for `idle`. Gives their IDs.
+  /// It also frees the layers that no image uses.
   static Result<std::vector<std::string>> collect(const Host& host,
                                                   std::optional<std::chrono::milliseconds> idle);
 
@@ -148,7 +150,8 @@ class Session {
   /// The directory of yours that it works in. It is empty if the workspace is the session's own.
   [[nodiscard]] std::filesystem::path own_workspace() const;
 
-  /// Where commands start: /workspace or, under the coding profile, the path of your directory.
+  /// Where commands start: /workspace, an image's working directory or, under the coding profile,
+  /// the path of your directory.
   [[nodiscard]] Result<std::string> start_directory() const;
 
   /// The keys in `toml` replace the policy's, if each is narrower.
@@ -224,7 +227,16 @@ class Session {
 
   /// All or nothing. It stops the sandbox, and leaves the policy and the audit log alone.
   Result<> restore(const std::string& name);
+
+  /// A new session with the same policy and files, but none of the processes.
   Result<Session> fork(const std::string& id);
+
+  /// With an empty `id` the fork is temporary. With a `snapshot`, it has that one's files.
+  Result<Session> fork_from(const std::string& snapshot, const std::string& id = {});
+
+  /// Makes a template from the files as they are now: those of the workspace, the home directory
+  /// and the uploads, and all that has changed in the image, if there is one.
+  Result<ImageInfo> commit(const std::string& name);
   Result<> export_to(int archive);
 
   /// A TCP connection to a server on the sandbox's loopback, for you to close.

@@ -65,6 +65,7 @@ class Encoder {
       name("full_sha256", sha256({whole}));
     }
     text("cwd", event.cwd);
+    if (!event.user.empty()) text("user", event.user);
     list("variables", event.variables);
     key("background") += event.background ? "true" : "false";
   }

@@ -12,7 +12,7 @@
 namespace hutch::audit {
 
 struct SessionEvent {
-  enum class Action { Created, Started, Stopped, Snapshot, Restore, Fork, Export, Import };
+  enum class Action { Created, Started, Stopped, Snapshot, Restore, Fork, Export, Import, Commit };
 
   Action action = Action::Created;
   std::string detail;  ///< Such as the snapshot's name.
@@ -32,6 +32,7 @@ struct CommandStarted {
   std::string cwd;
   std::vector<std::string> variables;  ///< Names only.
   bool background = false;
+  std::string user;  ///< If the command named one.
 };
 
 /// One thing that a command did, however many times.

@@ -37,6 +37,14 @@ Result<sys::Fd> open_for(const Thread& thread, int dir, std::uint64_t address,
   return sys::Fd::adopt(trusted.call(SYS_openat2, start.get(), path.c_str(), &how, sizeof how), {});
 }
 
+/// On an image init can change any user's file, which the thread may be unable to do.
+bool may_change_mode(const Thread& thread, uid_t owner) {
+  if (geteuid() != 0) return true;
+  const std::string status = sys::read_file(thread.proc("status")).value_or("");
+  const auto users = sys::split(sys::field(status, "Uid:").value_or(""), "\t");
+  return users.size() == 4 && (users[3] == "0" || sys::to_integer(users[3]) == owner);
+}
+
 /// Does a chmod that asks for a set-id bit: a directory gets it, and a file gets the other bits.
 Result<> change_mode(const Thread& thread, const seccomp_data& call, const Trusted& trusted) {
   const int fd = static_cast<int>(call.args[0]);
@@ -45,7 +53,9 @@ Result<> change_mode(const Thread& thread, const seccomp_data& call, const Trust
       call.nr == SYS_fchmod ? sys::Fd::open(thread.link_to(fd), O_PATH)
                             : open_for(thread, at ? fd : AT_FDCWD, call.args[at ? 1 : 0], trusted));
   auto mode = static_cast<mode_t>(call.args[at ? 2 : 1]);
-  if (!S_ISDIR(TRY(file.status()).st_mode)) mode &= ~(S_ISUID | S_ISGID);
+  const struct stat status = TRY(file.status());
+  if (!may_change_mode(thread, status.st_uid)) return sys::fail_errno("set a mode", {}, EPERM);
+  if (!S_ISDIR(status.st_mode)) mode &= ~(S_ISUID | S_ISGID);
   const std::string path = file.proc_path();
   // With no set-id bit the filter may want to show the call to a tracer, so it needs that mark.
   const bool plain = (mode & (S_ISUID | S_ISGID)) == 0;

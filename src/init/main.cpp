@@ -30,7 +30,7 @@ Result<> run(const sys::Socket& control) {
   auto [plan, fds] = TRY(wire::receive<wire::Plan>(control, "the host"));
 
   // As the caller, who may be the only one that can reach them.
-  std::vector<sys::Fd> sources = TRY(open_sources(plan, std::move(fds)));
+  Sources sources = TRY(open_sources(plan, std::move(fds)));
 
   // Before any file is made, since a new file needs an owner that is mapped.
   TRY(become_sandbox_user(plan));
@@ -42,10 +42,10 @@ Result<> run(const sys::Socket& control) {
 
   // Before the root is read-only, because init goes on writing these.
   CgroupLinks links = TRY(CgroupLinks::open(plan));
-  TRY(seal_root(root));
+  TRY(seal_root(plan, root));
 
   // The filter is last, as it forbids the steps above.
-  TRY(drop_privilege());
+  TRY(drop_privilege(plan));
   sys::Fd denials = TRY(install_filter(plan));
 
   std::vector<int> shared{root.get()};

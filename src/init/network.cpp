@@ -29,7 +29,7 @@ Result<Listeners> set_up_network(const wire::Plan& plan) {
   if (plan.loopback) {
     listeners.dns =
         TRY(sys::listen_on_loopback(53, SOCK_DGRAM | SOCK_NONBLOCK, "the port for name lookups"));
-  } else {
+  } else if (!plan.root_inside) {
     const sockaddr_un address{AF_UNIX, "/var/run/nscd/socket"};
     listeners.nscd = TRY(sys::listen_at(address, kStream, "the socket for name lookups"));
   }

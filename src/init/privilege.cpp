@@ -32,10 +32,10 @@ Result<> become_sandbox_user(const wire::Plan& plan) {
   // Files under /proc/self change hands once the process stops being dumpable.
   TRY(sys::write_control("/proc/self/coredump_filter", "0"));
   TRY(sys::write_control("/proc/sys/user/max_user_namespaces", "0"));
-  constexpr unsigned kId = wire::kUserId;
+  const unsigned id = plan.root_inside ? 0 : wire::kUserId;
   if (plan.clear_groups) TRY(sys::check(setgroups(0, nullptr), "clear supplementary groups"));
-  TRY(sys::check(setresgid(kId, kId, kId), "take the sandbox's group"));
-  return sys::check(setresuid(kId, kId, kId), "become the sandbox's user");
+  TRY(sys::check(setresgid(id, id, id), "take the sandbox's group"));
+  return sys::check(setresuid(id, id, id), "become the sandbox's user");
 }
 
 Result<> reset_limits() {
@@ -77,16 +77,23 @@ Result<> reset_signals() {
   return {};
 }
 
-Result<> drop_privilege() {
+Result<> drop_privilege(const wire::Plan& plan) {
+  constexpr std::uint32_t kForPackages = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
+                                         1U << CAP_FOWNER | 1U << CAP_SETUID | 1U << CAP_SETGID |
+                                         1U << CAP_KILL | 1U << CAP_NET_BIND_SERVICE;
+  const std::uint64_t kept = plan.root_inside ? kForPackages : 0;
   // The kernel says EINVAL past the last capability that it knows.
   int capability = 0;
-  while (prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  while ((kept >> capability & 1) != 0 || prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
   if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) {
     return sys::fail_errno("empty the capability bounding set");
   }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> none{};
-  TRY(sys::check(syscall(SYS_capset, &header, none.data()), "drop capabilities"));
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> own{};
+  // Init has to watch the commands of every user. This one is outside the bounding set, so no
+  // program that init starts gets it.
+  if (plan.root_inside) own[0].effective = own[0].permitted = kForPackages | 1U << CAP_SYS_PTRACE;
+  TRY(sys::check(syscall(SYS_capset, &header, own.data()), "drop capabilities"));
   TRY(sys::check(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs"));
   // Commands have init's uid. This closes its memory and descriptors to them.
   return sys::check(prctl(PR_SET_DUMPABLE, 0), "make init non-dumpable");

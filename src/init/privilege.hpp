@@ -4,7 +4,7 @@
 
 namespace hutch::init {
 
-/// Keeps its capabilities, since no user is root in this namespace.
+/// Keeps its capabilities, which the kernel takes only from a process that stops being root here.
 Result<> become_sandbox_user(const wire::Plan& plan);
 
 /// Replaces the resource limits that the caller happened to have.
@@ -12,7 +12,8 @@ Result<> reset_limits();
 Result<> reset_priorities();
 Result<> reset_signals();
 
-Result<> drop_privilege();
+/// With root inside, commands keep the capabilities that installing packages needs.
+Result<> drop_privilege(const wire::Plan& plan);
 
 /// What tells a SIGSYS of hutch's filter from one of a program's own filter.
 inline constexpr int kTrapTag = 0x6874;

@@ -13,22 +13,24 @@ namespace {
 
 using Node = wire::Node::Kind;
 
-/// The host resolved this path, so a symlink in it means that someone has swapped a part since.
-Result<sys::Fd> open_host_path(const std::string& path) {
-  return sys::Fd::adopt(sys::open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS), "open",
-                        path);
-}
-
 Result<sys::Fd> open_source(const wire::Node& node, std::vector<sys::Fd>& fds) {
   sys::Fd mount = node.kind == Node::Attach
                       ? std::move(fds.at(node.fd))
-                      : TRY(sys::clone_mount(TRY(open_host_path(node.source)), node.source));
+                      : TRY(sys::clone_mount(TRY(sys::open_host_path(node.source)), node.source));
   TRY(sys::restrict_mount(mount, node.attributes | MOUNT_ATTR_NOSUID, node.source));
   return mount;
 }
 
 Result<> make_dir(const sys::Dir& root, const std::string& path) {
   return root.make_dir(path, 0755);
+}
+
+/// An image may have it already. It must then be no symlink, as later nodes are made through it.
+Result<> make_dir_if_missing(const sys::Dir& root, const std::string& path) {
+  Result<> made = make_dir(root, path);
+  if (made || made.error().system_error != EEXIST) return made;
+  TRY(root.open_file(path, O_PATH | O_DIRECTORY));
+  return {};
 }
 
 /// Mounts on `target`, which is made unless a mount above it has it. It may be in the workspace,
@@ -86,7 +88,7 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
                     TRY(sys::new_mount(type, node.source, node.attributes | MOUNT_ATTR_NOSUID)));
   };
   switch (node.kind) {
-    case Node::Directory: return make_dir(root, node.target);
+    case Node::Directory: return make_dir_if_missing(root, node.target);
     case Node::File: return root.create_file(node.target, node.source, 0644);
     case Node::ClosedFile: return root.create_file(node.target, {}, 0);
     case Node::ClosedDirectory: return root.make_dir(node.target, 0);
@@ -96,6 +98,7 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
     case Node::SystemFile:
     case Node::SystemDir: return bind_system(root, node);
     case Node::Bind:
+    case Node::Layers:
     case Node::Attach: return mount_at(root, node.target, source);
     case Node::Tmpfs: return mount_new("tmpfs");
     case Node::Proc: return mount_new("proc");
@@ -107,31 +110,41 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
 
 }  // namespace
 
-Result<std::vector<sys::Fd>> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds) {
+Result<Sources> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds) {
   if (plan.volume) {
     const std::string& path = plan.volume->source;
-    TRY(sys::attach_mount(fds.at(plan.volume->fd), TRY(open_host_path(path)), path));
+    TRY(sys::attach_mount(fds.at(plan.volume->fd), TRY(sys::open_host_path(path)), path));
   }
-  TRY(sys::check(fchdir(TRY(open_host_path(plan.system_root)).get()), "enter", plan.system_root));
-  std::vector<sys::Fd> sources;
-  sources.reserve(plan.nodes.size());
+  TRY(sys::check(fchdir(TRY(sys::open_host_path(plan.system_root)).get()), "enter",
+                 plan.system_root));
+  Sources sources;
+  sources.of_nodes.reserve(plan.nodes.size());
   for (const wire::Node& node : plan.nodes) {
     const bool from_host = node.kind == Node::Bind || node.kind == Node::Attach;
-    sources.push_back(from_host ? TRY(open_source(node, fds)) : sys::Fd());
+    sources.of_nodes.push_back(from_host ? TRY(open_source(node, fds)) : sys::Fd());
   }
+  if (!plan.overlay) return sources;
+  if (plan.overlay->directories.empty()) sources.overlay = std::move(fds.at(plan.overlay->fd));
+  for (const std::string& path : plan.overlay->directories)
+    sources.layers.push_back(TRY(sys::open_host_path(path)));
   return sources;
 }
 
-Result<sys::Fd> build_root(const wire::Plan& plan, std::vector<sys::Fd> sources) {
+Result<sys::Fd> build_root(const wire::Plan& plan, Sources sources) {
   umask(022);
-  const sys::Dir root(TRY(sys::new_mount("tmpfs", "mode=0755,size=4m,nr_inodes=4096",
-                                         MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)),
+  if (plan.overlay && !sources.overlay)
+    sources.overlay = TRY(sys::new_overlay(sources.layers, plan.overlay->options));
+  const sys::Dir root(plan.root_inside
+                          ? std::move(sources.overlay)
+                          : TRY(sys::new_mount("tmpfs", "mode=0755,size=4m,nr_inodes=4096",
+                                               MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)),
                       "/");
   // On top of the host's root, which stays in reach: the kernel mounts a new /proc only where a
   // whole one is already visible.
-  TRY(sys::attach_mount(root.fd(), TRY(open_host_path("/")), "the new root"));
+  TRY(sys::attach_mount(root.fd(), TRY(sys::open_host_path("/")), "the new root"));
   for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
-    TRY(add(root, plan.nodes[index], sources[index]));
+    const wire::Node& node = plan.nodes[index];
+    TRY(add(root, node, node.kind == Node::Layers ? sources.overlay : sources.of_nodes[index]));
   }
   return root.fd().duplicate();
 }
@@ -143,6 +156,12 @@ Result<> enter_root(const sys::Fd& root) {
   return sys::check(umount2(".", MNT_DETACH), "detach the host's root");
 }
 
-Result<> seal_root(const sys::Fd& root) { return sys::make_read_only(root, "the new root"); }
+Result<> seal_root(const wire::Plan& plan, const sys::Fd& root) {
+  for (const std::string& path : plan.sealed) {
+    const long mount = sys::open_resolved(root.get(), path, O_PATH, 0, RESOLVE_NO_SYMLINKS);
+    TRY(sys::make_read_only(TRY(sys::Fd::adopt(mount, "open", path)), "the new root"));
+  }
+  return {};
+}
 
 }  // namespace hutch::init

@@ -136,7 +136,7 @@ void Supervisor::start(const wire::Start& start, std::vector<sys::Fd>& fds) {
   }
   Command& command = commands_.emplace_back(start, fds, *main);
   fds.clear();
-  if (plan_.watch == wire::Watch::Everything) {
+  if (plan_.watch == wire::Watch::Everything && !plan_.root_inside) {
     command.note(wire::Observation::Kind::Run, start.program);
   }
   if (traced) tracer_.seize(*main);

@@ -104,7 +104,8 @@ std::string no_network(const Policy& policy) {
 }
 
 void set_watched_paths(wire::Plan& plan, const Policy& policy) {
-  for (const std::string_view path : sys::split(kSensitive, " "))
+  // An image has its own files at those paths.
+  for (const std::string_view path : sys::split(plan.root_inside ? "" : kSensitive, " "))
     plan.watched_paths.emplace_back(path);
   for (const std::string& path : policy.audit.sensitive)
     plan.watched_paths.push_back(sys::normalise(path));

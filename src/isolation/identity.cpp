@@ -1,7 +1,6 @@
 #include "isolation/identity.hpp"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
@@ -11,11 +10,8 @@
 
 #include <csignal>
 
+#include "base/sys/id_map.hpp"
 #include "base/sys/mount.hpp"
-
-// This is glibc's other name for clone(2). ThreadSanitizer takes any call under the usual name for
-// a fork, and after one that shares memory it no longer sees the calling thread's locks.
-extern "C" int unwrapped_clone(int (*)(void*), void*, int, void*, ...) asm("__clone");
 
 namespace hutch::isolation {
 namespace {
@@ -32,9 +28,8 @@ Result<sys::Fd> new_user_namespace(sys::Owner inside, sys::Owner outside) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   alignas(16) std::array<char, 8192> stack;
-  // With no exit signal, the caller's own handling of children never sees it.
-  const pid_t pid = unwrapped_clone([](void*) { return 0; }, stack.data() + stack.size(),
-                                    CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_NEWUSER, nullptr);
+  const pid_t pid = sys::clone_and_wait([](void*) { return 0; }, stack.data() + stack.size(),
+                                        CLONE_NEWUSER, nullptr);
   const Result<> cloned = sys::check(pid, "create a user namespace");
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   TRY(cloned);
@@ -59,9 +54,7 @@ Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside) {
 }
 
 Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner) {
-  const sys::Fd place = TRY(sys::Fd::adopt(
-      sys::open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS), "open", path));
-  sys::Fd mount = TRY(sys::clone_mount(place, path));
+  sys::Fd mount = TRY(sys::clone_mount(TRY(sys::open_host_path(path)), path));
   if (user != owner) TRY(sys::map_mount_ids(mount, TRY(new_user_namespace(owner, user)), path));
   return mount;
 }
@@ -69,6 +62,25 @@ Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner ow
 Result<std::optional<ActingAs>> act_as(std::optional<sys::Owner> user) {
   if (!user) return std::nullopt;
   return std::optional(TRY(ActingAs::user(*user)));
+}
+
+Result<> Rights::use_inside(const std::function<Result<>()>& work) const {
+  return sys::run_in_user_namespace(namespace_, [&]() -> Result<> {
+    // A namespace with one user forbids this, and its commands have the caller's groups too.
+    if (syscall(SYS_setgroups, 0, nullptr) < 0 && errno != EPERM)
+      return sys::fail_errno("clear supplementary groups");
+    setfsgid(inside_.gid);
+    setfsuid(inside_.uid);
+    if (static_cast<uid_t>(setfsuid(-1)) != inside_.uid ||
+        static_cast<gid_t>(setfsgid(-1)) != inside_.gid) {
+      return sys::fail_errno("act as the image's user", {}, EPERM);
+    }
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> kept{};
+    if (inside_.uid == 0)
+      kept[0].effective = kept[0].permitted = 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER;
+    TRY(sys::check(exchange_capabilities(SYS_capset, kept.data()), "drop capabilities"));
+    return work();
+  });
 }
 
 // These are raw calls, as libc's wrappers would change every thread.

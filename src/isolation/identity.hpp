@@ -40,4 +40,41 @@ class ActingAs {
 /// With no `user`, the thread keeps its own rights.
 Result<std::optional<ActingAs>> act_as(std::optional<sys::Owner> user);
 
+/// Whose rights the host uses on files that commands can reach.
+class Rights {
+ public:
+  /// With no `user`, they are the caller's own.
+  explicit Rights(std::optional<sys::Owner> user) : user_(user) {}
+
+  /// Those of the user `inside` of a sandbox on an image, whose root is `user` on the host.
+  Rights(sys::Owner user, sys::Fd user_namespace, sys::Owner inside)
+      : user_(user), namespace_(std::move(user_namespace)), inside_(inside) {}
+
+  [[nodiscard]] std::optional<sys::Owner> user() const { return user_; }
+  [[nodiscard]] const sys::Fd& user_namespace() const { return namespace_; }
+  [[nodiscard]] sys::Owner inside() const { return inside_; }
+
+  /// Does `work` with them. It must not call a caller's function, as it may be in another process.
+  template <class Work>
+  auto use(const Work& work) const -> decltype(work()) {
+    if (!namespace_) {
+      const auto acting = TRY(act_as(user_));
+      return work();
+    }
+    decltype(work()) result = sys::Failure(Error());
+    TRY(use_inside([&] {
+      result = work();
+      return Result<>();
+    }));
+    return result;
+  }
+
+ private:
+  Result<> use_inside(const std::function<Result<>()>& work) const;
+
+  std::optional<sys::Owner> user_;
+  sys::Fd namespace_;
+  sys::Owner inside_;
+};
+
 }  // namespace hutch::isolation

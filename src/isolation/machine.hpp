@@ -2,6 +2,7 @@
 
 #include "base/wire/egress.hpp"
 #include "isolation/guest.hpp"
+#include "isolation/layers.hpp"
 #include "isolation/rootfs/prepared.hpp"
 #include "isolation/share.hpp"
 
@@ -30,6 +31,8 @@ struct Blueprint {
   wire::Authorities trusted_authorities;
   std::vector<Guard> guards;
   std::string project_path;  ///< If set, the workspace appears here too.
+  std::optional<Layers> layers;
+  std::optional<RootInside> root_inside;  ///< With it, there is no prepared root.
 };
 
 /// The owner's hold on a sandbox. When it goes, so does all that the sandbox had on the host.

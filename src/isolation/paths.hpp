@@ -10,8 +10,12 @@ inline constexpr const char* kUploads = "/workspace/uploads";
 inline constexpr const char* kHome = "/home/agent";
 inline constexpr const char* kVarTmp = "/var/tmp";
 
+/// On an image, where the authorities that the sandbox trusts are.
+inline constexpr const char* kImageTrustDir = "/.hutch/trust";
+
 /// `path` made absolute. A relative one starts at `base`, and "~" is the home directory. Its ".."
 /// parts are left for the kernel.
-Result<std::string> inside_path(const std::string& path, const std::string& base = kWorkspace);
+Result<std::string> inside_path(const std::string& path, const std::string& base = kWorkspace,
+                                const std::string& home = kHome);
 
 }  // namespace hutch::isolation

@@ -7,16 +7,33 @@
 
 namespace hutch::isolation {
 
+/// What an image with a system of its own says about commands.
+struct ImageSettings {
+  Environment environment;
+  std::string directory;
+  std::string user;
+  std::string home;
+  bool has_users = false;  ///< Otherwise there is only root.
+};
+
 /// A policy, with what every command under it needs worked out once.
 struct Rules {
   Policy stated;
   policy::Expanded expanded;
   Environment environment;
-  std::string start_directory;  ///< /workspace, or the other path at which it appears.
+  std::string start_directory;
+  std::string base_directory;  ///< Where the file API's relative paths start.
+  std::string project_path;    ///< If set, the workspace appears here too.
+  std::optional<ImageSettings> image;
 
   /// `workspace` is the caller's own directory, if the session works in one.
   static Result<std::shared_ptr<const Rules>> of(const Policy& policy, const std::string& home,
-                                                 const std::string& workspace = {});
+                                                 const std::string& workspace = {},
+                                                 std::optional<ImageSettings> image = {});
+
+  /// A path of the file API, made absolute.
+  [[nodiscard]] Result<std::string> locate(const std::string& path) const;
+  [[nodiscard]] std::string home() const;
   [[nodiscard]] const Policy& policy() const { return expanded.policy; }
 };
 

@@ -5,7 +5,6 @@
 
 #include "base/sys/random.hpp"
 #include "base/sys/transfer.hpp"
-#include "isolation/identity.hpp"
 
 namespace hutch::isolation {
 namespace {
@@ -13,20 +12,18 @@ namespace {
 /// A file that has no name until it is whole, where the filesystem can do that.
 class Draft {
  public:
-  Draft(const sys::Dir& dir, std::string name, std::optional<sys::Owner> user)
-      : dir_(dir), name_(std::move(name)), user_(user) {}
+  Draft(const sys::Dir& dir, std::string name, const Rights& rights)
+      : dir_(dir), name_(std::move(name)), rights_(rights) {}
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
-    if (named_) unlinkat(dir_.fd().get(), draft_.c_str(), 0);
+    if (named_) (void)rights_.use([&] { return dir_.remove_file(draft_); });
   }
 
   Result<> open(const Attributes& attributes) {
     mode_t mode = attributes.mode.value_or(0644);
     bool is_exact = !attributes.obeys_umask;
     draft_ = ".hutch-draft-" + TRY(sys::random_name());
-    const auto acting = TRY(act_as(user_));
-
     if (const Result<struct stat> old = dir_.status(name_)) {
       TRY(expect_regular(old->st_mode, path()));
       TRY(sys::check(
@@ -49,17 +46,16 @@ class Draft {
   }
 
   Result<> append(std::string_view bytes) const {
-    const auto acting = TRY(act_as(user_));
+    const auto acting = TRY(act_as(rights_.user()));
     return sys::write_all(file_.get(), bytes, path());
   }
 
   [[nodiscard]] Result<std::size_t> append_from(int fd) const {
-    const auto acting = TRY(act_as(user_));
+    const auto acting = TRY(act_as(rights_.user()));
     return sys::copy_in_kernel(fd, file_.get(), UINT64_MAX);
   }
 
   Result<> publish(std::optional<std::int64_t> modified) {
-    const auto acting = TRY(act_as(user_));
     TRY(refuse_mount_point(dir_, name_));
     const std::array times{timespec{0, UTIME_OMIT}, timespec{modified.value_or(0), 0}};
     if (modified) TRY(sys::check(futimens(file_.get(), times.data()), "write", path()));
@@ -69,7 +65,9 @@ class Draft {
           linkat(AT_FDCWD, file_.proc_path().c_str(), dir, draft_.c_str(), AT_SYMLINK_FOLLOW),
           "write", path()));
     }
-    return sys::check(renameat(dir, draft_.c_str(), dir, name_.c_str()), "write", path());
+    TRY(sys::check(renameat(dir, draft_.c_str(), dir, name_.c_str()), "write", path()));
+    named_ = false;
+    return {};
   }
 
  private:
@@ -77,7 +75,7 @@ class Draft {
 
   const sys::Dir& dir_;
   std::string name_;
-  std::optional<sys::Owner> user_;
+  const Rights& rights_;
   std::string draft_;
   bool named_ = false;
   sys::Fd file_;
@@ -113,10 +111,10 @@ Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std
 }
 
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits,
-                                  std::optional<sys::Owner> user, const Attributes& attributes) {
-  Draft draft(dir, name, user);
-  TRY(draft.open(attributes));
+                                  const Source& source, const SizeCheck& fits, const Rights& rights,
+                                  const Attributes& attributes) {
+  Draft draft(dir, name, rights);
+  TRY(rights.use([&] { return draft.open(attributes); }));
   std::uint64_t total = 0;
   if (const int fd = sys::descriptor_of(source); fd >= 0) {
     while (const std::size_t count = TRY(draft.append_from(fd)))
@@ -126,7 +124,7 @@ Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
     return fits.while_writing(total += bytes.size()).and_then([&] { return draft.append(bytes); });
   }));
   const sys::Fd lock = fits.when_whole ? TRY(fits.when_whole(total)) : sys::Fd();
-  TRY(draft.publish(attributes.modified));
+  TRY(rights.use([&] { return draft.publish(attributes.modified); }));
   return total;
 }
 

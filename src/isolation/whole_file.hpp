@@ -2,6 +2,7 @@
 
 #include "base/sys/dir.hpp"
 #include "hutch/session.hpp"
+#include "isolation/identity.hpp"
 
 /// Writing a file from the host into a directory that commands may be using.
 namespace hutch::isolation {
@@ -24,11 +25,10 @@ struct Attributes {
   bool obeys_umask = false;  ///< For a new file.
 };
 
-/// Gives `name` in `dir` all of `source`, or leaves it as it was. With no `user`, it writes as the
-/// caller.
+/// Gives `name` in `dir` all of `source`, or leaves it as it was.
 Result<std::uint64_t> write_whole(const sys::Dir& dir, const std::string& name,
-                                  const Source& source, const SizeCheck& fits,
-                                  std::optional<sys::Owner> user, const Attributes& attributes);
+                                  const Source& source, const SizeCheck& fits, const Rights& rights,
+                                  const Attributes& attributes);
 
 /// It replaces only another symlink or a regular file.
 Result<> replace_symlink(const sys::Dir& dir, const std::string& name, const std::string& target);

@@ -39,10 +39,13 @@ class Description {
  private:
   void files() {
     const Filesystem& files = policy_.filesystem;
-    line("Reads", "programs and libraries from " + (files.root == "/" ? "the host" : files.root) +
+    const std::string system = files.root == "/" ? "the host" : files.root;
+    line("Reads", (files.image.empty() ? "programs and libraries from " + system
+                                       : "the image or template " + files.image) +
                       ", and /workspace/uploads");
     mounts("Reads", false);
-    line("Writes", "/workspace, /home/agent and /var/tmp, which are kept");
+    line("Writes", files.image.empty() ? "/workspace, /home/agent and /var/tmp, which are kept"
+                                       : "its own copy of all that is in that, which is kept");
     line("Writes",
          "/tmp, up to " + format_size(policy_.limits.tmp) +
              (files.tmp_exec ? ", where programs can run" : ", where programs cannot run"));

@@ -38,7 +38,7 @@ void add_home_installs(Environment& variables, const Policy& policy) {
     variables["PATH"] += ":/home/agent/.cargo/bin:/home/agent/go/bin:/home/agent/.gem/bin";
 }
 
-void add_proxy(Environment& variables) {
+void add_proxy(Environment& variables, const std::string& trust_dir) {
   const std::string address = "http://127.0.0.1:" + std::to_string(kProxyPort);
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
     variables[name] = address;
@@ -51,20 +51,42 @@ void add_proxy(Environment& variables) {
        {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
         "NODE_EXTRA_CA_CERTS", "npm_config_cafile", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
         "HTTPLIB2_CA_CERTS", "DENO_CERT"}) {
-    variables[name] = kTrustFile;
+    variables[name] = trust_dir + "/" + sys::name_of(kTrustFile);
   }
 }
 
 /// The JVM reads none of the variables above. The last option is for Maven from 3.9 on.
-std::string java_proxy_options() {
+std::string java_proxy_options(const std::string& trust_dir) {
   std::string options;
   for (const std::string scheme : {"http", "https"}) {
     options += "-D" + scheme + ".proxyHost=127.0.0.1 -D" + scheme +
                ".proxyPort=" + std::to_string(kProxyPort) + " ";
   }
   return options + "-Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]|0.0.0.0|[::]|hutch " +
-         "-Djavax.net.ssl.trustStore=" + kJavaTrustFile +
+         "-Djavax.net.ssl.trustStore=" + trust_dir + "/" + sys::name_of(kJavaTrustFile) +
          " -Daether.connector.http.useSystemProperties=true";
+}
+
+void add_for_programs(Environment& variables, const Policy& policy) {
+  if (policy.profile == Profile::Strict) return;
+  variables["LANG"] = "C.UTF-8";
+  const std::string threads = std::to_string(usable_cpus(policy));
+  for (const char* name :
+       {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
+        "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT"}) {
+    variables[name] = threads;
+  }
+  // The leak check that ends a program built with a sanitizer needs ptrace.
+  if (!policy.debugging) variables["LSAN_OPTIONS"] = "detect_leaks=0";
+}
+
+void add_from_policy(Environment& variables, const Policy& policy, const std::string& trust_dir) {
+  if (!policy.network.empty()) add_proxy(variables, trust_dir);
+  for (const auto& [name, value] : policy.environment) variables[name] = value;
+  if (policy.network.empty()) return;
+  // The policy's own options come last, so that they win.
+  std::string& options = variables["JAVA_TOOL_OPTIONS"];
+  options = java_proxy_options(trust_dir) + (options.empty() ? "" : " ") + options;
 }
 
 }  // namespace
@@ -113,25 +135,21 @@ Environment base_environment(const Policy& policy) {
       {"TMPDIR", strict ? "/tmp" : "/var/tmp"},
       {"NODE_PATH", "/usr/local/lib/node_modules:/usr/lib/node_modules:/usr/share/nodejs"},
   };
-  if (!strict) {
-    variables["LANG"] = "C.UTF-8";
-    const std::string threads = std::to_string(usable_cpus(policy));
-    for (const char* name :
-         {"OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
-          "RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT"}) {
-      variables[name] = threads;
-    }
-    // The leak check that ends a program built with a sanitizer needs ptrace.
-    if (!policy.debugging) variables["LSAN_OPTIONS"] = "detect_leaks=0";
-  }
+  add_for_programs(variables, policy);
   if (!strict || !policy.network.empty()) add_home_installs(variables, policy);
-  if (!policy.network.empty()) add_proxy(variables);
-  for (const auto& [name, value] : policy.environment) variables[name] = value;
-  if (!policy.network.empty()) {
-    // The policy's own options come last, so that they win.
-    std::string& options = variables["JAVA_TOOL_OPTIONS"];
-    options = java_proxy_options() + (options.empty() ? "" : " ") + options;
-  }
+  add_from_policy(variables, policy, kTrustDir);
+  return variables;
+}
+
+Environment image_environment(const Policy& policy, const Environment& image,
+                              const std::string& trust_dir) {
+  Environment variables{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+                        {"TMPDIR", "/var/tmp"},
+                        {"DEBIAN_FRONTEND", "noninteractive"},
+                        {"PIP_BREAK_SYSTEM_PACKAGES", "1"}};
+  add_for_programs(variables, policy);
+  for (const auto& [name, value] : image) variables[name] = value;
+  add_from_policy(variables, policy, trust_dir);
   return variables;
 }
 

@@ -28,6 +28,10 @@ int usable_cpus(const Policy& policy);
 /// What every command gets. Nothing in it comes from the caller's environment.
 Environment base_environment(const Policy& policy);
 
+/// The same on an image, whose own variables are `image`. The authorities are in `trust_dir`.
+Environment image_environment(const Policy& policy, const Environment& image,
+                              const std::string& trust_dir);
+
 /// How much CPU init and the proxy may each use on commands' behalf, in thousandths of a core.
 inline std::uint32_t helper_millicores(const Limits& limits) {
   return static_cast<std::uint32_t>(std::clamp(limits.cpus * 500, 1.0, 1e6));

@@ -147,6 +147,9 @@ std::vector<Key> make_keys() {
       size("limits.audit", FIELD(limits.audit)),
       make_key("filesystem.root", FIELD(filesystem.root), std::mem_fn(&Value::as_text), toml_string,
                nullptr),
+      make_key(
+          "filesystem.image", FIELD(filesystem.image), std::mem_fn(&Value::as_text),
+          [](const std::string& name) { return name.empty() ? name : toml_string(name); }, nullptr),
       make_key("filesystem.tmp_exec", FIELD(filesystem.tmp_exec), std::mem_fn(&Value::as_flag),
                write_flag, kNoMore),
       make_key("filesystem.mounts", FIELD(filesystem.mounts), read_mounts, write_mounts,

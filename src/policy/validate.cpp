@@ -64,7 +64,8 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
   TRY(check_absolute("filesystem.mounts", mount.target));
   TRY(check_source(sys::normalise(mount.source), mount.writable, {}));
   const std::string target = sys::normalise(mount.target);
-  for (const char* own : {"/workspace", "/home/agent", "/tmp", "/var/tmp", "/proc", "/dev"}) {
+  for (const char* own :
+       {"/workspace", "/home/agent", "/tmp", "/var/tmp", "/proc", "/dev", "/.hutch"}) {
     if (!overlap(target, own)) continue;
     return invalid("filesystem.mounts: the target " + sys::quoted(target) +
                        " overlaps the sandbox's own " + own,
@@ -200,6 +201,7 @@ Result<> Policy::validate() const {
   using namespace policy;
   TRY(check_limits(limits));
   TRY(check_absolute("filesystem.root", filesystem.root));
+  if (!is_plain_text(filesystem.image)) return invalid("filesystem.image is not a name");
   if (filesystem.mounts.size() > kMaxMounts) return invalid("there are more than 100 mounts");
   for (const Mount& mount : filesystem.mounts) TRY(check_mount(mount, *this));
   TRY(check_workspace_paths("filesystem.protect", filesystem.protect));

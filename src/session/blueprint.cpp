@@ -1,6 +1,8 @@
 #include "session/blueprint.hpp"
 
 #include "base/sys/transient.hpp"
+#include "base/wire/plan.hpp"
+#include "isolation/host.hpp"
 #include "isolation/identity.hpp"
 #include "isolation/paths.hpp"
 #include "policy/validate.hpp"
@@ -68,15 +70,41 @@ Result<std::vector<isolation::Guard>> guards_for(const Store& store, const disk:
   return plan_guards(policy, TRY(volume.root().open_dir("workspace")), {});
 }
 
+Result<isolation::Layers> layers_for(const Store& store, const BaseImage& image,
+                                     const disk::Volume& volume) {
+  const sys::Dir& root = volume.root();
+  isolation::Layers layers{image.layer_paths(), !store.is_kept()};
+  layers.directories.insert(layers.directories.begin(),
+                            {root.path_of(kUpper), root.path_of(kOverlayWork)});
+  // The kernel leaves a mark in a temporary overlay, and refuses to mount one that has it.
+  if (layers.is_temporary && !tree::is_empty_dir(root, kOverlayWork)) {
+    const sys::Dir work = TRY(root.open_dir(kOverlayWork));
+    TRY(store.with_rights([&] { return tree::remove(work, "work"); }));
+  }
+  if (!image.method.mounts_as_root) return layers;
+  std::optional<Share> loop;
+  if (sys::Fd mount = TRY(volume.mount())) loop = {{root.path()}, std::move(mount)};
+  TRY(layers.mount_as_root(loop));
+  return layers;
+}
+
+Result<isolation::RootInside> root_inside_for(const Store& store, const BaseImage& image) {
+  const std::string enter =
+      TRY(sys::real_path(TRY(isolation::helper_program(store.host(), "hutch-enter"))));
+  const sys::IdMap& ids = image.method.ids;
+  return isolation::RootInside{ids, ids.has_range ? image.record.owner : sys::Owner(),
+                               share_from_home({enter, wire::kEnter}, store.user())};
+}
+
 Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Volume& volume,
                                                    const Lender& lend) {
   const auto rules = TRY(store.rules());
   isolation::Blueprint blueprint{rules->policy()};
-  if (rules->start_directory != isolation::kWorkspace)
-    blueprint.project_path = rules->start_directory;
+  blueprint.project_path = rules->project_path;
   std::vector<Share>& shares = blueprint.shares;
   if (store.workspace().empty()) {
-    shares.push_back(share_part(store, volume, "workspace", isolation::kWorkspace));
+    if (!store.image())
+      shares.push_back(share_part(store, volume, "workspace", isolation::kWorkspace));
     shares.push_back(share_part(store, volume, "uploads", isolation::kUploads));
   } else {
     shares.push_back(TRY(
@@ -85,8 +113,10 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
             TRY(share_own_uploads(store, volume, blueprint.policy.profile, lend)))
       shares.push_back(*std::move(uploads));
   }
-  shares.push_back(share_part(store, volume, "home", isolation::kHome));
-  shares.push_back(share_part(store, volume, "tmp", isolation::kVarTmp));
+  if (!store.image()) {
+    shares.push_back(share_part(store, volume, "home", isolation::kHome));
+    shares.push_back(share_part(store, volume, "tmp", isolation::kVarTmp));
+  }
   for (const Mount& mount : TRY(policy::resolve_mounts(blueprint.policy, store.home().path()))) {
     shares.push_back(TRY(isolation::share_foreign(mount, store.user())));
   }
@@ -94,6 +124,10 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
     blueprint.volume = {{volume.root().path()}, std::move(mount)};
   blueprint.guards = TRY(guards_for(store, volume, blueprint.policy, lend));
   blueprint.user = store.user();
+  if (const std::optional<BaseImage>& image = store.image()) {
+    blueprint.layers = TRY(layers_for(store, *image, volume));
+    if (image->record.has_system) blueprint.root_inside = TRY(root_inside_for(store, *image));
+  }
   return blueprint;
 }
 

@@ -2,32 +2,70 @@
 
 #include <sys/file.h>
 
+#include "base/sys/text.hpp"
 #include "session/history.hpp"
 #include "session/state.hpp"
 #include "storage/archive/tar.hpp"
 
 namespace hutch {
+namespace {
+
+/// An export has only what the session changed, which fits no other image.
+Result<> check_is_same_image(const images::Record& image, const std::string& note) {
+  const std::string_view wanted = sys::field(note, "id").value_or("");
+  if (image.id == wanted) return {};
+  return sys::fail(ErrorCode::InvalidArchive,
+                   "the archive holds changes to the image with the ID " + sys::quoted(wanted) +
+                       ", and " + sys::quoted(image.name) + " is another",
+                   "Import or pull that very image, and name it with --image.");
+}
+
+}  // namespace
 
 Result<> Session::export_to(int archive) {
   session::Store& store = state_->store();
   return session::with_files_locked(store, LOCK_SH, [&]() -> Result<> {
     const disk::Volume volume = TRY(store.volume());
     tree::Bounds bounds = TRY(session::bounds_for_live(store, TRY(policy()).limits, volume.root()));
-    // An image can hold more files than its cap in bytes implies, and they must be able to leave.
+    // A loop image can hold more files than its cap in bytes implies, and they must be able to
+    // leave.
     if (volume.is_hard())
       bounds.most.inodes = std::max(bounds.most.inodes, TRY(volume.used()).inodes);
     TRY(store.record(audit::SessionEvent{audit::SessionEvent::Action::Export}));
-    return archive::pack(volume.root(), session::kParts, archive, bounds);
+    if (!store.image()) return archive::pack(volume.root(), session::kParts, archive, bounds);
+    const session::BaseImage& image = *store.image();
+    return store.with_rights([&] {
+      return archive::pack_layers(volume.root(), session::kLayeredParts, archive,
+                                  "image " + image.record.name + "\nid " + image.record.id + "\n",
+                                  image.method.layering(), bounds);
+    });
   });
 }
 
 Result<Session> Session::import_from(const Host& host, const std::string& id, int archive,
                                      const Policy& policy) {
-  const auto unpack = [&](const sys::Dir& root, sys::Owner user) {
-    return archive::unpack(archive, session::kParts, root, user);
+  TRY(session::check_name("session ID", id));
+  const std::unique_ptr<archive::Incoming> incoming = TRY(archive::Incoming::open(archive));
+  const std::string& note = incoming->note();
+  Policy chosen = policy;
+  std::string& image = chosen.filesystem.image;
+  if (image.empty()) image = sys::field(note, "image").value_or("");
+  if (note.empty() != image.empty()) {
+    return sys::fail(ErrorCode::InvalidArchive,
+                     note.empty() ? "the archive is of a session that had no image"
+                                  : "the archive is not of a session",
+                     note.empty() ? "Import it without filesystem.image." : "");
+  }
+  const auto unpack = [&](const sys::Dir& root, sys::Owner user) -> Result<> {
+    if (note.empty()) return incoming->unpack(session::kParts, tree::Builder(root, user));
+    images::Store all(TRY(session::Home::open(host)).host());
+    TRY(check_is_same_image(TRY(all.find(image)), note));
+    const tree::Layering layering = TRY(all.method()).layering();
+    return all.with_rights(
+        [&] { return incoming->unpack(session::kLayeredParts, tree::Builder(root, layering)); });
   };
   return Session(std::make_shared<State>(TRY(
-      session::Store::create(host, id, policy, {audit::SessionEvent::Action::Import}, unpack))));
+      session::Store::create(host, id, chosen, {audit::SessionEvent::Action::Import}, unpack))));
 }
 
 }  // namespace hutch

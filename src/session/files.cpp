@@ -22,7 +22,7 @@ Result<T> with_hint(session::Store& store, Result<T> result) {
     return result;
   const auto rules = TRY(store.rules());
   const std::vector<std::string> hints =
-      session::hints_for(rules->policy(), {.err = result.error().message, .exit_code = 1}, {});
+      session::hints_for(*rules, {.err = result.error().message, .exit_code = 1}, {});
   // The hint about running programs from /tmp is of no use here.
   for (const std::string& hint : hints) {
     if (hint.find("noexec") == std::string::npos) result.error().hint = hint;
@@ -32,7 +32,7 @@ Result<T> with_hint(session::Store& store, Result<T> result) {
 
 Result<> store_file(Session::State& state, const std::string& path, const Source& source,
                     std::optional<mode_t> mode) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state.locate(path));
   const isolation::SizeCheck fits = TRY(size_check_of(state.store()));
   const std::uint64_t bytes =
       TRY(with_hint(state.store(), session::write_files(state, [&](const Files& files) {
@@ -48,7 +48,7 @@ Result<> Session::upload(const std::string& name, const Source& source, bool exe
   return session::add_upload(
       *state_, name, [&](const disk::Volume&, const sys::Dir& uploads) -> Result<std::uint64_t> {
         return isolation::write_whole(uploads, name, source, TRY(size_check_of(store)),
-                                      store.user(), {executable ? 0755 : 0644});
+                                      isolation::Rights(store.user()), {executable ? 0755 : 0644});
       });
 }
 
@@ -66,7 +66,7 @@ Result<> Session::remove_upload(const std::string& name) {
 }
 
 Result<> Session::read_file(const std::string& path, const Sink& sink) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state_->locate(path));
   const auto read = [&](const Files& files) { return files.read(inside, sink); };
   const std::uint64_t bytes = TRY(with_hint(state_->store(), use_files(*state_, read)));
   return record_transfer(state_->store(), Transfer::Read, inside, bytes);
@@ -81,17 +81,17 @@ Result<> Session::write_program(const std::string& path, const Source& source) {
 }
 
 Result<std::vector<FileInfo>> Session::list_files(const std::string& path) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state_->locate(path));
   return use_files(*state_, [&](const Files& files) { return files.list(inside); });
 }
 
 Result<FileInfo> Session::stat_file(const std::string& path) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state_->locate(path));
   return use_files(*state_, [&](const Files& files) { return files.stat(inside); });
 }
 
 Result<> Session::remove_file(const std::string& path) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state_->locate(path));
   const auto remove = [&](const Files& files) { return files.remove(inside); };
   TRY(with_hint(state_->store(), use_files(*state_, remove)));
   return record_transfer(state_->store(), Transfer::Remove, inside, 0);

@@ -25,7 +25,7 @@ Error not_to_be_repeated(Error error) {
 Result<> write_any_folder(Session::State& state, const std::string& path,
                           const tree::Folder& folder) {
   session::Store& store = state.store();
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state.locate(path));
   const Limits limits = TRY(store.rules())->policy().limits;
   const isolation::SizeCheck fits = TRY(session::size_check_for_many(store));
   std::uint64_t bytes = 0;
@@ -42,7 +42,7 @@ Result<> write_any_folder(Session::State& state, const std::string& path,
 
 Result<> read_any_folder(Session::State& state, const std::string& path,
                          const std::function<Result<>(const tree::Folder&)>& use) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state.locate(path));
   const auto rules = TRY(state.store().rules());
   std::uint64_t bytes = 0;
   const Result<> read = session::use_files(state, [&](const isolation::Files& files) -> Result<> {
@@ -118,7 +118,7 @@ Result<std::vector<std::string>> save_folder(std::filesystem::path path, const t
 }  // namespace
 
 Result<std::vector<FileInfo>> Session::list_tree(const std::string& path) {
-  const std::string inside = TRY(isolation::inside_path(path));
+  const std::string inside = TRY(state_->locate(path));
   return session::use_files(
       *state_, [&](const isolation::Files& files) { return session::list_beneath(files, inside); });
 }

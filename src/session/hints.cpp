@@ -11,8 +11,10 @@ using Phrases = std::initializer_list<std::string_view>;
 
 class Advisor {
  public:
-  Advisor(const Policy& policy, const Evidence& evidence, const std::vector<Blocked>& blocked)
-      : policy_(policy),
+  Advisor(const isolation::Rules& rules, const Evidence& evidence,
+          const std::vector<Blocked>& blocked)
+      : policy_(rules.policy()),
+        on_image_(rules.image.has_value()),
         blocked_(blocked),
         line_(evidence.line.substr(0, kLookedAt)),
         status_(evidence.exit_code) {
@@ -22,7 +24,13 @@ class Advisor {
   }
 
   std::vector<std::string> advise() && {
-    privilege();
+    if (!on_image_) privilege();
+    if (!policy_.filesystem.image.empty() && printed({"Invalid cross-device link", "EXDEV"})) {
+      hints_.emplace_back(
+          "A file cannot be renamed into or out of /workspace or /tmp, and on some hosts a "
+          "directory that came with the image cannot be renamed at all. `mv` copies instead. For "
+          "git, use `mv` and then `git add -A`.");
+    }
     if (!has_blocked(Layer::Filesystem)) files();
     if (!has_blocked(Layer::Network) &&
         printed({"Network is unreachable", "Could not resolve host", "Couldn't connect to server",
@@ -80,6 +88,8 @@ class Advisor {
       hints_.emplace_back(
           mentions("uploads/")
               ? "Uploads are read-only. Copy the file into /workspace and change the copy."
+          : on_image_
+              ? "/dev, /sys, /proc/sys and the policy's mounts are read-only, even to root."
               : "The system is read-only. Write in the workspace, the home directory or /tmp.");
     }
   }
@@ -128,6 +138,7 @@ class Advisor {
   }
 
   const Policy& policy_;
+  bool on_image_;
   const std::vector<Blocked>& blocked_;
   std::string_view line_;
   int status_;
@@ -138,10 +149,10 @@ class Advisor {
 
 }  // namespace
 
-std::vector<std::string> hints_for(const Policy& policy, const Evidence& evidence,
+std::vector<std::string> hints_for(const isolation::Rules& rules, const Evidence& evidence,
                                    const std::vector<Blocked>& blocked) {
   if (evidence.exit_code == 0 && evidence.out.empty() && evidence.err.empty()) return {};
-  return Advisor(policy, evidence, blocked).advise();
+  return Advisor(rules, evidence, blocked).advise();
 }
 
 std::string hint_for_stop(const Policy& policy, bool is_own_workspace) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hutch/command.hpp"
+#include "isolation/rules.hpp"
 
 /// Some failures that the sandbox causes look like any other to the kernel, so they are not in
 /// `blocked`. These hints are guessed from what a command was and what it printed.
@@ -14,7 +14,7 @@ struct Evidence {
 };
 
 /// It leaves out what `blocked` explains already.
-std::vector<std::string> hints_for(const Policy& policy, const Evidence& evidence,
+std::vector<std::string> hints_for(const isolation::Rules& rules, const Evidence& evidence,
                                    const std::vector<Blocked>& blocked);
 
 /// For a command whose sandbox stopped while it ran.

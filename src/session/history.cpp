@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "base/sys/text.hpp"
 #include "base/tree/copy.hpp"
 #include "policy/units.hpp"
 
@@ -53,7 +54,7 @@ Result<tree::Bounds> bounds_for_live(const Store& store, const Limits& limits,
   tree::Bounds bounds = bounds_within(store, limits);
   if (limits.disk) return bounds;
   constexpr tree::Space kRoomToGrow{256 << 20, 100'000};
-  const tree::Space now = TRY(tree::measure(root));
+  const tree::Space now = TRY(store.measure(root));
   bounds.most = {2 * now.bytes + kRoomToGrow.bytes, 2 * now.inodes + kRoomToGrow.inodes};
   bounds.excess = {ErrorCode::SessionBusy,
                    "the session's files kept moving or growing while they were copied",
@@ -61,11 +62,39 @@ Result<tree::Bounds> bounds_for_live(const Store& store, const Limits& limits,
   return bounds;
 }
 
-Filler copy_of(const sys::Dir& source, tree::Bounds bounds) {
-  return [&source, bounds = std::move(bounds)](const sys::Dir& root, sys::Owner user) -> Result<> {
-    TRY(tree::copy(source, kParts, root, user, bounds));
+Result<tree::Space> copy_parts(const Store& store, const sys::Dir& from, const sys::Dir& to,
+                               sys::Owner user, const tree::Bounds& bounds) {
+  if (!store.image()) return tree::copy(from, kParts, to, user, bounds);
+  tree::Space copied;
+  TRY(store.with_rights([&]() -> Result<> {
+    copied =
+        TRY(tree::copy_layers(from, kLayeredParts, to, store.image()->method.layering(), bounds));
+    return {};
+  }));
+  return copied;
+}
+
+Filler copy_of(const Store& store, const sys::Dir& source, tree::Bounds bounds) {
+  return [&, bounds = std::move(bounds)](const sys::Dir& root, sys::Owner user) -> Result<> {
+    TRY(copy_parts(store, source, root, user, bounds));
     return {};
   };
+}
+
+Result<sys::Dir> open_snapshot(const Store& store, const std::string& name) {
+  TRY(check_name("snapshot name", name));
+  Result<sys::Dir> snapshot = store.dir().open_dir(kSnapshots + ("/" + name));
+  if (snapshot || snapshot.error().system_error != ENOENT) return snapshot;
+  return sys::fail(ErrorCode::NotFound, "there is no snapshot " + sys::quoted(name));
+}
+
+Result<> check_is_still_snapshot(const Store& store, const std::string& name,
+                                 const sys::Dir& opened) {
+  if (TRY(TRY(open_snapshot(store, name)).fd().status()).st_ino == TRY(opened.fd().status()).st_ino)
+    return {};
+  return sys::fail(ErrorCode::SessionBusy,
+                   "the snapshot " + sys::quoted(name) + " was replaced while it was copied",
+                   "Try again.");
 }
 
 Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& to,
@@ -80,7 +109,7 @@ Result<> change_volume(Store& store, const Limits& limits) {
   const Scratch scratch = TRY(Scratch::make(store.home()));
   const disk::Volume volume = TRY(store.volume());
   TRY(store.make_volume(scratch.dir(), limits,
-                        copy_of(volume.root(), bounds_within(store, limits))));
+                        copy_of(store, volume.root(), bounds_within(store, limits))));
   return swap_in(scratch.dir(), kData, store.dir(), kData);
 }
 

@@ -22,8 +22,21 @@ tree::Bounds bounds_within(const Store& store, const Limits& limits);
 Result<tree::Bounds> bounds_for_live(const Store& store, const Limits& limits,
                                      const sys::Dir& root);
 
-/// Fills a new volume with a copy of `source`, which has to outlive the result.
-Filler copy_of(const sys::Dir& source, tree::Bounds bounds);
+/// Copies the parts of the session's volume, or of one of its snapshots. They become `user`'s,
+/// unless the session is on an image, where they keep their owners.
+Result<tree::Space> copy_parts(const Store& store, const sys::Dir& from, const sys::Dir& to,
+                               sys::Owner user, const tree::Bounds& bounds);
+
+/// Fills a new volume with such a copy of `source`, which has to outlive the result.
+Filler copy_of(const Store& store, const sys::Dir& source, tree::Bounds bounds);
+
+inline constexpr const char* kSnapshots = "snapshots";
+
+Result<sys::Dir> open_snapshot(const Store& store, const std::string& name);
+
+/// A snapshot is moved away before it is removed. So a copy of it is whole if this succeeds after.
+Result<> check_is_still_snapshot(const Store& store, const std::string& name,
+                                 const sys::Dir& opened);
 
 /// Atomically exchanges `made` with `name`, or moves it there if there is no `name`.
 Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& to,

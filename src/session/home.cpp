@@ -11,6 +11,7 @@
 #include "isolation/host.hpp"
 #include "session/placeholders.hpp"
 #include "storage/disk/volume.hpp"
+#include "storage/images/store.hpp"
 
 namespace hutch::session {
 namespace {
@@ -20,7 +21,7 @@ constexpr const char* kScratchPrefix = "scratch";
 /// A symlink of this name in a scratch directory leads to one of its placeholders.
 std::string lent_name(std::size_t index) { return "lent-" + std::to_string(index); }
 
-Result<> remove_scratch(const std::string& home, const sys::Dir& run, const std::string& name) {
+Result<> remove_files(const std::string& home, const sys::Dir& run, const std::string& name) {
   if (const Result<sys::Dir> dir = run.open_dir(name)) {
     for (std::size_t index = 0; const auto lent = dir->read_link(lent_name(index)); ++index)
       remove_placeholder(*lent);
@@ -34,6 +35,16 @@ Result<> remove_scratch(const std::string& home, const sys::Dir& run, const std:
         !sys::contains(std::array{ENOTEMPTY, ENOENT}, removed.error().system_error))
       return removed;
   }
+}
+
+/// A session on an image may have files of other users.
+Result<> remove_scratch(const Home& home, const sys::Dir& run, const std::string& name) {
+  const auto remove = [&] { return remove_files(home.path(), run, name); };
+  Result<> removed = remove();
+  if (removed || geteuid() == 0 ||
+      !sys::contains(std::array{EACCES, EPERM}, removed.error().system_error))
+    return removed;
+  return images::Store(home.host()).with_rights(remove) ? Result<>() : removed;
 }
 
 }  // namespace
@@ -59,7 +70,7 @@ Result<Home> Home::open(const Host& host) {
     return sys::fail(ErrorCode::HostNotReady, host.home.string() + " belongs to another user",
                      "Set HUTCH_HOME to a directory of your own.");
   }
-  return Home(TRY(sys::read_link(fd->proc_path())));
+  return Home(TRY(sys::read_link(fd->proc_path())), host.helpers);
 }
 
 Result<struct stat> Home::session_status(const std::string& id) const {
@@ -87,7 +98,7 @@ Result<sys::Dir> Home::open_part(const std::string& name) const {
 
 void Home::sweep(const sys::Dir& run) const {
   for (const std::string& name : sys::abandoned(run, kScratchPrefix))
-    (void)remove_scratch(path(), run, name);
+    (void)remove_scratch(*this, run, name);
 }
 
 Result<Scratch> Scratch::make(const Home& home) {
@@ -115,7 +126,7 @@ Result<> Scratch::remove() {
   const std::string name = std::exchange(name_, {});
   if (name.empty()) return {};
   for (const sys::Fd& held : lent_) flock(held.get(), LOCK_UN);
-  return remove_scratch(home_.path(), TRY(home_.run()), name);
+  return remove_scratch(home_, TRY(home_.run()), name);
 }
 
 Result<> Scratch::keep_as(const sys::Dir& parent, const std::string& name) {

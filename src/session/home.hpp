@@ -9,8 +9,8 @@ namespace hutch::session {
 /// The volume in a session's directory.
 inline constexpr const char* kData = "data";
 
-/// HUTCH_HOME. Kept sessions are in `sessions`, and prepared roots in `roots`. All else that is
-/// temporary or half-made is in `run`. This object holds no descriptor.
+/// HUTCH_HOME. Kept sessions are in `sessions`, prepared roots in `roots`, and images in `images`.
+/// All else that is temporary or half-made is in `run`. This object holds no descriptor.
 class Home {
  public:
   /// Creates it if need be.
@@ -18,6 +18,9 @@ class Home {
 
   /// It has no symlink in it.
   [[nodiscard]] const std::string& path() const { return path_; }
+
+  /// The host that it was opened for, with that path as its home.
+  [[nodiscard]] Host host() const { return {path_, helpers_}; }
   [[nodiscard]] Result<sys::Dir> sessions() const { return open_part("sessions"); }
   [[nodiscard]] Result<sys::Dir> roots() const { return open_part("roots"); }
   [[nodiscard]] Result<sys::Dir> run() const { return open_part("run"); }
@@ -29,10 +32,12 @@ class Home {
   void sweep(const sys::Dir& run) const;
 
  private:
-  explicit Home(std::string path) : path_(std::move(path)) {}
+  Home(std::string path, std::string helpers)
+      : path_(std::move(path)), helpers_(std::move(helpers)) {}
   [[nodiscard]] Result<sys::Dir> open_part(const std::string& name) const;
 
   std::string path_;
+  std::string helpers_;
 };
 
 /// A directory in `run` that is removed when this object goes, or by the next process after a

@@ -55,7 +55,7 @@ Result<> HostFolderWriter::add(const tree::FolderItem& item) {
   const isolation::Attributes attributes{
       .mode = item.mode(), .modified = item.modified, .keeps_access = true, .obeys_umask = !owner_};
   bytes += TRY(isolation::write_whole(dir, name, earlier ? source_of(earlier.get()) : item.content,
-                                      fits_, owner_, attributes));
+                                      fits_, isolation::Rights(owner_), attributes));
   return {};
 }
 

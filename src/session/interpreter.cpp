@@ -41,7 +41,8 @@ Result<std::string> frames_for(const CellRequest& request) {
   const CellOptions& options = request.options;
   std::string variables;
   for (const auto& [name, value] : options.environment) variables += name + "=" + value + '\0';
-  const std::string cwd = TRY(isolation::inside_path(options.cwd, request.rules->start_directory));
+  const std::string cwd = TRY(
+      isolation::inside_path(options.cwd, request.rules->start_directory, request.rules->home()));
   return frame(options.cwd.empty() ? "" : cwd) + frame(variables) + frame(request.code);
 }
 
@@ -89,8 +90,8 @@ bool Interpreter::can_serve(const std::shared_ptr<Link>& link, const isolation::
 Result<Cell> Interpreter::run(const CellRequest& request, const std::function<bool()>& must_stop) {
   const CellOptions& options = request.options;
   const isolation::Files& files = link_->guest()->files();
-  std::optional<tree::Listing> before;
-  if (options.list_changes) before = TRY(files.list_tree(isolation::kWorkspace));
+  std::optional<Baseline> before;
+  if (options.list_changes) before = TRY(Baseline::take(store_, files));
   const std::string frames = TRY(frames_for(request));
 
   audit::CommandStarted event{.argv = {"python3", "-c", std::string(request.code)},
@@ -109,11 +110,10 @@ Result<Cell> Interpreter::run(const CellRequest& request, const std::function<bo
   }
   Cell cell = reader.take_cell();
   conclude(cell, request, record, started, ended.value_or(true));
-  if (before) cell.changes = changes_since(*before, files);
+  if (before) cell.changes = before->changes(store_, files);
   save_figures(cell);
-  cell.hints =
-      hints_for(request.rules->policy(),
-                {{}, cell.text, cell.error.value_or(""), cell.error ? 1 : 0}, cell.blocked);
+  cell.hints = hints_for(
+      *request.rules, {{}, cell.text, cell.error.value_or(""), cell.error ? 1 : 0}, cell.blocked);
   TRY(disk::confirm_writes(store_.dir(), kData));
   return cell;
 }

@@ -218,9 +218,9 @@ void Jobs::step(Job& job, sys::Instant until) {
       const auto last = [](const Tail& tail) {
         return tail.from(tail.end() - std::min<std::uint64_t>(tail.end(), 4096));
       };
-      job.result->hints = hints_for(
-          (*rules)->policy(), {job.label, last(job.out), last(job.err), job.result->exit_code},
-          job.result->blocked);
+      job.result->hints =
+          hints_for(**rules, {job.label, last(job.out), last(job.err), job.result->exit_code},
+                    job.result->blocked);
     }
     if (const Result<> stored = disk::confirm_writes(store_.dir(), kData); !stored) {
       job.err.append("hutch: " + stored.error().message + "\n");

@@ -34,8 +34,10 @@ Result<> Keeper::start_sandbox(sys::Local<isolation::Machine> begun,
   isolation::Blueprint blueprint = TRY(draw_blueprint(own, volume, lend));
   // Only a volume with a hard cap has anything that must stay open.
   if (volume.is_hard()) volume_.emplace(std::move(volume));
-  add_root(blueprint, root_.emplace(TRY(rootfs::Prepared::open(
-                          TRY(own.home().roots()), blueprint.policy.filesystem, check))));
+  if (!blueprint.root_inside) {
+    add_root(blueprint, root_.emplace(TRY(rootfs::Prepared::open(
+                            TRY(own.home().roots()), blueprint.policy.filesystem, check))));
+  }
   if (!blueprint.policy.network.empty()) {
     blueprint.trusted_authorities = TRY(proxy_.emplace(own).start(blueprint.policy));
   }

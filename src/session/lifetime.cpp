@@ -158,7 +158,8 @@ Result<std::vector<std::string>> Session::collect(const Host& host,
   isolation::sweep_host();
   home.sweep(TRY(home.run()));
   std::vector<std::string> removed;
-  if (!idle) return removed;
+  images::Store all(home.host());
+  if (!idle) return all.collect().map([&] { return removed; });
   const auto is_idle = [&](const SessionInfo& info) {
     return !info.running && std::chrono::seconds(std::time(nullptr) - info.last_used) >= *idle;
   };
@@ -171,6 +172,7 @@ Result<std::vector<std::string>> Session::collect(const Host& host,
     if (is_idle(listed) && remove_session(home, listed.id, is_still_idle).value_or(false))
       removed.push_back(listed.id);
   }
+  TRY(all.collect());
   return removed;
 }
 
@@ -193,7 +195,7 @@ Result<SessionInfo> Session::info() const {
 Result<DiskUse> Session::disk_use() const {
   const sys::Fd lock = TRY(state_->store().lock(LOCK_SH));
   const disk::Volume volume = TRY(state_->store().volume());
-  const tree::Space space = TRY(volume.used());
+  const tree::Space space = TRY(state_->store().used_in(volume));
   return DiskUse{std::string(to_string(volume.method())), space.bytes, space.inodes};
 }
 

@@ -1,7 +1,6 @@
 #include "session/run.hpp"
 
 #include "base/sys/text.hpp"
-#include "isolation/paths.hpp"
 #include "policy/shell/programs.hpp"
 #include "session/hints.hpp"
 
@@ -12,14 +11,6 @@ AuditedExecution::Denials denials_through(Link& link) {
   return [&link](sys::Instant since) {
     return link.ask(ListDenials{since.time_since_epoch()}).value_or(std::vector<Blocked>());
   };
-}
-
-std::optional<std::vector<Change>> changes_since(const tree::Listing& before,
-                                                 const isolation::Files& files) {
-  auto changes = files.list_tree(isolation::kWorkspace).and_then([&](const tree::Listing& after) {
-    return after.changes_since(before);
-  });
-  return changes ? std::optional(*std::move(changes)) : std::nullopt;
 }
 
 Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Connector& connect,
@@ -33,7 +24,8 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
   std::vector<Blocked> refused = TRY(run->refusals(connect, kind));
   const std::shared_ptr<Link> first = refused.empty() ? TRY(connect(nullptr)) : nullptr;
 
-  audit::CommandStarted started{own.line, own.argv, own.cwd, {}, kind == Kind::Background};
+  audit::CommandStarted started{own.line, own.argv, own.cwd, {}, kind == Kind::Background,
+                                own.user};
   for (const auto& [name, value] : own.environment) started.variables.push_back(name);
   run->record_ = TRY(run->store_->record(started, own.environment));
   if (!refused.empty()) {
@@ -83,7 +75,7 @@ Result<> Run::launch(const std::shared_ptr<Link>& link, Kind kind) {
   captures_.clear();
   for (const char* suffix : {".stdout", ".stderr"})
     captures_.emplace_back(limits.output, store_->outlives_command() ? &files : nullptr, suffix);
-  if (command_.list_changes) before_ = TRY(files.list_tree(isolation::kWorkspace));
+  if (command_.list_changes) before_ = TRY(Baseline::take(*store_, files));
   const bool open_ended = kind == Kind::Background || command_.terminal;
   running_.emplace(*store_, link_->guest(), rules_, denials_through(*link_));
   const auto timeout = open_ended ? command_.timeout : command_.timeout.value_or(limits.timeout);
@@ -134,7 +126,7 @@ Result<RunResult> Run::finish() {
   result.out_file = captures_[0].saved_path();
   result.err_file = captures_[1].saved_path();
   result.truncated = captures_[0].truncated() || captures_[1].truncated();
-  if (before_) result.changes = changes_since(*before_, link_->guest()->files());
+  if (before_) result.changes = before_->changes(*store_, link_->guest()->files());
   add_hints(result, shell_ ? shell_->save(*store_, link_->guest()->files()) : Result<>());
   if (ending.lost_sandbox)
     result.hints.push_back(hint_for_stop(rules_->policy(), !store_->workspace().empty()));
@@ -152,8 +144,8 @@ Result<RunResult> Run::finish() {
 }
 
 void Run::add_hints(RunResult& result, const Result<>& saved) const {
-  result.hints = hints_for(rules_->policy(), {label(), result.out, result.err, result.exit_code},
-                           result.blocked);
+  result.hints =
+      hints_for(*rules_, {label(), result.out, result.err, result.exit_code}, result.blocked);
   if (!saved && result.outcome == Outcome::Exited) {
     result.hints.push_back("The shell forgets this line's changes: " + saved.error().message);
   } else if (!shell_ && store_->outlives_command() && result.exit_code == 0 &&

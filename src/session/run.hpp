@@ -1,6 +1,7 @@
 #pragma once
 
 #include "session/capture.hpp"
+#include "session/changes.hpp"
 #include "session/link.hpp"
 #include "session/named_shell.hpp"
 
@@ -47,16 +48,11 @@ class Run {
   std::optional<RunResult> refusal_;
   std::shared_ptr<Link> link_;
   std::vector<Capture> captures_;
-  std::optional<tree::Listing> before_;
+  std::optional<Baseline> before_;
   std::optional<AuditedExecution> running_;
   CommandTable::Entry entry_;
   bool ended_ = false;
 };
-
-/// Nothing if the workspace cannot be listed now. The command has run, and that must not hide its
-/// result.
-std::optional<std::vector<Change>> changes_since(const tree::Listing& before,
-                                                 const isolation::Files& files);
 
 /// Asks the keeper what the proxy has refused.
 AuditedExecution::Denials denials_through(Link& link);

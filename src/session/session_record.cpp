@@ -8,8 +8,9 @@ namespace {
 
 constexpr const char* kSessionRecord = "session";
 
-/// A session in format 2 has the file `kWorkspacePath`. All others are written in format 1.
-constexpr std::uint64_t kSessionFormat = 2;
+/// A session on an image has format 3. Any other has format 2 if it has the file `kWorkspacePath`,
+/// and otherwise format 1.
+constexpr std::uint64_t kSessionFormat = 3;
 constexpr const char* kWorkspacePath = "workspace.path";
 
 std::optional<std::uint64_t> number_in(std::string_view record, const char* key) {
@@ -31,21 +32,26 @@ Result<SessionRecord> SessionRecord::read(const sys::Dir& session, const std::st
   }
   if (!format || !uid || !created) return damaged_session(id, "its record is unreadable");
   const std::uint64_t gid = number_in(*text, "group").value_or(*uid);
-  const Result<std::string> workspace = format == 2 ? session.read(kWorkspacePath) : std::string();
+  const bool has_workspace = format == 2 || number_in(*text, "own_workspace") == 1;
+  const Result<std::string> workspace =
+      has_workspace ? session.read(kWorkspacePath) : std::string();
   if (!workspace) return unreadable_session(id, workspace.error());
-  if (format == 2 && !workspace->starts_with('/'))
+  if (has_workspace && !workspace->starts_with('/'))
     return damaged_session(id, "the path of its workspace is unreadable");
   return SessionRecord{{static_cast<uid_t>(*uid), static_cast<gid_t>(gid)},
                        static_cast<std::int64_t>(*created),
-                       *workspace};
+                       *workspace,
+                       format == 3};
 }
 
 Result<> SessionRecord::write(const sys::Dir& session) const {
   if (!workspace.empty()) TRY(session.replace_file(kWorkspacePath, workspace));
-  std::string text = "format " + std::to_string(workspace.empty() ? 1 : kSessionFormat) +
+  const std::uint64_t plain_format = workspace.empty() ? 1 : 2;
+  std::string text = "format " + std::to_string(has_image ? kSessionFormat : plain_format) +
                      "\nuser " + std::to_string(user.uid) + "\ncreated " + std::to_string(created) +
                      "\n";
   if (geteuid() == 0 && user.gid != user.uid) text += "group " + std::to_string(user.gid) + "\n";
+  if (has_image && !workspace.empty()) text += "own_workspace 1\n";
   return session.replace_file(kSessionRecord, text);
 }
 

@@ -12,6 +12,7 @@ struct SessionRecord {
   sys::Owner user;
   std::int64_t created = 0;
   std::string workspace;  ///< The caller's own directory, if the session works in one.
+  bool has_image = false;
 
   static Result<SessionRecord> read(const sys::Dir& session, const std::string& id);
   [[nodiscard]] Result<> write(const sys::Dir& session) const;

@@ -7,7 +7,7 @@ namespace {
 
 /// How many more bytes a volume under the watchdog may take.
 Result<std::uint64_t> room_under(const Store& store, std::uint64_t cap) {
-  const tree::Space used = TRY(TRY(store.volume()).used());
+  const tree::Space used = TRY(store.used_in(TRY(store.volume())));
   if (used.bytes > cap || used.inodes > disk::inodes_for(cap))
     return sys::fail_errno("write past", "limits.disk", EDQUOT);
   return cap - used.bytes;

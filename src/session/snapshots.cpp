@@ -8,7 +8,6 @@
 #include "base/sys/clock.hpp"
 #include "base/sys/lock.hpp"
 #include "base/sys/text.hpp"
-#include "base/tree/copy.hpp"
 #include "policy/units.hpp"
 #include "session/history.hpp"
 #include "session/state.hpp"
@@ -16,16 +15,11 @@
 namespace hutch {
 namespace {
 
-constexpr const char* kSnapshots = "snapshots";
+using session::kSnapshots;
+using session::open_snapshot;
+
 constexpr const char* kSnapshotDraft = "copy";
 constexpr std::size_t kMaxSnapshots = 64;
-
-Result<sys::Dir> open_snapshot(const session::Store& store, const std::string& name) {
-  TRY(session::check_name("snapshot name", name));
-  Result<sys::Dir> snapshot = store.dir().open_dir(kSnapshots + ("/" + name));
-  if (snapshot || snapshot.error().system_error != ENOENT) return snapshot;
-  return sys::fail(ErrorCode::NotFound, "there is no snapshot " + sys::quoted(name));
-}
 
 /// A session takes one snapshot at a time, so that two cannot both count on the same room.
 Result<sys::FileLock> wait_for_snapshot_turn(const session::Store& store, const sys::Dir& all) {
@@ -72,7 +66,7 @@ class NewSnapshot {
     if (!others_) {
       std::uint64_t bytes = 0;
       for (const sys::Dir::Entry& entry : TRY(all_.entries())) {
-        if (entry.name != name_) bytes += TRY(tree::measure(TRY(all_.open_dir(entry.name)))).bytes;
+        if (entry.name != name_) bytes += TRY(store_.measure(TRY(all_.open_dir(entry.name)))).bytes;
       }
       others_ = bytes;
     }
@@ -96,7 +90,7 @@ class NewSnapshot {
         bounds.excess = no_room(*now.snapshots);
       }
     }
-    return tree::copy(volume.root(), session::kParts, draft, store_.user(), bounds);
+    return session::copy_parts(store_, volume.root(), draft, store_.user(), bounds);
   }
 
   /// What a filesystem needs for directories and extents cannot be known exactly beforehand. So a
@@ -105,7 +99,7 @@ class NewSnapshot {
     const Limits now = TRY(limits());
     if (!now.disk) return {};
     const tree::Bounds bounds = session::bounds_within(store_, now);
-    const std::uint64_t bytes = std::max(copied.bytes, TRY(tree::measure(draft)).bytes);
+    const std::uint64_t bytes = std::max(copied.bytes, TRY(store_.measure(draft)).bytes);
     constexpr tree::Space kMargin{1 << 20, 64};
     if (bytes + bytes / 16 + kMargin.bytes <= bounds.most.bytes &&
         copied.inodes + kMargin.inodes <= bounds.most.inodes) {
@@ -116,7 +110,7 @@ class NewSnapshot {
     const Result<disk::Volume> restored =
         store_.make_volume(trial.dir(), now, [&](const sys::Dir& root, sys::Owner user) {
           has_volume = true;
-          return session::copy_of(draft, bounds)(root, user);
+          return session::copy_of(store_, draft, bounds)(root, user);
         });
     // With no prepared volume to spare for the trial, the measurement has to do.
     if (restored || (!has_volume && bytes <= bounds.most.bytes)) return {};
@@ -128,7 +122,7 @@ class NewSnapshot {
     const std::optional<std::uint64_t> limit = TRY(limits()).snapshots;
     if (!limit) return {};
     const std::uint64_t room = TRY(room_under(*limit));
-    if (TRY(tree::measure(draft)).bytes > room) return sys::Failure(no_room(*limit));
+    if (TRY(store_.measure(draft)).bytes > room) return sys::Failure(no_room(*limit));
     return {};
   }
 
@@ -179,8 +173,9 @@ Result<> Session::restore(const std::string& name) {
     const sys::Dir snapshot = TRY(open_snapshot(store, name));
     const session::Scratch scratch = TRY(session::Scratch::make(store.home()));
     const Limits limits = TRY(policy()).limits;
-    TRY(store.make_volume(scratch.dir(), limits,
-                          session::copy_of(snapshot, session::bounds_within(store, limits))));
+    TRY(store.make_volume(
+        scratch.dir(), limits,
+        session::copy_of(store, snapshot, session::bounds_within(store, limits))));
     return state_->while_stopped([&]() -> Result<> {
       TRY(store.record(audit::SessionEvent{audit::SessionEvent::Action::Restore, name}));
       TRY(session::swap_in(scratch.dir(), session::kData, store.dir(), session::kData));

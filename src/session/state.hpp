@@ -1,5 +1,6 @@
 #pragma once
 
+#include "isolation/paths.hpp"
 #include "session/notebook.hpp"
 
 namespace hutch {
@@ -13,6 +14,11 @@ class Session::State {
   [[nodiscard]] session::Store& store() const { return *store_; }
   [[nodiscard]] const std::shared_ptr<session::Store>& shared_store() const { return store_; }
   session::Notebook& notebook() { return notebook_; }
+
+  /// A path of the file API, made absolute.
+  [[nodiscard]] Result<std::string> locate(const std::string& path) const {
+    return store_->image() ? TRY(store_->rules())->locate(path) : isolation::inside_path(path);
+  }
 
   /// Starts the sandbox if it is not running. `stopped` is a link that turned out to be dead.
   Result<std::shared_ptr<session::Link>> link(const std::shared_ptr<session::Link>& stopped = {});

@@ -51,21 +51,30 @@ Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& poli
     store->workspace_ = TRY(resolve_workspace(workspace));
     TRY(check_own_workspace(store->workspace_, policy.limits, store->home_));
   }
-  store->rules_ = TRY(isolation::Rules::of(policy, store->home_.path(), store->workspace_));
+  store->lasts_ = kept;
+  store->created_ = std::time(nullptr);
+  store->scratch_.emplace(TRY(Scratch::make(store->home_)));
+  if (const std::string& name = policy.filesystem.image; !name.empty())
+    store->image_ = TRY(BaseImage::pin(store->home_.host(), name, store->dir()));
+  store->rules_ = TRY(store->rules_for(policy));
   TRY(policy::resolve_mounts(store->rules_->policy(), store->home_.path()));
+  if (store->image_) {
+    store->user_ = store->image_->method.ids.root;
+    if (geteuid() == 0)
+      TRY(resume_user(TRY(sys::UserNamespace::current()), policy.filesystem.image, store->user_));
+    return store;
+  }
   const KeptUsers list_kept = [&] { return recorded_users(store->home_); };
   ChosenUser chosen = TRY(choose_user(store->home_, kept ? list_kept : nullptr));
   store->user_ = chosen.user;
   store->user_reservation_ = std::move(chosen.reservation);
-  store->created_ = std::time(nullptr);
-  store->scratch_.emplace(TRY(Scratch::make(store->home_)));
   return store;
 }
 
 Result<std::shared_ptr<Store>> Store::temporary(const Host& host, const Policy& policy,
-                                                const std::string& workspace) {
+                                                const std::string& workspace, const Filler& fill) {
   std::shared_ptr<Store> store = TRY(begin(host, policy, false, workspace));
-  TRY(store->make_volume(store->dir(), policy.limits, {}));
+  TRY(store->make_volume(store->dir(), policy.limits, fill));
   return store;
 }
 
@@ -85,7 +94,9 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
   TRY(draft->make_volume(draft->dir(), policy.limits, fill));
   TRY(draft->record(origin));
   TRY(draft->record(policy_event(policy, {})));
-  TRY(SessionRecord{draft->user_, draft->created_, draft->workspace_}.write(draft->dir()));
+  const SessionRecord record{draft->user_, draft->created_, draft->workspace_,
+                             draft->image_.has_value()};
+  TRY(record.write(draft->dir()));
   TRY(draft->scratch_->keep_as(sessions, id));
   return open(host, id);
 }
@@ -111,6 +122,14 @@ Result<> Store::read_record() {
   user_ = record->user;
   created_ = record->created;
   workspace_ = record->workspace;
+  if (record->has_image) {
+    Result<BaseImage> image = BaseImage::of(home_.host(), dir_);
+    if (!image) TRY(check_exists());
+    if (!image && image.error().code == ErrorCode::HostNotReady) return sys::Failure(image.error());
+    if (!image) return unreadable_session(id_, image.error());
+    image_ = *std::move(image);
+    user_ = image_->method.ids.root;
+  }
   const sys::UserNamespace space = TRY(sys::UserNamespace::current());
   if (user_.uid == 0 && geteuid() == 0 && !space.uids.contains(0))
     return damaged_session(id_, "its user is root");
@@ -140,6 +159,21 @@ Result<sys::Fd> Store::lock_file(const char* name, int operation) const {
   return file;
 }
 
+Result<tree::Space> Store::measure(const sys::Dir& files) const {
+  tree::Space space;
+  TRY(with_rights([&] { return tree::measure(files).map([&](tree::Space all) { space = all; }); }));
+  return space;
+}
+
+Result<tree::Space> Store::used_in(const disk::Volume& volume) const {
+  return volume.is_hard() ? volume.used() : measure(volume.root());
+}
+
+Result<std::shared_ptr<const isolation::Rules>> Store::rules_for(const Policy& policy) const {
+  return isolation::Rules::of(policy, home_.path(), workspace_,
+                              image_ ? image_->settings() : std::nullopt);
+}
+
 Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
   const std::scoped_lock lock(mutex_);
   if (!is_kept() || TRY(policy_file_.is_current())) return rules_;
@@ -148,13 +182,15 @@ Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
   // A session that is being deleted has lost its files, and is not damaged.
   TRY(check_exists());
   if (!policy) return sys::Failure(policy.error());
-  rules_ = TRY(isolation::Rules::of(*policy, home_.path(), workspace_));
+  if (policy->filesystem.image != (image_ ? image_->record.name : ""))
+    return damaged_session(id_, "its policy names an image that it was not made from");
+  rules_ = TRY(rules_for(*policy));
   policy_file_ = std::move(file);
   return rules_;
 }
 
 Result<> Store::set_policy(const Policy& policy, std::vector<std::string> differences) {
-  auto rules = TRY(isolation::Rules::of(policy, home_.path(), workspace_));
+  auto rules = TRY(rules_for(policy));
   TRY(record(policy_event(policy, std::move(differences))));
   if (is_kept()) TRY(PolicyFile::write(dir_, policy));
   const std::scoped_lock lock(mutex_);
@@ -181,7 +217,16 @@ Result<disk::Volume> Store::make_volume(const sys::Dir& parent, const Limits& li
                                         const Filler& fill) const {
   TRY(check_user());
   disk::Volume volume = TRY(disk::Volume::create(home_.path(), parent, kData, limits));
-  TRY(lay_out_volume(volume, user_, workspace_, fill));
+  const sys::Dir& root = volume.root();
+  if (fill) TRY(fill(root, user_));
+  if (image_ && !fill) TRY(image_->bring_uploads(root));
+  const bool is_filled = fill || (image_ && root.status("uploads"));
+  TRY(image_ ? lay_out_layered_volume(root, user_, workspace_)
+             : lay_out_volume(root, user_, workspace_, is_filled));
+  if (is_filled && limits.disk) TRY(with_rights([&] { return volume.check_fits(); }));
+  // A write to a volume with a hard cap can still fail when it reaches the host's disk.
+  if (is_filled && (lasts_ || volume.is_hard()))
+    TRY(sys::check(syncfs(root.fd().get()), "write", root.path()));
   return volume;
 }
 
@@ -190,6 +235,7 @@ Result<sys::Dir> Store::uploads(const disk::Volume& volume) const {
 }
 
 Result<sys::Owner> Store::user_for_sharing() {
+  if (image_) return user_;
   std::vector<Mount> mounts = TRY(policy::resolve_mounts(TRY(rules())->policy(), home_.path()));
   if (!workspace_.empty()) mounts.insert(mounts.begin(), {workspace_, isolation::kWorkspace, true});
   return isolation::user_for_sharing(mounts, user_);

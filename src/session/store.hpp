@@ -7,6 +7,7 @@
 #include "audit/event.hpp"
 #include "base/sys/clock.hpp"
 #include "isolation/rules.hpp"
+#include "session/base_image.hpp"
 #include "session/home.hpp"
 #include "session/policy_file.hpp"
 #include "session/users.hpp"
@@ -25,7 +26,8 @@ Result<std::string> resolve_workspace(const std::string& workspace);
 class Store {
  public:
   static Result<std::shared_ptr<Store>> temporary(const Host& host, const Policy& policy,
-                                                  const std::string& workspace);
+                                                  const std::string& workspace,
+                                                  const Filler& fill = {});
 
   /// The session appears whole or not at all. `origin` is the first record of its audit log.
   static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id,
@@ -49,6 +51,21 @@ class Store {
 
   /// The caller's own directory that stands for the volume's workspace, if there is one.
   [[nodiscard]] const std::string& workspace() const { return workspace_; }
+
+  [[nodiscard]] const std::optional<BaseImage>& image() const { return image_; }
+
+  /// Does `work` with the rights to all of the session's files, which on an image have many owners.
+  Result<> with_rights(const std::function<Result<>()>& work) const {
+    return image_ ? image_->store->with_rights(work) : work();
+  }
+
+  /// `tree::measure` and `Volume::used`, with those rights.
+  [[nodiscard]] Result<tree::Space> measure(const sys::Dir& files) const;
+  [[nodiscard]] Result<tree::Space> used_in(const disk::Volume& volume) const;
+
+  /// The rules that `policy` would give this session.
+  [[nodiscard]] Result<std::shared_ptr<const isolation::Rules>> rules_for(
+      const Policy& policy) const;
 
   /// The rules in force now, which includes any tightening by another process.
   Result<std::shared_ptr<const isolation::Rules>> rules();
@@ -89,7 +106,7 @@ class Store {
 
   [[nodiscard]] Result<disk::Volume> volume() const;
 
-  /// Makes a volume in `parent`, with the four parts.
+  /// Makes a volume in `parent`, with all its parts.
   [[nodiscard]] Result<disk::Volume> make_volume(const sys::Dir& parent, const Limits& limits,
                                                  const Filler& fill) const;
 
@@ -122,6 +139,8 @@ class Store {
   Result<> user_problem_;
   std::int64_t created_ = 0;
   std::string workspace_;
+  std::optional<BaseImage> image_;
+  bool lasts_ = true;  ///< Whether it is, or is about to be, a kept session.
   bool once_ = false;
 
   std::mutex mutex_;

@@ -25,7 +25,7 @@ bool applies_live(const Policy& before, Policy after) {
 
 /// Makes the checks that could refuse `after`, before anything has been changed.
 Result<> check_usable(const session::Store& store, const Policy& before, const Policy& after) {
-  TRY(isolation::Rules::of(after, store.home().path()));
+  TRY(store.rules_for(after));
   TRY(policy::to_stored(after));
   const std::uint64_t limit = after.limits.audit;
   if (limit == before.limits.audit || TRY(audit::fits_within(store.dir(), limit))) return {};
@@ -58,8 +58,10 @@ Result<> Session::tighten(std::string_view toml) {
                                         limits.disk_enforcement != before.limits.disk_enforcement);
   if (!files && (new_kind || limits.disk != before.limits.disk)) files = TRY(store.lock(LOCK_EX));
   if (new_kind) TRY(session::check_holds_workspace(store));
-  if (!new_kind && limits.disk && limits.disk != before.limits.disk)
-    TRY(TRY(store.volume()).resize(*limits.disk));
+  if (!new_kind && limits.disk && limits.disk != before.limits.disk) {
+    disk::Volume volume = TRY(store.volume());
+    TRY(store.with_rights([&] { return volume.resize(*limits.disk); }));
+  }
   if (new_kind || !applies_live(before, after)) {
     return state_->while_stopped([&]() -> Result<> {
       if (new_kind) TRY(session::change_volume(store, limits));

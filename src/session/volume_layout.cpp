@@ -8,9 +8,12 @@
 namespace hutch::session {
 namespace {
 
-Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner user) {
+Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner user,
+                        bool is_public = false) {
   const Result<> made = parent.make_dir(name, 0700);
   if (!made) return made.error().system_error == EEXIST ? Result<>() : made;
+  if (is_public)
+    TRY(sys::check(fchmodat(parent.fd().get(), name, 0755, 0), "create", parent.path_of(name)));
   if (user == sys::Owner{geteuid(), getegid()}) return {};
   return sys::check(fchownat(parent.fd().get(), name, user.uid, user.gid, AT_SYMLINK_NOFOLLOW),
                     "set the owner of", parent.path_of(name));
@@ -18,10 +21,15 @@ Result<> make_owned_dir(const sys::Dir& parent, const char* name, sys::Owner use
 
 }  // namespace
 
-Result<> lay_out_volume(disk::Volume& volume, sys::Owner user, const std::string& own_workspace,
-                        const Filler& fill) {
-  const sys::Dir& root = volume.root();
-  if (fill) TRY(fill(root, user));
+Result<> lay_out_layered_volume(const sys::Dir& root, sys::Owner user,
+                                const std::string& own_workspace) {
+  TRY(make_owned_dir(root, kUpper, user, true));
+  TRY(make_owned_dir(root, kOverlayWork, user));
+  return own_workspace.empty() ? make_owned_dir(root, "uploads", user, true) : Result<>();
+}
+
+Result<> lay_out_volume(const sys::Dir& root, sys::Owner user, const std::string& own_workspace,
+                        bool was_filled) {
   for (const std::string_view part : kParts) {
     // With the caller's own workspace, the uploads are made only when they are first needed.
     if (own_workspace.empty() || part == "home" || part == "tmp")
@@ -30,13 +38,11 @@ Result<> lay_out_volume(disk::Volume& volume, sys::Owner user, const std::string
   if (own_workspace.empty()) {
     tree::Cursor workspace(root, W_OK | X_OK);
     TRY(workspace.descend("workspace"));
-    if (fill && !tree::is_empty_dir(workspace.dir(), "uploads"))
+    if (was_filled && !tree::is_empty_dir(workspace.dir(), "uploads"))
       TRY(tree::remove(workspace.dir(), "uploads"));
     TRY(make_owned_dir(workspace.dir(), "uploads", user));
   }
-  if (!fill) return {};
-  TRY(volume.check_fits());
-  return sys::check(syncfs(root.fd().get()), "write", root.path());
+  return {};
 }
 
 Result<sys::Dir> open_uploads(const disk::Volume& volume, sys::Owner user,
@@ -45,7 +51,8 @@ Result<sys::Dir> open_uploads(const disk::Volume& volume, sys::Owner user,
     const sys::Dir workspace = TRY(sys::Dir::open(own_workspace));
     if (workspace.open_dir("uploads"))
       TRY(tree::copy(workspace, std::array{"uploads"}, volume.root(), user));
-    TRY(make_owned_dir(volume.root(), "uploads", user));
+    // An image has other users, who need to read them too.
+    TRY(make_owned_dir(volume.root(), "uploads", user, volume.root().status(kUpper).has_value()));
   }
   return volume.root().open_dir("uploads");
 }

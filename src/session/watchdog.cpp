@@ -38,9 +38,9 @@ bool Watchdog::finds_excess(bool current) {
 }
 
 Result<tree::Space> Watchdog::measure() const {
-  tree::Space space = TRY(TRY(store_.volume()).used());
+  tree::Space space = TRY(store_.used_in(TRY(store_.volume())));
   if (store_.workspace().empty()) return space;
-  const tree::Space own = TRY(tree::measure(TRY(sys::Dir::open(store_.workspace()))));
+  const tree::Space own = TRY(store_.measure(TRY(sys::Dir::open(store_.workspace()))));
   return tree::Space{space.bytes + own.bytes, space.inodes + own.inodes};
 }
 

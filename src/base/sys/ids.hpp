@@ -35,7 +35,10 @@ class IdSet {
 };
 
 /// Above what distributions and systemd give to people, services and containers.
-inline constexpr IdSet::Range kUnassignedIds{0x70000000, 0x7ffe0000};
+inline constexpr IdSet::Range kUnassignedIds{0x70000000, 0x7f000000};
+
+/// The next ones up. Each of root's homes takes a range of these for the users of its images.
+inline constexpr IdSet::Range kImageIds{kUnassignedIds.end, 0x7ffe0000};
 
 /// The user namespace that this process is in.
 struct UserNamespace {

@@ -1,9 +1,11 @@
 #include "base/sys/mount.hpp"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/sys/dir.hpp"
 #include "base/sys/text.hpp"
 
 namespace hutch::sys {
@@ -33,6 +35,31 @@ Result<Fd> new_mount(const char* type, std::string_view options, std::uint64_t a
   }
   TRY(configure(FSCONFIG_CMD_CREATE, nullptr, nullptr));
   return Fd::adopt(syscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, attributes), "mount", type);
+}
+
+Result<Fd> open_host_path(const std::string& path) {
+  return Fd::adopt(open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_NO_SYMLINKS), "open", path);
+}
+
+// Before Linux 6.8, fsconfig(2) takes only 255 bytes of layers. Naming them by descriptor keeps
+// the list short, and keeps the host's paths out of the sandbox's mount table.
+Result<Fd> new_overlay(std::span<const Fd> directories, const std::string& options) {
+  std::string all = options + ",upperdir=" + directories[0].proc_path() +
+                    ",workdir=" + directories[1].proc_path() + ",lowerdir=";
+  for (const Fd& layer : directories.subspan(2)) all += layer.proc_path() + ":";
+  all.pop_back();
+  constexpr const char* kPlace = "/dev";
+  if (mount("overlay", kPlace, "overlay", MS_NOSUID | MS_NODEV, all.c_str()) < 0) {
+    Error error = fail_errno("mount the image's overlay").value();
+    error.code = ErrorCode::HostNotReady;
+    error.hint =
+        "Images need the kernel's overlay module, and HUTCH_HOME on ext4, XFS or Btrfs (in a "
+        "container, on a volume). `dmesg` has the kernel's reason.";
+    return Failure(std::move(error));
+  }
+  Fd overlay = TRY(clone_mount(TRY(Fd::open(kPlace, O_PATH)), "the overlay"));
+  TRY(check(umount2(kPlace, MNT_DETACH), "detach the overlay"));
+  return overlay;
 }
 
 Result<Fd> clone_mount(const Fd& place, std::string_view name) {

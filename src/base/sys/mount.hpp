@@ -3,6 +3,7 @@
 #include <sys/mount.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,13 @@ namespace hutch::sys {
 
 /// A new filesystem. `options` are as for mount(8); `attributes` are `MOUNT_ATTR_` flags.
 Result<Fd> new_mount(const char* type, std::string_view options, std::uint64_t attributes);
+
+/// A path that hutch has resolved, so a symlink in it means that someone has swapped a part since.
+Result<Fd> open_host_path(const std::string& path);
+
+/// A new overlay of `directories`: the upper one, the work one, and the layers from the highest
+/// down. It is mounted for a moment, so the caller needs a private mount namespace.
+Result<Fd> new_overlay(std::span<const Fd> directories, const std::string& options);
 
 /// A copy of the mounts at and under `place`.
 Result<Fd> clone_mount(const Fd& place, std::string_view name);

@@ -38,6 +38,9 @@ Result<sys::Dir> open_deep(const sys::Dir& root, std::string_view path) {
 Builder::Builder(const sys::Dir& root, sys::Owner owner)
     : root_(root), owner_(owner), cursor_(root, W_OK | X_OK) {}
 
+Builder::Builder(const sys::Dir& root, const Layering& layering)
+    : root_(root), layering_(layering), cursor_(root, W_OK | X_OK) {}
+
 Result<> Builder::check_place(const Item& item) const {
   const std::string name = sys::name_of(item.path);
   const std::string_view parent = item.path.substr(0, item.path.size() - name.size());
@@ -54,9 +57,16 @@ Result<> Builder::add(const Item& item, const Fill& fill) {
   while (path_.size() > item.path.size() - name.size()) TRY(leave());
 
   const sys::Dir& dir = cursor_.dir();
+  const sys::Owner owner = layering_ ? layering_->stored(item.owner) : owner_;
+  const auto set_attributes = [&] {
+    return layering_ ? layering_->write(dir, name, item.mode, item.attributes) : Result<>();
+  };
+  if (S_ISCHR(item.mode) && layering_)
+    return sys::check(mknodat(dir.fd().get(), name.c_str(), S_IFCHR, 0), "create", name);
   if (S_ISDIR(item.mode)) {
     TRY(dir.make_dir(name));
-    open_.push_back({name, path_.size(), item.mode, item.modified});
+    TRY(set_attributes());
+    open_.push_back({name, path_.size(), item.mode, item.modified, owner});
     path_ += name + "/";
     return cursor_.descend(name);
   }
@@ -68,8 +78,17 @@ Result<> Builder::add(const Item& item, const Fill& fill) {
     return link(name, item.link);
   } else {
     TRY(fill(TRY(dir.open_file(name, O_WRONLY | O_CREAT | O_EXCL))));
+    TRY(set_attributes());
   }
-  return stamp(name, item.mode & ~(S_ISUID | S_ISGID), item.modified);
+  return stamp(name, item.mode & ~(S_ISUID | S_ISGID), item.modified, owner);
+}
+
+Result<> Builder::add_link(std::string_view path, const sys::Dir& source) {
+  const std::string name = sys::name_of(path);
+  while (path_.size() > path.size() - name.size()) TRY(leave());
+  return sys::check(
+      linkat(source.fd().get(), name.c_str(), cursor_.dir().fd().get(), name.c_str(), 0), "link",
+      name);
 }
 
 Result<std::string> Builder::shortcut_to(const Item& item) {
@@ -95,7 +114,7 @@ Result<> Builder::leave() {
   open_.pop_back();
   path_.resize(done.path_size);
   TRY(cursor_.ascend());
-  return stamp(done.name, done.mode, done.modified);
+  return stamp(done.name, done.mode, done.modified, done.owner);
 }
 
 Result<> Builder::link(const std::string& name, std::string_view earlier) const {
@@ -119,11 +138,12 @@ Result<> Builder::link(const std::string& name, std::string_view earlier) const 
   return link_from(source.dir());
 }
 
-Result<> Builder::stamp(const std::string& name, mode_t mode, timespec modified) const {
+Result<> Builder::stamp(const std::string& name, mode_t mode, timespec modified,
+                        sys::Owner owner) const {
   const int dir = cursor_.dir().fd().get();
   const std::array times{modified, modified};
-  if (owner_.uid != geteuid()) {
-    TRY(sys::check(fchownat(dir, name.c_str(), owner_.uid, owner_.gid, AT_SYMLINK_NOFOLLOW),
+  if (layering_ || owner.uid != geteuid()) {
+    TRY(sys::check(fchownat(dir, name.c_str(), owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW),
                    "set the owner of", name));
   }
   if (!S_ISLNK(mode))

@@ -16,10 +16,16 @@ class Builder {
 
   Builder(const sys::Dir& root, sys::Owner owner);
 
+  /// For a layer, in which each item has its own owner and attributes.
+  Builder(const sys::Dir& root, const Layering& layering);
+
   /// Checks that an item from an untrusted source belongs in a directory that is being built.
   [[nodiscard]] Result<> check_place(const Item& item) const;
 
   Result<> add(const Item& item, const Fill& fill);
+
+  /// Adds a hard link to the file in `source` that has the last name of `path`.
+  Result<> add_link(std::string_view path, const sys::Dir& source);
 
   /// A path to the file that was just added, which is quick to follow however deep the file is.
   /// Later items can give it as their `link`.
@@ -33,14 +39,16 @@ class Builder {
     std::size_t path_size;
     mode_t mode;
     timespec modified;
+    sys::Owner owner;
   };
 
   Result<> leave();
   Result<> link(const std::string& name, std::string_view earlier) const;
-  Result<> stamp(const std::string& name, mode_t mode, timespec modified) const;
+  Result<> stamp(const std::string& name, mode_t mode, timespec modified, sys::Owner owner) const;
 
   const sys::Dir& root_;
   sys::Owner owner_;
+  std::optional<Layering> layering_;
   Cursor cursor_;
   std::vector<Open> open_;
   std::string path_;  ///< Of the cursor, with a slash after each name.

@@ -44,19 +44,28 @@ Result<> copy_content(const Item& item, const sys::Fd& from, const sys::Fd& to,
   return at == item.size ? Result<>() : sys::check(ftruncate(to.get(), item.size), "copy a file");
 }
 
-}  // namespace
-
-Result<Space> copy(const sys::Dir& from, std::span<const char* const> tops, const sys::Dir& to,
-                   sys::Owner owner, const Bounds& bounds) {
-  Builder builder(to, owner);
+Result<Space> copy_with(const sys::Dir& from, std::span<const char* const> tops, Builder builder,
+                        const Bounds& bounds, const Layering* layering) {
   const auto take = [&](const Item& item, const sys::Fd& file) {
     return builder.add(item,
                        [&](const sys::Fd& made) { return copy_content(item, file, made, bounds); });
   };
   const auto link_to = [&](const Item& item) { return builder.shortcut_to(item); };
-  const Space space = TRY(for_each_item(from, tops, {take, link_to}, bounds));
+  const Space space = TRY(for_each_item(from, tops, {take, link_to}, bounds, layering));
   TRY(builder.finish());
   return space;
+}
+
+}  // namespace
+
+Result<Space> copy(const sys::Dir& from, std::span<const char* const> tops, const sys::Dir& to,
+                   sys::Owner owner, const Bounds& bounds) {
+  return copy_with(from, tops, Builder(to, owner), bounds, nullptr);
+}
+
+Result<Space> copy_layers(const sys::Dir& from, std::span<const char* const> tops,
+                          const sys::Dir& to, const Layering& layering, const Bounds& bounds) {
+  return copy_with(from, tops, Builder(to, layering), bounds, &layering);
 }
 
 }  // namespace hutch::tree

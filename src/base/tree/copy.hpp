@@ -9,4 +9,8 @@ namespace hutch::tree {
 Result<Space> copy(const sys::Dir& from, std::span<const char* const> tops, const sys::Dir& to,
                    sys::Owner owner, const Bounds& bounds = {});
 
+/// The same for layers, which keep their owners, whiteouts and attributes.
+Result<Space> copy_layers(const sys::Dir& from, std::span<const char* const> tops,
+                          const sys::Dir& to, const Layering& layering, const Bounds& bounds = {});
+
 }  // namespace hutch::tree

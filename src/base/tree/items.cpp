@@ -79,8 +79,14 @@ struct Source {
   bool is_further_link = false;
 };
 
-Result<Source> open_source(const Entry& entry, const HardLinks& links) {
+Result<Source> open_source(const Entry& entry, const HardLinks& links, const Layering* layering) {
   Source source{.status = entry.status};
+  // An overlay's whiteouts are links to one file, but each is carried by itself.
+  if (S_ISCHR(entry.status.st_mode)) {
+    source.item = {entry.path, S_IFCHR};
+    source.status.st_nlink = 1;
+    return source;
+  }
   if (S_ISREG(entry.status.st_mode)) {
     source.file = TRY(open_regular(entry.parent, entry.name));
     source.status = TRY(source.file.status());
@@ -99,6 +105,10 @@ Result<Source> open_source(const Entry& entry, const HardLinks& links) {
     // The file may have been filled while its extents were read, which the tally has to know.
     if (item.size > 0) source.status.st_ctim = TRY(source.file.status()).st_ctim;
   }
+  if (layering == nullptr || source.is_further_link) return source;
+  item.owner = layering->inside(source.status);
+  if (S_ISDIR(item.mode) || S_ISREG(item.mode))
+    item.attributes = TRY(layering->read(entry.parent, entry.name));
   return source;
 }
 
@@ -118,15 +128,18 @@ std::vector<Extent> extents_of(const sys::Fd& file, off_t size) {
 }
 
 Result<Space> for_each_item(const sys::Dir& root, std::span<const char* const> tops,
-                            const Receiver& receiver, const Bounds& bounds) {
+                            const Receiver& receiver, const Bounds& bounds,
+                            const Layering* layering) {
   HardLinks links;
   Tally tally;
   const auto visit = [&](const Entry& entry) -> Result<bool> {
     const mode_t mode = entry.status.st_mode;
     if (entry.depth == 0 && !sys::contains(tops, entry.name)) return false;
-    if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode)) return false;
+    if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode) &&
+        (layering == nullptr || !is_whiteout(entry.status)))
+      return false;
     TRY(bounds.check());
-    Result<Source> opened = open_source(entry, links);
+    Result<Source> opened = open_source(entry, links, layering);
     if (!opened && has_changed(opened.error())) return false;
     const Source source = TRY(std::move(opened));
 

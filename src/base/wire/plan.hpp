@@ -7,10 +7,14 @@
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
-inline constexpr std::uint32_t kVersion = 4;
+inline constexpr std::uint32_t kVersion = 5;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
 inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.
+
+/// On an image, where hutch keeps its own files, and the program that starts each command.
+inline constexpr const char* kImageFiles = "/.hutch";
+inline constexpr const char* kEnter = "/.hutch/enter";
 
 struct Unshared {
   std::uint32_t version = kVersion;
@@ -42,7 +46,8 @@ struct Node {
     Tmpfs,       ///< `source` is its options.
     Proc,
     Terminals,
-    Again,  ///< `source` is a path in the new root. The parents of `target` are made if need be.
+    Again,   ///< `source` is a path in the new root. The parents of `target` are made if need be.
+    Layers,  ///< `Plan::overlay`.
   };
 
   Kind kind = Kind::Directory;
@@ -63,6 +68,14 @@ struct Marks {
   WIRE_FIELDS(unwatched, trusted_low, trusted_high)
 };
 
+/// The layers of an image or a template.
+struct Overlay {
+  std::vector<std::string> directories;  ///< As `sys::new_overlay` takes them.
+  std::string options;
+  std::uint32_t fd = 0;  ///< With no directories, the index of one that the host has mounted.
+  WIRE_FIELDS(directories, options, fd)
+};
+
 struct Plan {
   bool clear_groups = false;
   std::optional<Node> volume;  ///< Attached at its `source` first, for later nodes to find.
@@ -80,8 +93,12 @@ struct Plan {
   bool debugging = false;     ///< Commands may trace each other, so init does not trace them.
   bool denial_kills = true;   ///< Otherwise a denied call fails with EPERM.
   bool needs_mounts = false;  ///< The sandbox ends if the host takes one of its mounts away.
+  std::optional<Overlay> overlay;
+  bool root_inside = false;              ///< The overlay is the root, and commands start as user 0.
+  std::vector<std::string> sealed{"."};  ///< The mounts to make read-only once they are built.
   WIRE_FIELDS(clear_groups, volume, system_root, nodes, cgroup_links, loopback, proxy_port, watch,
-              watched_paths, own_paths, noise, filter, marks, debugging, denial_kills, needs_mounts)
+              watched_paths, own_paths, noise, filter, marks, debugging, denial_kills, needs_mounts,
+              overlay, root_inside, sealed)
 };
 
 /// Comes with the sandbox's root directory.

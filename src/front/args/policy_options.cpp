@@ -1,5 +1,6 @@
 #include "front/args/policy_options.hpp"
 
+#include "base/sys/error.hpp"
 #include "policy/keys.hpp"
 
 namespace hutch::args {
@@ -7,6 +8,7 @@ namespace hutch::args {
 void PolicyOptions::add_to(Parser& parser) {
   parser.optional("-p,--policy", "FILE", file, "A policy file")
       .optional("--profile", "NAME", profile, "default, strict or coding")
+      .optional("--image", "NAME", image, "An image or a template to start from")
       .optional("--timeout", "30s", timeout, "How long a command may take")
       .optional("--memory", "512M", memory, "Memory for the whole session")
       .optional("--pids", "100", pids, "Processes and threads for the whole session")
@@ -26,6 +28,8 @@ Result<Policy> PolicyOptions::policy(const Policy& base) const {
   Policy chosen = profile && named.profile != base.profile ? Policy::of(named.profile) : base;
   if (file)
     chosen = TRY(Policy::load(*file, profile ? std::optional(named.profile) : std::nullopt));
+  if (image == "") return sys::fail(ErrorCode::InvalidArgument, "--image is empty");
+  TRY(set(chosen, "filesystem.image", image));
   TRY(set(chosen, "limits.timeout", timeout));
   TRY(set(chosen, "limits.memory", memory));
   TRY(set(chosen, "limits.pids", pids));

@@ -5,7 +5,7 @@ namespace hutch::cli {
 namespace {
 
 struct HistoryOptions : PolicyOptions {
-  std::string id, name;
+  std::string id, name, snapshot;
   bool remove = false;
 };
 
@@ -30,9 +30,20 @@ void define_history(Parser session) {
       .does([&](Session& opened, Context& context) {
         return done(context, opened.restore(options.name));
       });
-  verb("fork", "Make a new session with the same files and policy", "NEW", "The new session's ID")
+  SessionVerb fork =
+      verb("fork", "Make a new session with the same files and policy, but no processes", "NEW",
+           "The new session's ID");
+  fork->optional("--snapshot", "NAME", options.snapshot, "Take the files from this snapshot");
+  fork.does([&](Session& opened, Context& context) -> Result<int> {
+    if (options.name.empty())
+      return sys::fail(ErrorCode::InvalidArgument, "'' is not a valid session ID");
+    const Session made = TRY(opened.fork_from(options.snapshot, options.name));
+    return context.report(TRY(json::describe(made)), {});
+  });
+  verb("commit", "Make a template from the session's files", "NAME", "The template")
       .does([&](Session& opened, Context& context) -> Result<int> {
-        return context.report(TRY(json::describe(TRY(opened.fork(options.name)))), {});
+        const ImageInfo made = TRY(opened.commit(options.name));
+        return context.report({{"name", made.name}, {"id", made.id}}, {});
       });
   verb("export", "Write the session's files as a tar", "FILE",
        "The archive, or - for standard output")

@@ -39,6 +39,11 @@ void SandboxOptions::add_shell_to(Parser& parser) {
                   "Lines that name the same shell share a directory, variables and functions");
 }
 
+void SandboxOptions::add_user_to(Parser& parser) {
+  parser.optional("--user", "NAME", user,
+                  "On an image, who runs it; the image's user unless given");
+}
+
 void SandboxOptions::add_to(Parser& parser) {
   parser.optional("-s,--session", "ID", session, "A kept session, created on first use")
       .optional("-w,--workspace", "DIR", workspace, "Your own directory as /workspace")
@@ -92,7 +97,8 @@ Result<Command> SandboxOptions::command(const Context& context,
   Command command{.line = line.value_or(""),
                   .argv = context.argv.value_or(std::vector<std::string>()),
                   .cwd = cwd,
-                  .shell = shell};
+                  .shell = shell,
+                  .user = user};
   if (timeout) command.timeout = TRY(policy::parse_duration(*timeout));
   for (const std::string& variable : variables) {
     const std::size_t equals = variable.find('=');

@@ -10,10 +10,11 @@ namespace hutch::cli {
 struct SandboxOptions : PolicyOptions {
   std::optional<std::string> session, workspace;
   std::vector<std::string> uploads, variables;
-  std::string cwd, shell;
+  std::string cwd, shell, user;
 
   void add_to(Parser& parser);
   void add_shell_to(Parser& parser);
+  void add_user_to(Parser& parser);
 
   /// With the uploads in it. `lasts` says that a temporary one is for more than one command.
   [[nodiscard]] Result<Session> open(const Host& host, bool lasts) const;

@@ -27,6 +27,7 @@ Result<int> check_policy(const std::string& file, const Context& context) {
   TRY(sys::real_path(policy.filesystem.root + "/").map_error([](const Error& error) {
     return Error{ErrorCode::InvalidPolicy, "filesystem.root: " + error.message};
   }));
+  if (!policy.filesystem.image.empty()) TRY(Images::show(context.host, policy.filesystem.image));
   TRY(isolation::namespaces::Layout(policy).add_programs(policy.filesystem.root));
   return context.report({{"ok", true}}, "ok\n");
 }

@@ -22,8 +22,11 @@ Result<> check_background(const RunOptions& options) {
   return sys::fail(ErrorCode::InvalidArgument, "--background cannot be used with --changes");
 }
 
-Result<bool> is_refused_as_job(const Command& command, const Session& session, const Host& host) {
-  const auto rules = TRY(isolation::Rules::of(TRY(session.policy()), host.home));
+Result<bool> is_refused_as_job(Command command, const Session& session, const Host& host) {
+  // Only the session can judge a user.
+  command.user.clear();
+  const auto rules =
+      TRY(isolation::Rules::of(TRY(session.policy()), host.home, session.own_workspace()));
   return !TRY(isolation::check_command(command, *rules, true)).empty();
 }
 
@@ -70,6 +73,7 @@ void define_run(Parser parser) {
                   "A line for the shell; or, after --, a program and its arguments");
   options.add_to(parser);
   options.add_shell_to(parser);
+  options.add_user_to(parser);
   parser.flag("--changes", options.changes, "List the files that it created, modified and deleted")
       .flag("--background", options.background,
             "Start it as a job, and keep the session's sandbox up")

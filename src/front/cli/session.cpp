@@ -12,7 +12,8 @@ namespace {
 
 struct SessionOptions : PolicyOptions {
   std::optional<std::string> new_id, idle, workspace;
-  std::string id, narrower;
+  std::vector<std::string> ids;
+  std::string narrower;
 };
 
 Result<int> create_session(const SessionOptions& options, const Context& context) {
@@ -55,6 +56,19 @@ Result<int> show_session(Session& session, Context& context) {
                         text + policy::describe(TRY(policy::expand(policy, context.host.home))));
 }
 
+/// One that cannot be deleted does not keep the others. The error is about the first such.
+Result<int> delete_sessions(const std::vector<std::string>& ids, const Context& context) {
+  std::vector<Error> problems;
+  for (const std::string& id : std::set(ids.begin(), ids.end())) {
+    if (const Result<> removed = Session::remove(context.host, id); !removed)
+      problems.push_back(removed.error());
+  }
+  if (problems.empty()) return done(context, {});
+  if (problems.size() > 1)
+    problems[0].message += " (" + std::to_string(problems.size() - 1) + " more were not deleted)";
+  return sys::Failure(problems[0]);
+}
+
 Result<int> collect_sessions(const SessionOptions& options, const Context& context) {
   std::optional<std::chrono::milliseconds> idle;
   if (options.idle) idle = TRY(policy::parse_duration(*options.idle));
@@ -75,12 +89,10 @@ void define_session(Parser parser) {
 
   parser.verb("list", "List the sessions").does(list_sessions);
   SessionVerb(parser.verb("show", "Show a session's state, disk and policy")).does(show_session);
-  parser.verb("delete", "Stop a session and delete its files, snapshots and log")
-      .required("ID", options.id, "The session")
-      .does([&](Context& context) {
-        return done(context, Session::remove(context.host, options.id));
-      });
-  parser.verb("gc", "Clear what crashes left, and delete idle sessions")
+  parser.verb("delete", "Stop sessions and delete their files, snapshots and logs")
+      .required("ID", options.ids, "The sessions")
+      .does([&](Context& context) { return delete_sessions(options.ids, context); });
+  parser.verb("gc", "Clear what crashes left, free unused layers, and delete idle sessions")
       .optional("--idle", "24h", options.idle, "Delete stopped sessions unused for this long")
       .does([&](Context& context) { return collect_sessions(options, context); });
 

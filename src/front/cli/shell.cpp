@@ -51,6 +51,7 @@ void define_shell(Parser parser) {
   auto& options = parser.make<SandboxOptions>();
   options.add_to(parser);
   options.add_shell_to(parser);
+  options.add_user_to(parser);
   parser.does([&](Context& context) { return open_shell(options, context); });
 }
 

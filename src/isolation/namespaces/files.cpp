@@ -64,11 +64,12 @@ Result<sys::Fd> Files::pin(const std::string& path, int flags) const {
 }
 
 Result<sys::Fd> Files::open_to_read(const std::string& path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  const sys::Fd pinned = TRY(pin(path));
-  TRY(expect_regular(TRY(pinned.status()).st_mode, path));
-  return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
-                        "open", path);
+  return rights_.use([&]() -> Result<sys::Fd> {
+    const sys::Fd pinned = TRY(pin(path));
+    TRY(expect_regular(TRY(pinned.status()).st_mode, path));
+    return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
+                          "open", path);
+  });
 }
 
 Result<OpenFile> Files::open(const std::string& path) const {
@@ -81,19 +82,22 @@ Result<OpenFile> Files::open(const std::string& path) const {
 }
 
 Result<std::string> Files::read_link(const std::string& path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  return sys::Dir(TRY(pin(path, O_NOFOLLOW)), path).read_link("");
+  return rights_.use([&]() -> Result<std::string> {
+    return sys::Dir(TRY(pin(path, O_NOFOLLOW)), path).read_link("");
+  });
 }
 
 Result<> Files::make_directory(const std::string& path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  TRY(make_dirs(path));
-  return {};
+  return rights_.use([&]() -> Result<> {
+    TRY(make_dirs(path));
+    return {};
+  });
 }
 
 Result<> Files::make_symlink(const std::string& path, const std::string& target) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  return replace_symlink(TRY(make_dirs(sys::parent_of(path))), sys::name_of(path), target);
+  return rights_.use([&]() -> Result<> {
+    return replace_symlink(TRY(make_dirs(sys::parent_of(path))), sys::name_of(path), target);
+  });
 }
 
 Result<std::uint64_t> Files::read(const std::string& path, const Sink& sink) const {
@@ -122,17 +126,18 @@ Result<sys::Dir> Files::make_dirs(const std::string& path) const {
 }
 
 Result<std::pair<sys::Dir, std::string>> Files::place_to_write(std::string path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  constexpr int kMaxLinks = 40;
-  for (int followed = 0; followed < kMaxLinks; ++followed) {
-    std::string name = sys::name_of(path);
-    if (name.empty() || name == "..") return sys::fail_errno("write", path, EISDIR);
-    sys::Dir dir = TRY(make_dirs(sys::parent_of(path)));
-    const Result<std::string> link = dir.read_link(name);
-    if (!link) return std::pair{std::move(dir), std::move(name)};
-    path = TRY(inside_path(link->starts_with('/') ? *link : dir.path_of(*link)));
-  }
-  return sys::fail_errno("write", path, ELOOP);
+  return rights_.use([&]() -> Result<std::pair<sys::Dir, std::string>> {
+    constexpr int kMaxLinks = 40;
+    for (int followed = 0; followed < kMaxLinks; ++followed) {
+      std::string name = sys::name_of(path);
+      if (name.empty() || name == "..") return sys::fail_errno("write", path, EISDIR);
+      sys::Dir dir = TRY(make_dirs(sys::parent_of(path)));
+      const Result<std::string> link = dir.read_link(name);
+      if (!link) return std::pair{std::move(dir), std::move(name)};
+      path = TRY(inside_path(link->starts_with('/') ? *link : dir.path_of(*link)));
+    }
+    return sys::fail_errno("write", path, ELOOP);
+  });
 }
 
 Result<std::uint64_t> Files::write(const std::string& path, const Source& source,
@@ -140,33 +145,36 @@ Result<std::uint64_t> Files::write(const std::string& path, const Source& source
   const auto [dir, name] = TRY(place_to_write(path));
   struct statfs filesystem {};
   TRY(sys::check(fstatfs(dir.fd().get(), &filesystem), "examine", path));
-  Result<std::uint64_t> written = write_whole(dir, name, source, fits, user_, attributes);
+  Result<std::uint64_t> written = write_whole(dir, name, source, fits, rights_, attributes);
   // /tmp and /dev/shm go with their sandbox.
-  if (filesystem.f_type == TMPFS_MAGIC && !check_mounted()) return stopped_during_write();
+  // The next sandbox has a new overlay, which would not notice a write through this one.
+  const bool goes = filesystem.f_type == TMPFS_MAGIC || filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+  if (goes && !check_mounted()) return stopped_during_write();
   return written;
 }
 
 Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
-  std::vector<FileInfo> files;
-  std::size_t name_bytes = 0;
-  TRY(dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
-    name_bytes += name.size();
-    if (files.size() == kMostListed || name_bytes > kMostNameBytes) {
-      return sys::fail(ErrorCode::TooLarge,
-                       path + " has more than 250,000 entries, or 16MiB of names",
-                       "List it with a command, such as `ls | head`.");
-    }
-    const Result<struct stat> status = dir.status(std::string(name));
-    if (status) files.push_back(info_of(std::string(name), *status));
-    // A command may have just removed it.
-    return status || status.error().system_error == ENOENT ? Result<>()
-                                                           : sys::Failure(status.error());
-  }));
-  TRY(check_mounted());
-  std::ranges::sort(files, {}, &FileInfo::name);
-  return files;
+  return rights_.use([&]() -> Result<std::vector<FileInfo>> {
+    const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
+    std::vector<FileInfo> files;
+    std::size_t name_bytes = 0;
+    TRY(dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
+      name_bytes += name.size();
+      if (files.size() == kMostListed || name_bytes > kMostNameBytes) {
+        return sys::fail(ErrorCode::TooLarge,
+                         path + " has more than 250,000 entries, or 16MiB of names",
+                         "List it with a command, such as `ls | head`.");
+      }
+      const Result<struct stat> status = dir.status(std::string(name));
+      if (status) files.push_back(info_of(std::string(name), *status));
+      // A command may have just removed it.
+      return status || status.error().system_error == ENOENT ? Result<>()
+                                                             : sys::Failure(status.error());
+    }));
+    TRY(check_mounted());
+    std::ranges::sort(files, {}, &FileInfo::name);
+    return files;
+  });
 }
 
 Result<tree::Listing> Files::list_tree(const std::string& path) const {
@@ -181,14 +189,15 @@ Result<tree::Listing> Files::list_tree(const std::string& path) const {
 }
 
 Result<Sink> Files::create(const std::string& path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  const sys::Dir dir = TRY(make_dirs(sys::parent_of(path)));
-  auto file = std::make_shared<sys::Fd>(
-      TRY(dir.open_file(sys::name_of(path), O_WRONLY | O_CREAT | O_EXCL, 0644)));
-  return [file, path, user = user_](std::string_view bytes) -> Result<> {
-    const ActingAs writer = TRY(ActingAs::user(user));
-    return sys::write_all(file->get(), bytes, path);
-  };
+  return rights_.use([&]() -> Result<Sink> {
+    const sys::Dir dir = TRY(make_dirs(sys::parent_of(path)));
+    auto file = std::make_shared<sys::Fd>(
+        TRY(dir.open_file(sys::name_of(path), O_WRONLY | O_CREAT | O_EXCL, 0644)));
+    return [file, path, user = rights_.user()](std::string_view bytes) -> Result<> {
+      const auto writer = TRY(act_as(user));
+      return sys::write_all(file->get(), bytes, path);
+    };
+  });
 }
 
 bool Files::is_nearly_full(const std::string& path) const {
@@ -215,19 +224,21 @@ bool Files::is_hidden(const std::string& path) const {
 }
 
 Result<FileInfo> Files::stat(const std::string& path) const {
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  return info_of(sys::name_of(path), TRY(TRY(pin(path, O_NOFOLLOW)).status()));
+  return rights_.use([&]() -> Result<FileInfo> {
+    return info_of(sys::name_of(path), TRY(TRY(pin(path, O_NOFOLLOW)).status()));
+  });
 }
 
 Result<> Files::remove(const std::string& path) const {
   const std::string name = sys::name_of(path);
   if (name.empty() || name == "..")
     return sys::fail(ErrorCode::InvalidArgument, "cannot remove " + path);
-  const ActingAs acting = TRY(ActingAs::user(user_));
-  const sys::Dir parent(TRY(pin(sys::parent_of(path), O_DIRECTORY)), sys::parent_of(path));
-  TRY(parent.status(name));
-  return tree::remove(parent, name, [&](const sys::Dir& dir, const std::string& entry) {
-    return refuse_mount_point(dir, entry).and_then([&] { return check_mounted(); });
+  return rights_.use([&]() -> Result<> {
+    const sys::Dir parent(TRY(pin(sys::parent_of(path), O_DIRECTORY)), sys::parent_of(path));
+    TRY(parent.status(name));
+    return tree::remove(parent, name, [&](const sys::Dir& dir, const std::string& entry) {
+      return refuse_mount_point(dir, entry).and_then([&] { return check_mounted(); });
+    });
   });
 }
 

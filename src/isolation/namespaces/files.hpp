@@ -7,11 +7,12 @@ namespace hutch::isolation::namespaces {
 /// The kernel resolves each path inside the sandbox's root, from a thread of the host's process.
 class Files final : public isolation::Files {
  public:
-  Files(sys::Fd root, sys::Owner user) : root_(std::move(root)), user_(user) {}
+  Files(sys::Fd root, Rights rights) : root_(std::move(root)), rights_(std::move(rights)) {}
 
   [[nodiscard]] const sys::Fd& root() const { return root_; }
+  [[nodiscard]] const Rights& rights() const { return rights_; }
 
-  /// Opens a path that commands cannot change, with the caller's own rights.
+  /// With the caller's own rights. So `flags` is O_PATH, unless commands cannot change the path.
   [[nodiscard]] Result<sys::Fd> open_own(const std::string& path, int flags) const;
 
   /// When a sandbox dies, the kernel takes all its mounts away at once, and leaves empty mount
@@ -45,7 +46,7 @@ class Files final : public isolation::Files {
   [[nodiscard]] Result<std::pair<sys::Dir, std::string>> place_to_write(std::string path) const;
 
   sys::Fd root_;
-  sys::Owner user_;
+  Rights rights_;
 };
 
 }  // namespace hutch::isolation::namespaces

@@ -11,13 +11,16 @@
 namespace hutch::isolation::namespaces {
 namespace {
 
-/// It comes with the control socket, init's pidfd, the root, and then each cgroup.
+/// It comes with the control socket, init's pidfd, the root, each cgroup and, on an image, the
+/// user namespace.
 struct Shared {
   sys::Owner user;
   bool unified = false;
   std::vector<std::string> paths;
   std::vector<std::uint8_t> controllers;
-  WIRE_FIELDS(user.uid, user.gid, unified, paths, controllers)
+  bool on_image = false;
+  sys::Owner inside;
+  WIRE_FIELDS(user.uid, user.gid, unified, paths, controllers, on_image, inside.uid, inside.gid)
 };
 
 constexpr std::size_t kFirstCgroup = 3;
@@ -48,11 +51,11 @@ Result<sys::Fd> connect_inside(const sys::Socket& control, const Address& addres
 
 }  // namespace
 
-Guest::Guest(sys::Socket control, sys::Fd init, sys::Fd root, sys::Owner user, cgroup::Work work)
+Guest::Guest(sys::Socket control, sys::Fd init, sys::Fd root, Rights rights, cgroup::Work work)
     : control_(std::move(control)),
       init_(std::move(init)),
-      user_(user),
-      files_(std::move(root), user),
+      user_(rights.user().value_or(sys::Owner())),
+      files_(std::move(root), std::move(rights)),
       work_(std::move(work)) {}
 
 Result<Handover> Guest::share() const {
@@ -65,6 +68,11 @@ Result<Handover> Guest::share() const {
     shared.controllers.push_back(controllers);
     handover.fds.push_back(TRY(sys::Fd::open(path, O_PATH)));
   }
+  if (const sys::Fd& user_namespace = files_.rights().user_namespace()) {
+    shared.on_image = true;
+    shared.inside = files_.rights().inside();
+    handover.fds.push_back(TRY(user_namespace.duplicate()));
+  }
   handover.state = wire::encode(shared);
   return handover;
 }
@@ -72,12 +80,13 @@ Result<Handover> Guest::share() const {
 Result<std::shared_ptr<Guest>> Guest::join(Handover handover) {
   const Shared shared = TRY(wire::decode<Shared>(handover.state));
   std::vector<sys::Fd>& fds = handover.fds;
-  if (fds.size() != kFirstCgroup + shared.paths.size() ||
+  if (fds.size() != kFirstCgroup + shared.paths.size() + (shared.on_image ? 1 : 0) ||
       shared.paths.size() != shared.controllers.size())
     return sys::fail_errno("join the sandbox", {}, EBADF);
+  Rights rights(shared.user, shared.on_image ? std::move(fds.back()) : sys::Fd(), shared.inside);
   auto guest =
       std::make_shared<Guest>(sys::Socket(std::move(fds[0])), std::move(fds[1]), std::move(fds[2]),
-                              shared.user, cgroup::Work{{}, shared.unified, shared.user.uid});
+                              std::move(rights), cgroup::Work{{}, shared.unified, shared.user.uid});
   for (std::size_t index = 0; index < shared.paths.size(); ++index) {
     sys::Fd& dir = fds[kFirstCgroup + index];
     guest->work_.addresses.push_back(

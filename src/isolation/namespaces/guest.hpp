@@ -10,7 +10,7 @@ namespace hutch::isolation::namespaces {
 /// Each process that shares the sandbox has one of these, and asks init for commands by itself.
 class Guest final : public isolation::Guest, public std::enable_shared_from_this<Guest> {
  public:
-  Guest(sys::Socket control, sys::Fd init, sys::Fd root, sys::Owner user, cgroup::Work work);
+  Guest(sys::Socket control, sys::Fd init, sys::Fd root, Rights rights, cgroup::Work work);
   static Result<std::shared_ptr<Guest>> join(Handover handover);
 
   Result<sys::Local<isolation::Execution>> execute(

@@ -87,7 +87,7 @@ void Layout::add_program_data(const rootfs::Prepared& root) {
     if (is_free(dir)) add(NodeKind::Symlink, dir, "/tmp");
   }
   for (const std::string& path : root.manifest().covered) {
-    const std::string blank = kOwnFiles + ("/blank-" + std::to_string(nodes_.size()));
+    const std::string blank = own_files_ + ("/blank-" + std::to_string(nodes_.size()));
     if (path.ends_with('/')) {
       add(NodeKind::Directory, blank);
       add_again(NodeKind::SystemDir, sys::normalise(path), blank);
@@ -114,11 +114,52 @@ Result<> Layout::bring(const sys::Dir& system, const std::string& path) {
   return {};
 }
 
+void Layout::add_authorities(const wire::Authorities& authorities) {
+  const std::string dir = own_files_ + "/trust/";
+  add(NodeKind::File, dir + sys::name_of(policy::kTrustFile), authorities.pem);
+  add(NodeKind::File, dir + sys::name_of(policy::kJavaTrustFile), authorities.java_key_store);
+}
+
+std::vector<std::string> Layout::add_places_on_image() {
+  std::vector<std::string> places{own_files_.substr(1), "dev", "sys"};
+  for (const std::string& name : places) {
+    nodes_.push_back({NodeKind::Tmpfs, name, "mode=0755,size=4m,nr_inodes=4096", MOUNT_ATTR_NODEV});
+    directories_.insert("/" + name);
+  }
+  // As a mount point it cannot be moved, and so neither can the uploads.
+  add(NodeKind::Again, kWorkspace, kWorkspace + 1);
+  return places;
+}
+
+void Layout::add_files_for_image(const Blueprint& blueprint, std::vector<int>& fds) {
+  if (!blueprint.root_inside) return;
+  add(blueprint.root_inside->enter, fds);
+  // With one user, apt would find that it cannot stop being root.
+  std::string apt = blueprint.root_inside->ids.has_range ? "" : "APT::Sandbox::User \"root\";\n";
+  if (!policy_.network.empty()) {
+    add_authorities(blueprint.trusted_authorities);
+    apt += std::string("Acquire::https::CaInfo \"") + kImageTrustDir + "/" +
+           sys::name_of(policy::kTrustFile) + "\";\n";
+    // Programs such as `su -` drop the variables that name the proxy.
+    for (const std::string scheme : {"http", "https"}) {
+      apt += "Acquire::" + scheme +
+             "::Proxy \"http://127.0.0.1:" + std::to_string(policy::kProxyPort) + "\";\n";
+    }
+  }
+  add(NodeKind::File, own_files_ + "/apt.conf", apt);
+}
+
+// The whole overlay is mounted where the workspace will be, so that in the end it is covered.
+void Layout::add_template() {
+  add(NodeKind::Layers, kWorkspace);
+  for (const char* part : {kHome, kVarTmp, kWorkspace})
+    add(NodeKind::Again, part, (kWorkspace + 1) + std::string(part));
+}
+
 void Layout::add_trust(const rootfs::Prepared& root, const wire::Authorities& authorities) {
-  const std::string dir = std::string(kOwnFiles) + "/trust";
+  const std::string dir = own_files_ + "/trust";
   const std::string pem = dir + "/" + sys::name_of(policy::kTrustFile);
-  add(NodeKind::File, pem, authorities.pem);
-  add(NodeKind::File, dir + "/" + sys::name_of(policy::kJavaTrustFile), authorities.java_key_store);
+  add_authorities(authorities);
   add_again(NodeKind::SystemDir, policy::kTrustDir, dir);
   for (const std::string& bundle : root.manifest().bundles) {
     if (is_free(bundle)) add_again(NodeKind::SystemFile, bundle, pem);
@@ -141,8 +182,8 @@ void Layout::add_workspace_views(const Blueprint& blueprint) {
                          std::uint64_t attributes) {
     nodes_.push_back({NodeKind::Again, target.substr(1), source.substr(1), attributes});
   };
-  const std::string file = kOwnFiles + std::string("/hidden-file");
-  const std::string directory = kOwnFiles + std::string("/hidden-directory");
+  const std::string file = own_files_ + "/hidden-file";
+  const std::string directory = own_files_ + "/hidden-directory";
   if (!policy_.filesystem.hide.empty()) {
     add(NodeKind::ClosedFile, file);
     add(NodeKind::ClosedDirectory, directory);

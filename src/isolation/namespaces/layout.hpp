@@ -12,15 +12,16 @@
 
 namespace hutch::isolation::namespaces {
 
-/// Where hutch keeps files that it mounts elsewhere in the sandbox too.
-inline constexpr const char* kOwnFiles = "/run/hutch";
-
 inline constexpr std::uint64_t kReadOnly = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;
 
 /// The nodes of a sandbox's root, in an order in which each one's parent exists.
 class Layout {
  public:
-  explicit Layout(const Policy& policy) : policy_(policy) {}
+  explicit Layout(const Policy& policy, bool on_image = false)
+      : policy_(policy), own_files_(on_image ? wire::kImageFiles : "/run/hutch") {}
+
+  /// Where hutch keeps files that it mounts elsewhere in the sandbox too.
+  [[nodiscard]] const std::string& own_files() const { return own_files_; }
 
   /// `target` is absolute.
   void add(wire::Node::Kind kind, const std::string& target, std::string source = {},
@@ -45,6 +46,16 @@ class Layout {
   /// The proxy's certificate authorities, in an /etc that has been added already.
   void add_trust(const rootfs::Prepared& root, const wire::Authorities& authorities);
 
+  /// On an image, which commands can change, hutch builds only in new filesystems at the top. Gives
+  /// their paths, for init to make read-only.
+  std::vector<std::string> add_places_on_image();
+
+  /// hutch-enter, the proxy's certificate authorities and apt's settings.
+  void add_files_for_image(const Blueprint& blueprint, std::vector<int>& fds);
+
+  /// The workspace, the home directory and /var/tmp, from a template's overlay.
+  void add_template();
+
   /// /dev, /proc and /tmp.
   void add_private();
 
@@ -58,8 +69,10 @@ class Layout {
   /// Whether the policy's mounts leave room for the system's `dir`, and can each go on it.
   [[nodiscard]] bool has_places_in(const rootfs::Prepared& root, const std::string& dir) const;
   void add_devices();
+  void add_authorities(const wire::Authorities& authorities);
 
   const Policy& policy_;
+  std::string own_files_;
   std::vector<wire::Node> nodes_;
   std::set<std::string> directories_{"/"};
   std::vector<std::string> mounts_;

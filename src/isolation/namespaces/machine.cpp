@@ -1,5 +1,6 @@
 #include "isolation/namespaces/machine.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -18,6 +19,16 @@ namespace {
 constexpr const char* kInit = "hutch-init";
 
 cgroup::Bounds bounds_of(const Limits& limits) { return {limits.memory, limits.pids, limits.cpus}; }
+
+Result<Rights> map_users(pid_t init, const Blueprint& blueprint) {
+  if (!blueprint.root_inside) {
+    TRY(map_user(init, {wire::kUserId, wire::kUserId}, blueprint.user));
+    return Rights(blueprint.user);
+  }
+  TRY(sys::write_id_map(init, blueprint.root_inside->ids));
+  sys::Fd space = TRY(sys::Fd::open("/proc/" + std::to_string(init) + "/ns/user", O_RDONLY));
+  return Rights(blueprint.user, std::move(space), blueprint.root_inside->user);
+}
 
 }  // namespace
 
@@ -131,7 +142,7 @@ Result<> Machine::await_namespaces() {
 
 Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
                          const Blueprint& blueprint) {
-  TRY(map_user(init_.pid(), {wire::kUserId, wire::kUserId}, blueprint.user).map_error(diagnose));
+  Rights rights = TRY(map_users(init_.pid(), blueprint).map_error(diagnose));
   TRY(control_.send(wire::encode(plan), fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
@@ -157,7 +168,7 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
   if (plan.proxy_port != 0) proxy_listener_ = std::move(shared[1]);
   control_.limit_sending();
   guest_ = std::make_shared<Guest>(std::move(control_), TRY(init_.pidfd().duplicate()),
-                                   std::move(shared[0]), blueprint.user, work);
+                                   std::move(shared[0]), std::move(rights), work);
   init_.release();
   leaf->rebase(guest_->work());
   guest_->keep_leaf(*std::move(leaf));

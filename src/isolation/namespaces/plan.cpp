@@ -13,10 +13,8 @@
 namespace hutch::isolation::namespaces {
 namespace {
 
-Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work, bool unified,
-                 wire::Plan& plan, std::vector<int>& fds) {
-  const Policy& policy = blueprint.policy;
-  Layout layout(policy);
+Result<> add_host_system(Layout& layout, const Blueprint& blueprint, const wire::Plan& plan,
+                         std::vector<int>& fds) {
   TRY(layout.add_programs(plan.system_root));
   layout.add_program_data(*blueprint.root);
   for (const Share& copy : blueprint.copies) {
@@ -24,25 +22,45 @@ Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work,
     if (copy.mount.target == "/etc" || layout.is_free(copy.mount.target)) layout.add(copy, fds);
   }
   if (plan.proxy_port != 0) layout.add_trust(*blueprint.root, blueprint.trusted_authorities);
+  if (!plan.loopback && plan.watch != wire::Watch::Nothing)
+    layout.add(wire::Node::Kind::Directory, "/var/run/nscd");
+  if (blueprint.layers) layout.add_template();
+  return {};
+}
+
+Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work, bool unified,
+                 wire::Plan& plan, std::vector<int>& fds) {
+  const Policy& policy = blueprint.policy;
+  Layout layout(policy, plan.root_inside);
+  if (plan.root_inside) {
+    plan.sealed = layout.add_places_on_image();
+    layout.add_files_for_image(blueprint, fds);
+  } else {
+    TRY(add_host_system(layout, blueprint, plan, fds));
+  }
   layout.add_private();
+  // Root of a namespace may change some of that namespace's limits without any capability.
+  if (plan.root_inside) layout.add_again(wire::Node::Kind::SystemDir, "/proc/sys", "/proc/sys");
   add_processors(layout, policy.profile);
   if (policy.profile != Profile::Strict)
     plan.cgroup_links = TRY(add_cgroups(layout, work, unified));
-  if (!plan.loopback && plan.watch != wire::Watch::Nothing)
-    layout.add(wire::Node::Kind::Directory, "/var/run/nscd");
   for (const Share& share : blueprint.shares) layout.add(share, fds);
   layout.add_workspace_views(blueprint);
   plan.nodes = std::move(layout).take();
   return {};
 }
 
-Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan) {
+Result<std::string> compile_filter(const Blueprint& blueprint, const wire::Plan& plan) {
+  const Policy& policy = blueprint.policy;
+  const std::optional<RootInside>& inside = blueprint.root_inside;
   const std::vector<sock_filter> code =
       TRY(syscalls::compile({.deny_unknown = policy.profile == Profile::Strict,
                              .added = policy.syscalls,
                              .watch = plan.debugging ? wire::Watch::Nothing : plan.watch,
                              .marks = plan.marks,
-                             .debugging = plan.debugging}));
+                             .debugging = plan.debugging,
+                             .root_inside = inside.has_value(),
+                             .pretends_users = inside && !inside->ids.has_range}));
   return std::string(reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter));
 }
 
@@ -51,14 +69,16 @@ Result<std::string> compile_filter(const Policy& policy, const wire::Plan& plan)
 Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::Node> work,
                            bool unified, std::vector<int>& fds) {
   const Policy& policy = blueprint.policy;
-  wire::Plan plan{.clear_groups = TRY(sys::may_set_groups()),
-                  .system_root = blueprint.root->system(),
+  const bool has_range = blueprint.root_inside && blueprint.root_inside->ids.has_range;
+  wire::Plan plan{.clear_groups = has_range || TRY(sys::may_set_groups()),
+                  .system_root = blueprint.root_inside ? "/" : blueprint.root->system(),
                   .loopback = policy.profile != Profile::Strict || !policy.network.empty(),
                   .proxy_port = policy.network.empty() ? std::uint16_t{0} : policy::kProxyPort,
                   .watch = static_cast<wire::Watch>(policy.audit.level),
                   .debugging = policy.debugging,
                   .denial_kills = policy.profile != Profile::Coding,
-                  .needs_mounts = !blueprint.guards.empty()};
+                  .needs_mounts = !blueprint.guards.empty(),
+                  .root_inside = blueprint.root_inside.has_value()};
   plan.marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())};
   if (plan.watch == wire::Watch::Everything) set_watched_paths(plan, policy);
   if (!blueprint.project_path.empty()) plan.own_paths.push_back(blueprint.project_path);
@@ -67,8 +87,14 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::N
                    .fd = static_cast<std::uint32_t>(fds.size())};
     fds.push_back(blueprint.volume->detached.get());
   }
+  if (const std::optional<Layers>& layers = blueprint.layers; layers && layers->mounted) {
+    plan.overlay = wire::Overlay{.fd = static_cast<std::uint32_t>(fds.size())};
+    fds.push_back(layers->mounted.get());
+  } else if (layers) {
+    plan.overlay = wire::Overlay{layers->directories, layers->options(false)};
+  }
   TRY(lay_out(blueprint, work, unified, plan, fds));
-  plan.filter = TRY(compile_filter(policy, plan));
+  plan.filter = TRY(compile_filter(blueprint, plan));
   return plan;
 }
 

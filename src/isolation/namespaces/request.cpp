@@ -4,6 +4,7 @@
 
 #include "base/sys/landlock.hpp"
 #include "base/sys/text.hpp"
+#include "base/wire/plan.hpp"
 #include "isolation/paths.hpp"
 #include "policy/validate.hpp"
 
@@ -72,11 +73,31 @@ Result<std::vector<std::string>> executables_for(const Rules& rules,
   return paths;
 }
 
+/// Commands can rewrite all of an image, so init runs only hutch-enter, and does so from "/".
+Result<> go_through_enter(wire::Start& start, const std::string& user, const ImageSettings& image,
+                          const Files& files) {
+  const Result<sys::Fd> place = files.open_own(start.cwd, O_PATH | O_DIRECTORY);
+  if (!place && sys::contains(std::array{ENOENT, ENOTDIR}, place.error().system_error)) {
+    TRY(files.check_mounted());
+    return sys::fail(
+        ErrorCode::InvalidArgument,
+        sys::fail_errno("start in the directory", start.cwd, place.error().system_error)
+            .value()
+            .message);
+  }
+  const std::string chosen = user.empty() ? image.user : user;
+  start.argv.insert(start.argv.begin(),
+                    {"hutch-enter", image.has_users ? chosen : "", start.cwd, start.program});
+  start.program = wire::kEnter;
+  start.cwd = "/";
+  return {};
+}
+
 }  // namespace
 
 Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files) {
   const Policy& policy = rules.policy();
-  std::string cwd = TRY(inside_path(command.cwd, rules.start_directory));
+  std::string cwd = TRY(inside_path(command.cwd, rules.start_directory, rules.home()));
   wire::Start start{.program = "/bin/sh",
                     .cwd = std::move(cwd),
                     .file_size = policy.limits.file_size,
@@ -95,6 +116,9 @@ Result<wire::Start> make_start(const Command& command, const Rules& rules, const
     if (policy.profile != Profile::Strict && is_program(files, "/bin/bash"))
       start.program = "/bin/bash";
     start.argv = shell_arguments(sys::name_of(start.program), command.line);
+  } else if (rules.image) {
+    start.program = command.argv[0];
+    start.argv = command.argv;
   } else if (const auto program =
                  find_system_program(files, command.argv[0], with_path.at("PATH"))) {
     start.program = *program;
@@ -105,6 +129,7 @@ Result<wire::Start> make_start(const Command& command, const Rules& rules, const
     start.argv = {"sh", "-c", R"(exec "$@")", "sh"};
     start.argv.insert(start.argv.end(), command.argv.begin(), command.argv.end());
   }
+  if (rules.image) TRY(go_through_enter(start, command.user, *rules.image, files));
   return start;
 }
 

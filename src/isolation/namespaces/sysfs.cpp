@@ -19,7 +19,7 @@ Result<> add_cgroup(Layout& layout, const sys::Dir& cgroup, const std::string& t
 }
 
 /// Where the host's path to the session's cgroup is made again.
-std::string paths_directory() { return std::string(kOwnFiles) + "/cgroups/"; }
+std::string paths_directory(const Layout& layout) { return layout.own_files() + "/cgroups/"; }
 
 /// The parts of a cgroup's path beneath /sys/fs/cgroup. Under v1 the first names the hierarchy.
 std::vector<std::string_view> parts_of(const sys::Dir& cgroup) {
@@ -32,7 +32,7 @@ std::vector<std::string_view> parts_of(const sys::Dir& cgroup) {
 Result<std::string> add_unified(Layout& layout, const sys::Dir& work) {
   const std::vector<std::string_view> parts = parts_of(work);
   const std::string first(parts[0]);
-  const std::string paths = paths_directory();
+  const std::string paths = paths_directory(layout);
   const std::string links = paths + sys::join(parts, "/");
   TRY(add_cgroup(layout, work, wire::kOwnCgroup));
   if (!layout.is_free(paths)) return "";
@@ -56,9 +56,9 @@ void add_mounts_for_java(Layout& layout, const sys::Dir& memory, bool has_cpuacc
     if ((other != "cpuacct" || !has_cpuacct) && access((top + other + "/tasks").c_str(), F_OK) == 0)
       layout.add(SysNode::SystemDir, place, top + other, kReadOnly);
   }
-  layout.add(SysNode::Symlink, paths_directory() + sys::join(std::span(parts).subspan(1), "/"),
-             hierarchy);
-  layout.add_again(SysNode::SystemDir, place, paths_directory());
+  layout.add(SysNode::Symlink,
+             paths_directory(layout) + sys::join(std::span(parts).subspan(1), "/"), hierarchy);
+  layout.add_again(SysNode::SystemDir, place, paths_directory(layout));
 }
 
 Result<> add_hierarchies(Layout& layout, std::span<const cgroup::Node> work) {

@@ -29,6 +29,7 @@ enum class Rule : std::uint8_t {
   CreateModeIn2,
   Addressed,
   SendTo,
+  Pretended,
 };
 
 struct Group {
@@ -67,7 +68,7 @@ inline constexpr auto kAllowlist = std::to_array<Group>({
      "sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_getattr "
      "sched_get_priority_max "
      "sched_get_priority_min sched_rr_get_interval getpriority ioprio_get getcpu"},
-    // Identity. One user and one group are mapped, so there is nobody else to become.
+    // Identity. Only the sandbox's own users and groups are mapped.
     {Rule::Allow,
      "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid "
      "setresuid setresgid setfsuid setfsgid setgroups capget capset"},
@@ -133,6 +134,11 @@ inline constexpr auto kAllowlist = std::to_array<Group>({
 inline constexpr std::string_view kNeverAdded =
     "io_uring_setup io_uring_enter io_uring_register fchmodat2 file_setattr process_vm_readv "
     "process_vm_writev";
+
+/// On an image with one user, these do nothing and succeed, so that packages can be installed.
+inline constexpr std::array kPretended{"chown",     "fchown",    "lchown",   "fchownat",
+                                       "setuid",    "setgid",    "setreuid", "setregid",
+                                       "setresuid", "setresgid", "setgroups"};
 
 /// What `syscalls.debugging` allows. The kernel lets these reach only processes of the same PID
 /// namespace that are dumpable, which init is not. It runs the filter after a tracer has changed a

@@ -54,6 +54,14 @@ class Compiler : Assembler {
       const std::optional<int> number = number_of(name, options_.arch);
       if (number && options_.debugging) rules[*number] = Rule::Allow;
     }
+    for (const char* name : kPretended) {
+      if (!options_.pretends_users) break;
+      if (const auto number = number_of(name, options_.arch)) rules[*number] = Rule::Pretended;
+    }
+    // `su -` makes this call through PAM, and goes on if it is absent.
+    if (const auto number =
+            options_.root_inside ? number_of("keyctl", options_.arch) : std::nullopt)
+      rules[*number] = Rule::Absent;
     std::array<bool, kTableSize> has_path{};
     if (options_.watch == wire::Watch::Everything && options_.arch == kNativeArch) {
       for (const wire::PathCall& call : wire::kPathCalls) has_path[call.number] = true;
@@ -91,6 +99,7 @@ class Compiler : Assembler {
     switch (rule) {
       case Rule::Allow: return proceed;
       case Rule::Absent: return fail_with(ENOSYS);
+      case Rule::Pretended: return fail_with(0);
       case Rule::InitOnly: return if_init(deny_);
       case Rule::AbsentButForInit: return if_init(fail_with(ENOSYS));
       case Rule::Clone: return clone();

@@ -18,6 +18,8 @@ struct Options {
   wire::Watch watch = wire::Watch::Nothing;
   wire::Marks marks;
   bool debugging = false;
+  bool root_inside = false;
+  bool pretends_users = false;
 };
 
 /// The seccomp program. A denied call gives `SECCOMP_RET_USER_NOTIF`: it never runs, and init

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "storage/archive/format.hpp"
+
 namespace hutch::archive {
 namespace {
 
@@ -38,6 +40,14 @@ void Digest::add(const tree::Item& item) {
   hash_fields(members_,
               {"member", item.path, item.link, std::to_string(item.size), std::to_string(item.mode),
                std::to_string(item.modified.tv_sec), std::to_string(item.modified.tv_nsec)});
+  if (format_ < kLayersFormat) return;
+  hash_fields(members_, {std::to_string(item.owner.uid), std::to_string(item.owner.gid)});
+  for (const auto& [name, value] : item.attributes)
+    hash_fields(members_, {"attribute", name, std::to_string(value.size()), value});
+}
+
+void Digest::add_note(std::string_view note) {
+  hash_fields(members_, {"note", std::to_string(note.size()), note});
 }
 
 void Digest::add(off_t offset, std::string_view bytes) {

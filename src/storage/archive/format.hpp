@@ -11,6 +11,11 @@ namespace hutch::archive {
 
 inline constexpr std::string_view kVersionMember = "hutch-export.version";
 inline constexpr int kFormat = 2;
+
+/// An archive of layers also has owners, whiteouts and attributes, and this member second.
+inline constexpr int kLayersFormat = 3;
+inline constexpr std::string_view kNoteMember = "hutch-export.note";
+
 inline constexpr std::string_view kDigestMember = "hutch-export.sha256";
 
 /// A tar repeats each member's whole path, so a very deep tree would make a vast one.

@@ -13,7 +13,9 @@ namespace {
 
 class Packer {
  public:
-  Packer(int output, const tree::Bounds& bounds) : bounds_(bounds), output_(output, bounds) {}
+  Packer(int output, const tree::Bounds& bounds, std::string note = {},
+         const tree::Layering* layering = nullptr)
+      : bounds_(bounds), note_(std::move(note)), layering_(layering), output_(output, bounds) {}
 
   Result<> pack(const sys::Dir& root, std::span<const char* const> tops) {
     // Freeing the handle would pad out the last member and end the archive. After an error,
@@ -29,9 +31,14 @@ class Packer {
     // A name is bytes, whatever the locale.
     archive_write_set_format_option(handle_.get(), "pax", "hdrcharset", "BINARY");
     TRY(check(archive_write_open(handle_.get(), this, nullptr, write_block, nullptr)));
-    TRY(add_note(kVersionMember, std::to_string(kFormat) + "\n"));
+    archive_write_set_format_option(handle_.get(), "pax", "xattrheader", "LIBARCHIVE");
+    TRY(add_note(kVersionMember, std::to_string(format_) + "\n"));
+    if (layering_ != nullptr) {
+      digest_.add_note(note_);
+      TRY(add_note(kNoteMember, note_));
+    }
     const auto take = [&](const tree::Item& item, const sys::Fd& file) { return add(item, file); };
-    TRY(tree::for_each_item(root, tops, {take}, bounds_));
+    TRY(tree::for_each_item(root, tops, {take}, bounds_, layering_));
     TRY(add_note(kDigestMember, digest_.finish()));
     return check(archive_write_close(handle_.get()));
   }
@@ -55,6 +62,10 @@ class Packer {
     archive_entry_set_mode(entry.get(), item.mode);
     archive_entry_set_mtime(entry.get(), item.modified.tv_sec, item.modified.tv_nsec);
     archive_entry_set_size(entry.get(), item.size);
+    archive_entry_set_uid(entry.get(), item.owner.uid);
+    archive_entry_set_gid(entry.get(), item.owner.gid);
+    for (const auto& [name, value] : item.attributes)
+      archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
     if (!item.link.empty()) {
       (S_ISLNK(item.mode) ? archive_entry_copy_symlink : archive_entry_copy_hardlink)(
           entry.get(), item.link.c_str());
@@ -110,9 +121,12 @@ class Packer {
   }
 
   const tree::Bounds& bounds_;
+  std::string note_;
+  const tree::Layering* layering_;
+  int format_ = layering_ != nullptr ? kLayersFormat : kFormat;
   Output output_;
   Result<> state_;
-  Digest digest_{kFormat};
+  Digest digest_{format_};
   std::string block_ = std::string(1 << 20, '\0');
   Handle handle_{archive_write_new(), archive_write_free};  ///< Last, as freeing it uses the rest.
 };
@@ -122,6 +136,12 @@ class Packer {
 Result<> pack(const sys::Dir& root, std::span<const char* const> tops, int output,
               const tree::Bounds& bounds) {
   return Packer(output, bounds).pack(root, tops);
+}
+
+Result<> pack_layers(const sys::Dir& root, std::span<const char* const> tops, int output,
+                     const std::string& note, const tree::Layering& layering,
+                     const tree::Bounds& bounds) {
+  return Packer(output, bounds, note, &layering).pack(root, tops);
 }
 
 }  // namespace hutch::archive

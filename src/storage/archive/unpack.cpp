@@ -14,13 +14,25 @@ sys::Failure damaged(const std::string& why) {
                    "Import a file just as `hutch session export` wrote it, uncompressed.");
 }
 
-class Unpacker {
+class Unpacker final : public Incoming {
  public:
-  Result<> unpack(int input, std::span<const char* const> tops, tree::Builder builder) {
+  Result<> read_start(int input) {
     archive_read_support_format_tar(handle_.get());
     TRY(check(archive_read_open_fd(handle_.get(), input, 64 << 10)));
-    const int format = TRY(read_format());
-    digest_ = Digest(format);
+    format_ = TRY(read_format());
+    digest_ = Digest(format_);
+    if (format_ != kLayersFormat) return {};
+    const tree::Item item = TRY(next());
+    if (item.path != kNoteMember || item.size <= 0 || item.size > off_t{sys::kSmallFile})
+      return damaged("it does not say what its layers are");
+    note_ = TRY(read_note(item.size));
+    digest_.add_note(note_);
+    return {};
+  }
+
+  [[nodiscard]] const std::string& note() const override { return note_; }
+
+  Result<> unpack(std::span<const char* const> tops, tree::Builder builder) override {
     for (tree::Item item = TRY(next()); item.path != kDigestMember; item = TRY(next())) {
       const std::string_view top = item.path.substr(0, item.path.find('/'));
       if (!sys::contains(tops, top) || (top == item.path && !S_ISDIR(item.mode))) {
@@ -35,7 +47,7 @@ class Unpacker {
     }
     if (TRY(read_note()) != digest_.finish()) return damaged("its checksum does not match");
     archive_entry* extra = nullptr;
-    if (format > 1 && archive_read_next_header(handle_.get(), &extra) != ARCHIVE_EOF)
+    if (format_ > 1 && archive_read_next_header(handle_.get(), &extra) != ARCHIVE_EOF)
       return damaged("it does not end after its checksum");
     return builder.finish();
   }
@@ -44,7 +56,7 @@ class Unpacker {
   Result<int> read_format() {
     if (TRY(next()).path != kVersionMember) return damaged("it has no version");
     const std::string version = TRY(read_note());
-    for (int format = 1; format <= kFormat; ++format) {
+    for (int format = 1; format <= kLayersFormat; ++format) {
       if (version == std::to_string(format) + "\n") return format;
     }
     return sys::fail(ErrorCode::InvalidArchive,
@@ -73,15 +85,29 @@ class Unpacker {
     if (S_ISLNK(item.mode)) item.link = text(archive_entry_symlink(entry));
     if (S_ISDIR(item.mode) && item.path.ends_with('/')) item.path.remove_suffix(1);
     if (item.path.size() > kMaxPath) return damaged("a path is longer than 64KiB");
-    if (!sys::contains(std::array<mode_t, 4>{S_IFREG, S_IFDIR, S_IFLNK, S_IFIFO},
-                       item.mode & S_IFMT)) {
+    if (format_ == kLayersFormat) read_layering(entry, item);
+    const bool is_whiteout =
+        format_ == kLayersFormat && S_ISCHR(item.mode) && archive_entry_rdev(entry) == 0;
+    if (!is_whiteout && !sys::contains(std::array<mode_t, 4>{S_IFREG, S_IFDIR, S_IFLNK, S_IFIFO},
+                                       item.mode & S_IFMT)) {
       return damaged(sys::quoted(item.path) + " is a device");
     }
     return item;
   }
 
-  Result<std::string> read_note() {
-    std::string text(100, '\0');
+  static void read_layering(archive_entry* entry, tree::Item& item) {
+    item.owner = {static_cast<uid_t>(archive_entry_uid(entry)),
+                  static_cast<gid_t>(archive_entry_gid(entry))};
+    const char* name = nullptr;
+    const void* value = nullptr;
+    std::size_t size = 0;
+    archive_entry_xattr_reset(entry);
+    while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK)
+      item.attributes[name] = size == 0 ? "" : std::string(static_cast<const char*>(value), size);
+  }
+
+  Result<std::string> read_note(std::size_t most = 100) {
+    std::string text(most, '\0');
     const ssize_t size = archive_read_data(handle_.get(), text.data(), text.size());
     if (size < 0) return damaged(reason(handle_));
     text.resize(size);
@@ -104,14 +130,24 @@ class Unpacker {
   }
 
   Handle handle_{archive_read_new(), archive_read_free};
+  int format_ = 0;
+  std::string note_;
   Digest digest_{kFormat};
 };
 
 }  // namespace
 
+Result<std::unique_ptr<Incoming>> Incoming::open(int input) {
+  auto unpacker = std::make_unique<Unpacker>();
+  TRY(unpacker->read_start(input));
+  return unpacker;
+}
+
 Result<> unpack(int input, std::span<const char* const> tops, const sys::Dir& root,
                 sys::Owner owner) {
-  return Unpacker().unpack(input, tops, tree::Builder(root, owner));
+  const std::unique_ptr<Incoming> incoming = TRY(Incoming::open(input));
+  if (!incoming->note().empty()) return damaged("it holds layers");
+  return incoming->unpack(tops, tree::Builder(root, owner));
 }
 
 }  // namespace hutch::archive
