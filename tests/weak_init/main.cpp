@@ -38,7 +38,7 @@ Result<> unshare_namespaces() {
                     "unshare");
 }
 
-Result<std::vector<sys::Fd>> open_sources(wire::Plan& plan, std::vector<sys::Fd> fds) {
+Result<Sources> open_sources(wire::Plan& plan, std::vector<sys::Fd> fds) {
   for (wire::Node& node : plan.nodes) {
     if (kMissing == "read-only-uploads" && node.target == "workspace/uploads") node.attributes = 0;
     if (kMissing == "noexec" && node.target == "tmp") node.attributes = 0;
@@ -61,13 +61,13 @@ Result<> enter_root(const sys::Fd& root) {
   return sys::check(syscall(SYS_pivot_root, ".", "."), "pivot");
 }
 
-Result<> seal_root(const sys::Fd& root) {
-  return kMissing == "sealed-root" ? Result<>() : init::seal_root(root);
+Result<> seal_root(wire::Plan& plan, const sys::Fd& root) {
+  return kMissing == "sealed-root" ? Result<>() : init::seal_root(plan, root);
 }
 
-Result<> drop_privilege() {
+Result<> drop_privilege(wire::Plan& plan) {
   return kMissing == "dropped-capabilities" ? sys::check(prctl(PR_SET_DUMPABLE, 0), "hide")
-                                            : init::drop_privilege();
+                                            : init::drop_privilege(plan);
 }
 
 auto spawn(wire::Start start, std::vector<sys::Fd>& fds, bool traced, const Trusted& trusted) {
