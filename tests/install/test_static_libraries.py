@@ -20,7 +20,7 @@ def configure(directory):
     return ["cmake", "-S", ROOT, "--preset", "release", "-B", directory, "-DHUTCH_TESTS=OFF"]
 
 
-@pytest.mark.parametrize("program", [*START_PATH, "hutch-probe"])
+@pytest.mark.parametrize("program", [*START_PATH, "hutch-enter", "hutch-probe"])
 def test_the_programs_of_a_start_are_static(program):
     assert needed_libraries(ROOT / "build/release/bin" / program) == set()
 
