@@ -19,7 +19,9 @@ class Description {
     programs();
     network();
     limits();
-    for (const auto& [name, value] : base_environment(policy_)) {
+    const bool has_image = !policy_.filesystem.image.empty();
+    if (has_image) line("Variables", "those of the image or template");
+    for (const auto& [name, value] : has_image ? policy_.environment : base_environment(policy_)) {
       const std::string& key = name;
       line("Variables", name + "=" + value + origin([&](const Bundle& bundle) {
                           return bundle.environment.contains(key);
