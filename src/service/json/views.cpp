@@ -29,6 +29,7 @@ struct Description {
   std::optional<std::vector<std::string>> snapshots;
   Json policy;
   std::string workspace;
+  std::string image;
 };
 
 struct Done {};
@@ -53,6 +54,10 @@ Json from_toml(const policy::Value& value) {
 }
 
 Json schema_of_any_list() { return {{"type", "array"}, {"items", Json::object()}}; }
+
+Json schema_of_variables() {
+  return {{"type", "object"}, {"additionalProperties", {{"type", "string"}}}};
+}
 
 Json schema_of_policy() {
   return {{"type", "object"}, {"description", "The keys of a policy file, in the same tables."}};
@@ -236,11 +241,39 @@ void members(Form& form, const Description& session) {
   form.when_set("snapshots", session.snapshots);
   form.when(!session.policy.is_null(), "policy", Verbatim{session.policy, schema_of_policy});
   form.when(!session.workspace.empty(), "workspace", session.workspace);
+  form.when(!session.image.empty(), "image", session.image);
 }
 
 template <class Form>
 void members(Form& form, const SessionInfo& info) {
   members(form, Description{info});
+}
+
+template <class Form>
+void members(Form& form, const LayerInfo& layer) {
+  form.always("id", layer.id);
+  form.always("bytes", layer.bytes);
+}
+
+template <class Form>
+void members(Form& form, const ImageInfo& image) {
+  std::uint64_t bytes = 0;
+  for (const LayerInfo& layer : image.layers) bytes += layer.bytes;
+  // The names are distinct, and `variables[name]` would search all the earlier ones.
+  Json::object_t variables;
+  for (const auto& [name, value] : image.environment) variables.emplace_back(name, value);
+  form.always("name", image.name);
+  form.always("id", image.id);
+  form.always("created", timestamp(image.created));
+  // The schema does not require this member, because a server hides it.
+  form.when(true, "source", image.source);
+  form.always("is_template", image.is_template);
+  form.always("has_system", image.has_system);
+  form.always("user", image.user);
+  form.always("working_directory", image.working_directory);
+  form.always("environment", Verbatim{std::move(variables), schema_of_variables});
+  form.always("bytes", bytes);
+  form.always("layers", image.layers);
 }
 
 template <class Form>
@@ -264,6 +297,11 @@ void members(Form& form, const Jobs& list) {
 template <class Form>
 void members(Form& form, const Sessions& list) {
   form.always("sessions", list.sessions);
+}
+
+template <class Form>
+void members(Form& form, const ImageList& list) {
+  form.always("images", list.images);
 }
 
 template <class Form>
@@ -314,10 +352,12 @@ Json view(const Cell& cell) { return Writer().write(cell); }
 Json view(const Blocked& blocked) { return Writer().write(blocked); }
 Json view(const FileInfo& file) { return Writer().write(file); }
 Json view(const SessionInfo& session) { return Writer().write(session); }
+Json view(const ImageInfo& image) { return Writer().write(image); }
 Json view(const Check& check) { return Writer().write(check); }
 Json view(const Files& files) { return Writer().write(files); }
 Json view(const Jobs& jobs) { return Writer().write(jobs); }
 Json view(const Sessions& sessions) { return Writer().write(sessions); }
+Json view(const ImageList& images) { return Writer().write(images); }
 Json view(const JobNumber& number) { return Writer().write(number); }
 Json view(const Content& content) { return Writer().write(content); }
 Json view(const Picture& picture) { return Writer().write(picture); }
@@ -341,6 +381,7 @@ Result<Json> describe(const Session& session) {
   description.snapshots = TRY(session.snapshots());
   description.policy = view(policy);
   description.workspace = session.own_workspace();
+  description.image = policy.filesystem.image;
   return Writer().write(description);
 }
 
@@ -359,6 +400,8 @@ const Json& schemas() {
       {"Picture", Describer::describe(Picture())},
       {"Session", Describer::describe(SessionInfo())},
       {"Sessions", Describer::describe(Sessions())},
+      {"Image", Describer::describe(ImageInfo())},
+      {"Images", Describer::describe(ImageList())},
       {"Records", Describer::describe(Records())},
       {"Report", Describer::describe(Report())},
       {"Token", Describer::describe(Token())},

@@ -20,6 +20,10 @@ struct Sessions {
   std::span<const SessionInfo> sessions;
 };
 
+struct ImageList {
+  std::span<const ImageInfo> images;
+};
+
 struct JobNumber {
   std::uint64_t job = 0;
 };
@@ -68,11 +72,13 @@ Json view(const Cell& cell);
 Json view(const Blocked& blocked);
 Json view(const FileInfo& file);
 Json view(const SessionInfo& session);
+Json view(const ImageInfo& image);
 Json view(const Check& check);
 Json view(const Policy& policy);
 Json view(const Files& files);
 Json view(const Jobs& jobs);
 Json view(const Sessions& sessions);
+Json view(const ImageList& images);
 Json view(const JobNumber& number);
 Json view(const Content& content);
 Json view(const Picture& picture);
