@@ -51,17 +51,23 @@ if(NOT HUTCH_SANITIZE)
             "  Debian, Ubuntu: apt install libc6-dev g++\n")
   endif()
 
-  hutch_check_static(HUTCH_HAS_STATIC_LIBRARIES [[
+  set(decompressors z zstd lzma)
+  hutch_check_static(HUTCH_HAS_STATIC_ARCHIVE [[
     #include <archive.h>
     #include <sha2.h>
     int main() {
       SHA2_CTX digest;
       SHA256Init(&digest);
-      return archive_read_support_format_tar(archive_read_new()) +
+      struct archive* reader = archive_read_new();
+      return archive_read_support_format_tar(reader) + archive_read_support_filter_gzip(reader) +
+             archive_read_support_filter_zstd(reader) + archive_read_support_filter_xz(reader) +
              archive_write_set_format_pax_restricted(archive_write_new());
-    }]] archive md)
-  if(NOT HUTCH_HAS_STATIC_LIBRARIES)
-    message(NOTICE "libarchive or libmd cannot be linked statically here, so hutch and "
-                   "hutch-keeper will load shared libraries and start more slowly.")
+    }]] archive md ${decompressors})
+  if(HUTCH_HAS_STATIC_ARCHIVE)
+    # A shared libarchive brings these along, but a static one does not.
+    set(HUTCH_DECOMPRESSORS ${decompressors})
+  else()
+    message(NOTICE "libarchive, libmd, zlib, libzstd or liblzma cannot be linked statically here, so "
+                   "hutch and hutch-keeper will load shared libraries and start more slowly.")
   endif()
 endif()

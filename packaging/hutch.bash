@@ -2,7 +2,7 @@
 _hutch() {
   local word=${COMP_WORDS[COMP_CWORD]} verb=("${COMP_WORDS[@]:1:COMP_CWORD-1}") choices
   case ${verb[0]:-} in
-    session | files | policy) verb=("${verb[@]:0:2}") ;;
+    session | image | files | policy) verb=("${verb[@]:0:2}") ;;
     *) verb=("${verb[@]:0:1}") ;;
   esac
   if [[ $word == -* ]]; then

@@ -13,9 +13,10 @@ hutch_folder(policy/syscalls USES base/sys base/wire)
 hutch_folder(policy/shell USES base/sys)
 hutch_folder(policy USES base/sys policy/syscalls)
 hutch_folder(audit USES base/sys LIBRARIES md)
-hutch_folder(storage/archive USES base/sys base/tree LIBRARIES archive md)
+hutch_folder(storage/archive USES base/sys base/tree LIBRARIES archive md ${HUTCH_DECOMPRESSORS})
 hutch_folder(storage/disk USES base/sys base/tree)
-hutch_folder(storage/images USES base/sys base/wire base/tree storage/archive LIBRARIES archive md)
+hutch_folder(storage/images USES base/sys base/wire base/tree storage/archive
+             LIBRARIES archive md ${HUTCH_DECOMPRESSORS})
 
 # One running sandbox, and its proxy.
 hutch_folder(isolation/cgroup USES base/sys)

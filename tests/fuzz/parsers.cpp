@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/sys/text.hpp"
@@ -18,6 +19,8 @@
 #include "session/interpreter.hpp"
 #include "storage/archive/folder_tar.hpp"
 #include "storage/archive/tar.hpp"
+#include "storage/images/layer_tar.hpp"
+#include "storage/images/manifest.hpp"
 #include "support/scratch.hpp"
 
 namespace hutch {
@@ -75,10 +78,15 @@ void read_log(std::string_view text) {
   require(to_html(account, "", must(audit::check(scratch()))).find("<script") == std::string::npos);
 }
 
-void read_archive(std::string_view bytes) {
-  const sys::Fd file(memfd_create("archive", 0));
+sys::Fd file_with(std::string_view bytes) {
+  sys::Fd file(memfd_create("input", 0));
   must(sys::write_all(file.get(), bytes, {}));
   lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+void read_archive(std::string_view bytes) {
+  const sys::Fd file = file_with(bytes);
   (void)archive::unpack(file.get(), session::kParts, must(scratch().make_and_open_dir("tree")),
                         {geteuid(), getegid()});
   must(tree::remove(scratch(), "tree"));
@@ -122,8 +130,77 @@ void read_folder(std::string_view bytes) {
   });
 }
 
-constexpr std::array kParsers{read_messages, read_units,   read_policy, read_line,  read_log,
-                              read_archive,  read_request, read_call,   read_image, read_folder};
+/// Gives the tar's headers the right checksums, or else few changes to one would get past them.
+std::string with_checksums(std::string_view given) {
+  constexpr std::size_t kBlock = 512;
+  constexpr std::size_t kChecksumAt = 148;
+  constexpr std::size_t kMagicAt = 257;
+  std::string tar(given);
+  for (std::size_t at = 0; at + kBlock <= tar.size(); at += kBlock) {
+    if (tar.compare(at + kMagicAt, 5, "ustar") != 0) continue;
+    tar.replace(at + kChecksumAt, 8, 8, ' ');
+    unsigned sum = 0;
+    for (const unsigned char byte : std::string_view(tar).substr(at, kBlock)) sum += byte;
+    std::snprintf(&tar[at + kChecksumAt], 8, "%06o", sum & 0777777);
+  }
+  return tar;
+}
+
+void read_layer(std::string_view bytes) {
+  const images::Blob blob{file_with(with_checksums(bytes)), 0, bytes.size()};
+  const ImageProgress progress;
+  images::Intake intake(progress);
+  if (const auto bundle = images::bundle_in_tar(blob.file))
+    (void)images::read_manifest(*bundle, intake);
+
+  const sys::Dir around = must(scratch().make_and_open_dir("around"));
+  const sys::Dir root = must(around.make_and_open_dir("layer"));
+  const auto id = images::unpack_layer(images::stream_of(blob, intake), images::TarEnd::Optional,
+                                       root, {.first = {geteuid(), getegid()}}, intake);
+  if (id) require(id == images::identify_layer(images::stream_of(blob, intake), intake));
+  require(must(around.entries()).size() == 1);
+  must(tree::walk(root, {[](const tree::Entry& entry) -> Result<bool> {
+                    const mode_t mode = entry.status.st_mode;
+                    require(S_ISDIR(mode) || (mode & (S_ISUID | S_ISGID)) == 0);
+                    require(!S_ISBLK(mode) && (!S_ISCHR(mode) || tree::is_whiteout(entry.status)));
+                    return true;
+                  }}));
+  must(tree::remove(scratch(), "around"));
+}
+
+/// Each line is a blob, in which "@" stands for the digest and the size of the line before. The
+/// last is the index of an OCI layout, and then the list of a `docker save` archive.
+void read_manifests(std::string_view text) {
+  std::map<std::string, std::string> files{{"oci-layout", ""}};
+  std::string last;
+  for (const std::string_view line : sys::split(text, "\n")) {
+    const std::string descriptor = R"("digest":"sha256:)" + images::sha256_of(last) +
+                                   R"(","size":)" + std::to_string(last.size());
+    last.clear();
+    for (const char letter : line) last += letter == '@' ? descriptor : std::string(1, letter);
+    files["blobs/sha256/" + images::sha256_of(last)] = last;
+    files.try_emplace("first", last);
+  }
+  const images::Bundle bundle = [&](const std::string& path) -> Result<images::Blob> {
+    const auto found = files.find(path);
+    if (found == files.end()) return sys::fail(ErrorCode::NotFound, path);
+    return images::Blob{file_with(found->second), 0, found->second.size()};
+  };
+  const ImageProgress progress;
+  images::Intake intake(progress);
+  for (const char* top : {"index.json", "manifest.json"}) {
+    files[top] = last;
+    if (const auto manifest = images::read_manifest(bundle, intake).value_or(std::nullopt)) {
+      for (const auto& layer : manifest->layers) require(images::is_layer_id(layer.id));
+    }
+    files.erase("oci-layout");
+  }
+  (void)images::Record::parse(text);
+}
+
+constexpr std::array kParsers{read_messages, read_units,   read_policy,  read_line,
+                              read_log,      read_archive, read_request, read_call,
+                              read_image,    read_folder,  read_layer,   read_manifests};
 
 }  // namespace
 }  // namespace hutch

@@ -12,6 +12,7 @@ constexpr auto kVerbs = std::to_array<Verb>({
     {"shell", "Open a shell in a sandbox", define_shell},
     {"python", "Run a cell of Python in a sandbox", define_python},
     {"session", "Make, start, snapshot and delete kept sessions", define_session},
+    {"image", "Import, pull, list and delete images", define_image},
     {"upload", "Give a session read-only files and folders", define_upload},
     {"files", "List, get, put and remove a session's files", define_files},
     {"audit", "Say what a session did, and what was stopped", define_audit},

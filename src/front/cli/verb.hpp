@@ -16,6 +16,7 @@ void define_jobs(Parser session);
 void define_history(Parser session);
 void define_forward(Parser session);
 void define_denial(Parser session);
+void define_image(Parser parser);
 void define_upload(Parser parser);
 void define_files(Parser parser);
 void define_policy(Parser parser);
