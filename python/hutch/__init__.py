@@ -8,9 +8,10 @@ with hutch.Session() as box:
 import importlib
 from types import ModuleType
 
-from ._aio import AsyncClient, AsyncFiles, AsyncJob, AsyncSession
-from ._embedded import doctor, sessions
+from ._aio import AsyncClient, AsyncFiles, AsyncImages, AsyncJob, AsyncSession
+from ._embedded import delete_sessions, doctor, sessions
 from ._files import Files
+from ._images import Images
 from ._job import Job
 from ._policy import Policy
 from ._remote import Client, connect
@@ -22,7 +23,9 @@ from ._results import (
     Check,
     Display,
     FileInfo,
+    ImageInfo,
     JobOutput,
+    LayerInfo,
     Result,
     Table,
     Usage,
@@ -33,6 +36,7 @@ from .errors import HutchError
 __all__ = [
     "AsyncClient",
     "AsyncFiles",
+    "AsyncImages",
     "AsyncJob",
     "AsyncSession",
     "AuditReport",
@@ -46,14 +50,18 @@ __all__ = [
     "Files",
     "Forward",
     "HutchError",
+    "ImageInfo",
+    "Images",
     "Job",
     "JobOutput",
+    "LayerInfo",
     "Policy",
     "Result",
     "Session",
     "Table",
     "Usage",
     "connect",
+    "delete_sessions",
     "doctor",
     "sessions",
 ]

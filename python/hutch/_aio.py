@@ -9,13 +9,14 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ._backend import Cancellation, Command, OnOutput, calling
+from ._backend import Cancellation, Command, OnOutput, OnStep, calling
 from ._embedded import Embedded
 from ._files import Files
+from ._images import Images
 from ._job import Job
 from ._policy import Paths, PolicyLike
 from ._remote import Client, connect
-from ._results import Cell, Result
+from ._results import Cell, ImageInfo, Result
 from ._session import Session
 
 P = ParamSpec("P")
@@ -49,12 +50,12 @@ async def _in_thread(work: Callable[[], T]) -> T:
         raise
 
 
-def _on_this_loop(on_output: OnOutput | None) -> OnOutput | None:
+def _on_this_loop(callback: Callable[..., object] | None) -> Callable[..., object] | None:
     """A callback that another thread can call."""
-    if on_output is None:
+    if callback is None:
         return None
     loop = asyncio.get_running_loop()
-    return lambda stream, piece: loop.call_soon_threadsafe(on_output, stream, piece)
+    return functools.partial(loop.call_soon_threadsafe, callback)
 
 
 class _Wrapper(Generic[S]):
@@ -99,6 +100,36 @@ class AsyncJob(_Wrapper[Job]):
     write = _awaitable(Job.write)
     resize = _awaitable(Job.resize)
     kill = _awaitable(Job.kill)
+
+
+class AsyncImages(_Wrapper[Images]):
+    """`Images`, with each method awaited. Cancelling a task ends its import or pull."""
+
+    def __init__(self) -> None:
+        self._sync = Images()
+
+    @classmethod
+    def wrap(cls, images: Images) -> "AsyncImages":
+        """Gives the asyncio form of a server's or a cluster's images."""
+        wrapper = cls.__new__(cls)
+        wrapper._sync = images
+        return wrapper
+
+    async def import_from(
+        self, name: str, source: Paths, *, on_step: OnStep | None = None
+    ) -> ImageInfo:
+        on_step = _on_this_loop(on_step)
+        return await _in_thread(lambda: self._sync.import_from(name, source, on_step=on_step))
+
+    async def pull(
+        self, reference: str, name: str | None = None, *, on_step: OnStep | None = None
+    ) -> ImageInfo:
+        on_step = _on_this_loop(on_step)
+        return await _in_thread(lambda: self._sync.pull(reference, name, on_step=on_step))
+
+    list = _awaitable(Images.list)
+    show = _awaitable(Images.show)
+    delete = _awaitable(Images.delete)
 
 
 class AsyncSession(_Wrapper[Session]):
@@ -147,9 +178,10 @@ class AsyncSession(_Wrapper[Session]):
         on_output: OnOutput | None = None,
         changes: bool = False,
         shell: str | None = None,
+        user: str | None = None,
     ) -> Result:
         backend = self._sync._backend
-        request = Command(command, timeout, env, cwd, stdin, changes, shell)
+        request = Command(command, timeout, env, cwd, stdin, changes, shell, user)
         # Listing changes walks the workspace, which would hold up the loop.
         if isinstance(backend, Embedded) and not changes:
             return await backend.run_async(request, on_output)
@@ -186,17 +218,24 @@ class AsyncSession(_Wrapper[Session]):
         cwd: str | None = None,
         terminal: bool = False,
         shell: str | None = None,
+        user: str | None = None,
     ) -> AsyncJob:
         start = functools.partial(
-            self._sync.start, timeout=timeout, env=env, cwd=cwd, terminal=terminal, shell=shell
+            self._sync.start,
+            timeout=timeout,
+            env=env,
+            cwd=cwd,
+            terminal=terminal,
+            shell=shell,
+            user=user,
         )
         return AsyncJob(await _in_thread(lambda: start(command)))
 
     async def jobs(self) -> list[AsyncJob]:
         return list(map(AsyncJob, await _in_thread(self._sync.jobs)))
 
-    async def fork(self, id: str) -> "AsyncSession":
-        return self.wrap(await _in_thread(lambda: self._sync.fork(id)))
+    async def fork(self, id: str | None = None, *, snapshot: str | None = None) -> "AsyncSession":
+        return self.wrap(await _in_thread(lambda: self._sync.fork(id, snapshot=snapshot)))
 
     restart_python = _awaitable(Session.restart_python)
     upload = _awaitable(Session.upload)
@@ -204,6 +243,7 @@ class AsyncSession(_Wrapper[Session]):
     snapshot = _awaitable(Session.snapshot)
     restore = _awaitable(Session.restore)
     delete_snapshot = _awaitable(Session.delete_snapshot)
+    commit = _awaitable(Session.commit)
     export = _awaitable(Session.export)
     tighten = _awaitable(Session.tighten)
     describe = _awaitable(Session.describe)
@@ -231,6 +271,10 @@ class AsyncClient(_Wrapper[Client]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    @property
+    def images(self) -> AsyncImages:
+        return AsyncImages.wrap(self._sync.images)
+
     async def session(self, id: str | None = None, policy: PolicyLike = None) -> AsyncSession:
         return AsyncSession.wrap(await _in_thread(lambda: self._sync.session(id, policy)))
 
@@ -239,6 +283,7 @@ class AsyncClient(_Wrapper[Client]):
         return AsyncSession.wrap(imported)
 
     sessions = _awaitable(Client.sessions)
+    delete_sessions = _awaitable(Client.delete_sessions)
     token_for = _awaitable(Client.token_for)
     health = _awaitable(Client.health)
     metrics = _awaitable(Client.metrics)

@@ -3,13 +3,15 @@
 import base64
 import contextlib
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, Literal, Protocol
 
 from ._results import Data, Result
+from .errors import HutchError
 
 OnOutput = Callable[[Literal["stdout", "stderr"], bytes], object]
+OnStep = Callable[[str], object]
 Reader = Callable[[int], bytes]
 Writer = Callable[[bytes], object]
 
@@ -25,6 +27,7 @@ class Command:
     stdin: str | bytes | None = None
     changes: bool = False
     shell: str | None = None
+    user: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.command, str) and not self.command:
@@ -42,6 +45,7 @@ class Command:
             "stdin_base64": base64.b64encode(self.input).decode() or None,
             "changes": self.changes or None,
             "shell": self.shell,
+            "user": self.user,
         }
         given |= (
             {"command": self.command}
@@ -76,6 +80,26 @@ class _Calling(threading.local):
 calling = _Calling()
 
 
+def delete_each(delete: Callable[[str], object], names: Iterable[str]) -> None:
+    """Goes on past a failure, and raises the first one at the end."""
+    failures = []
+    for name in dict.fromkeys(names):
+        try:
+            delete(name)
+        except HutchError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+class ImageBackend(Protocol):
+    def import_image(self, name: str, source: bytes, on_step: OnStep) -> Data: ...
+    def pull_image(self, reference: str, name: str, on_step: OnStep) -> Data: ...
+    def list_images(self) -> list[Data]: ...
+    def show_image(self, name: str) -> Data: ...
+    def delete_image(self, name: str) -> None: ...
+
+
 class Backend(Protocol):
     @property
     def id(self) -> str | None: ...
@@ -89,6 +113,6 @@ class Backend(Protocol):
     def write_folder(self, path: bytes, read: Reader) -> None: ...
     def upload_folder(self, name: bytes, read: Reader) -> None: ...
     def export(self, file: BinaryIO) -> None: ...
-    def fork(self, id: str) -> "Backend": ...
+    def fork(self, id: str | None, snapshot: str | None) -> "Backend": ...
     def delete(self) -> None: ...
     def close(self) -> None: ...

@@ -9,7 +9,7 @@ import math
 import os
 from typing import BinaryIO, Protocol
 
-from ._backend import Command, OnOutput, Reader, Writer, calling
+from ._backend import Command, OnOutput, OnStep, Reader, Writer, calling, delete_each
 from ._results import Check, Data, Result, build, result_of
 from .errors import make
 
@@ -46,6 +46,11 @@ def memory_limit(toml: str) -> int:
     return _native.memory_limit(toml)
 
 
+def image_of(toml: str) -> str:
+    require_extension()
+    return _native.image_of(toml)
+
+
 def layer_policy(defaults: str, toml: str) -> str:
     """The policy that `toml` states, with the keys of `defaults` where it has none."""
     require_extension()
@@ -62,6 +67,48 @@ def sessions() -> list[str]:
     """The IDs of the kept sessions in HUTCH_HOME."""
     require_extension()
     return [session["id"] for session in json.loads(_native.list_sessions(HELPERS))]
+
+
+def delete_sessions(*ids: str) -> None:
+    """Deletes kept sessions in HUTCH_HOME. It tries them all, and then raises the first failure."""
+    require_extension()
+    delete_each(lambda id: _native.delete_session(HELPERS, id), ids)
+
+
+class EmbeddedImages:
+    """The images in HUTCH_HOME."""
+
+    def __init__(self) -> None:
+        require_extension()
+
+    def import_image(self, name: str, source: bytes, on_step: OnStep) -> Data:
+        is_cancelled = calling.cancelled.is_set
+        return dict(json.loads(_native.import_image(HELPERS, name, source, on_step, is_cancelled)))
+
+    def pull_image(self, reference: str, name: str, on_step: OnStep) -> Data:
+        is_cancelled = calling.cancelled.is_set
+        return dict(json.loads(_native.pull_image(HELPERS, reference, name, on_step, is_cancelled)))
+
+    def list_images(self) -> list[Data]:
+        return list(json.loads(_native.list_images(HELPERS)))
+
+    def show_image(self, name: str) -> Data:
+        return dict(json.loads(_native.show_image(HELPERS, name)))
+
+    def delete_image(self, name: str) -> None:
+        _native.delete_image(HELPERS, name)
+
+    def home(self) -> str:
+        return os.fsdecode(_native.home())
+
+    def layers(self) -> set[str]:
+        return _native.image_layers(HELPERS)
+
+    def save(self, name: str, archive: int, known: set[str]) -> None:
+        _native.save_image(HELPERS, name, archive, known)
+
+    def load(self, archive: int) -> None:
+        _native.load_image(HELPERS, archive)
 
 
 class Listener(Protocol):
@@ -105,6 +152,7 @@ class Embedded:
             command.changes,
             streams,
             command.shell or "",
+            command.user or "",
         )
 
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
@@ -145,8 +193,8 @@ class Embedded:
     def export(self, file: BinaryIO) -> None:
         self.native.export(file.fileno())
 
-    def fork(self, id: str) -> Embedded:
-        return Embedded(self.native.fork(id))
+    def fork(self, id: str | None, snapshot: str | None) -> Embedded:
+        return Embedded(self.native.fork(id, snapshot))
 
     def delete(self) -> None:
         self.close()

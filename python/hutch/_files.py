@@ -43,7 +43,9 @@ def _path_argument(path: Paths) -> Data:
 
 
 class Files:
-    """A session's files. Paths are as the sandbox sees them, and relative to /workspace."""
+    """A session's files. Paths are as the sandbox sees them, and a relative one starts at
+    /workspace, or at an image's working directory.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

@@ -10,8 +10,9 @@ from typing import IO, Any, TypeVar
 import ray
 
 from ._backend import CHUNK, Cancellation, calling
-from ._embedded import Embedded, sessions
+from ._embedded import Embedded, EmbeddedImages, sessions
 from ._folders import replacing
+from ._results import Data
 from ._session import Session
 from .errors import make
 
@@ -19,8 +20,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def run_job(work: Callable[[Session, T], R], item: T, policy: str | None) -> R:
+def run_job(work: Callable[[Session, T], R], item: T, policy: str | None, image: Data | None) -> R:
     with Session._on(Embedded.open(None, policy)) as session:
+        # The session now keeps its image from being replaced.
+        if image and EmbeddedImages().show_image(image["name"])["id"] != image["id"]:
+            raise make("session_busy", f"the image {image['name']!r} was replaced during the map")
         return work(session, item)
 
 
@@ -132,5 +136,5 @@ class SessionActor:
         with replacing(archive) as file:
             self._open.export(file)
 
-    def fork(self, id: str) -> None:
-        self._open.fork(id).close()
+    def fork(self, id: str, snapshot: str | None) -> None:
+        self._open.fork(id, snapshot).close()

@@ -38,6 +38,7 @@ class Policy:
     disk_enforcement: Literal["hard", "watchdog"] | None = None
     snapshots: Size | None = None
     audit_size: Size | None = None
+    image: str | None = None
     root: Paths | None = None
     tmp_exec: bool | None = None
     mounts: Iterable[Mapping[str, Any]] | None = None
@@ -71,9 +72,10 @@ _LIMITS = (
     "disk_enforcement",
     "snapshots",
 )
+_FILESYSTEM = ("image", "root", "tmp_exec", "mounts", "protect", "hide")
 _KEYS = {
     **{name: f"limits.{name}" for name in _LIMITS},
-    **{name: f"filesystem.{name}" for name in ("root", "tmp_exec", "mounts", "protect", "hide")},
+    **{name: f"filesystem.{name}" for name in _FILESYSTEM},
     **{name: f"{name}.allow" for name in ("commands", "syscalls", "network")},
     "debugging": "syscalls.debugging",
     "audit_size": "limits.audit",

@@ -14,7 +14,8 @@ from typing import BinaryIO
 from urllib.parse import quote, urlsplit
 
 from . import errors
-from ._backend import CHUNK, Command, OnOutput, Reader, Writer, calling
+from ._backend import CHUNK, Command, OnOutput, OnStep, Reader, Writer, calling, delete_each
+from ._images import Images
 from ._policy import Paths, PolicyLike, toml_of
 from ._results import Data, Result, exact, result_of
 from ._session import Session
@@ -47,10 +48,15 @@ class Client:
         self._idle: list[http.client.HTTPConnection] = []
         self._pid = os.getpid()
 
+    @property
+    def images(self) -> Images:
+        """Lists, shows and deletes the server's images and templates."""
+        return Images._on(_RemoteImages(self))
+
     def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
         """Opens a session, and makes it if need be. With no `id` it is deleted when it is closed.
 
-        `policy` can only narrow the server's.
+        `policy` can only narrow the server's, and choose an image if the server's names none.
         """
         if id is None or policy is not None or not self._is_scoped:
             given = {"id": id, "policy": toml_of(policy)}
@@ -72,6 +78,10 @@ class Client:
     def sessions(self) -> list[str]:
         """Lists the IDs of the server's sessions."""
         return [session["id"] for session in self._json("GET", _SESSIONS)["sessions"]]
+
+    def delete_sessions(self, *ids: str) -> None:
+        """Deletes sessions. It tries them all, and then raises the first failure."""
+        delete_each(lambda id: self._json("DELETE", _path_of(id)), ids)
 
     def token_for(self, id: str) -> str:
         """A token that opens this session and no other, until the session is deleted."""
@@ -205,6 +215,26 @@ def _as_hutch_error(*kinds: type[Exception]) -> Iterator[None]:
         ) from error
 
 
+class _RemoteImages:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def import_image(self, name: str, source: bytes, on_step: OnStep) -> Data:
+        raise NotImplementedError("run `hutch image import` on the server's own host instead")
+
+    def pull_image(self, reference: str, name: str, on_step: OnStep) -> Data:
+        raise NotImplementedError("run `hutch image pull` on the server's own host instead")
+
+    def list_images(self) -> list[Data]:
+        return list(self._client._json("GET", "/v1/images")["images"])
+
+    def show_image(self, name: str) -> Data:
+        return self._client._json("GET", f"/v1/image?name={quote(name)}")
+
+    def delete_image(self, name: str) -> None:
+        self._client._json("DELETE", f"/v1/image?name={quote(name)}")
+
+
 class _Remote:
     def __init__(self, client: Client, id: str, is_temporary: bool = False) -> None:
         self.id = id
@@ -261,8 +291,12 @@ class _Remote:
     def export(self, file: BinaryIO) -> None:
         self._client._fetch(f"{self._path}/archive", file.write)
 
-    def fork(self, id: str) -> "_Remote":
-        return _Remote(self._client, self.call("fork", {"id": id})["id"])
+    def fork(self, id: str | None, snapshot: str | None) -> "_Remote":
+        given = {"id": id, "snapshot": snapshot}
+        made = self.call(
+            "fork", {name: value for name, value in given.items() if value is not None}
+        )
+        return _Remote(self._client, made["id"], is_temporary=id is None)
 
     def delete(self) -> None:
         self._is_temporary = False

@@ -175,9 +175,47 @@ class FileInfo:
     modified: datetime
 
 
+def _time_of(timestamp: str) -> datetime:
+    return datetime.fromisoformat(timestamp.replace("Z", "+00:00"))
+
+
 def file_info_of(data: Data) -> FileInfo:
-    modified = datetime.fromisoformat(data["modified"].replace("Z", "+00:00"))
-    return build(FileInfo, data, name=os.fsdecode(exact(data, "name")), modified=modified)
+    name = os.fsdecode(exact(data, "name"))
+    return build(FileInfo, data, name=name, modified=_time_of(data["modified"]))
+
+
+@dataclass(frozen=True, slots=True)
+class LayerInfo:
+    """One layer of an image. Images that have the same layer share it on disk."""
+
+    id: str
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class ImageInfo:
+    """An image or a template. Two with the same layers and settings have the same `id`.
+
+    `has_system` is false for a template that uses the host's programs. An empty `user` means root.
+    `source` is None where a server hides it.
+    """
+
+    name: str
+    id: str
+    created: datetime
+    is_template: bool
+    has_system: bool
+    user: str
+    working_directory: str
+    environment: dict[str, str]
+    bytes: int
+    layers: list[LayerInfo] = field(repr=False)
+    source: str | None = None
+
+
+def image_info_of(data: Data) -> ImageInfo:
+    layers = [build(LayerInfo, layer) for layer in data["layers"]]
+    return build(ImageInfo, data, created=_time_of(data["created"]), layers=layers)
 
 
 @dataclass(frozen=True, slots=True)

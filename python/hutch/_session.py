@@ -10,7 +10,7 @@ from ._files import Files, is_executable, reader_of
 from ._folders import pack, replacing
 from ._job import Job
 from ._policy import Paths, Policy, PolicyLike, toml_of
-from ._results import AuditReport, Cell, Data, Result, build, cell_of
+from ._results import AuditReport, Cell, Data, ImageInfo, Result, build, cell_of, image_info_of
 
 
 class Forward:
@@ -86,14 +86,16 @@ class Session:
         on_output: OnOutput | None = None,
         changes: bool = False,
         shell: str | None = None,
+        user: str | None = None,
     ) -> Result:
         """Runs a command and waits for it. A string is a shell line, and a list is an argv.
 
         `timeout` is in seconds. `on_output` gets a stream's name and its bytes as they arrive.
         `changes` asks for a list of the files that changed. Lines that name the same `shell` share
-        a directory, variables, functions and aliases.
+        a directory, variables, functions and aliases. On an image, `user` is who runs it, as USER
+        or USER:GROUP.
         """
-        request = Command(command, timeout, env, cwd, stdin, changes, shell)
+        request = Command(command, timeout, env, cwd, stdin, changes, shell, user)
         return self._backend.run(request, on_output)
 
     def python(
@@ -132,14 +134,14 @@ class Session:
         cwd: str | None = None,
         terminal: bool = False,
         shell: str | None = None,
+        user: str | None = None,
     ) -> Job:
         """Starts a background job. It has no timeout unless you give one.
 
         With `terminal`, it gets a terminal instead of pipes.
         """
-        arguments = Command(command, timeout, env, cwd, shell=shell).arguments() | {
-            "terminal": terminal
-        }
+        request = Command(command, timeout, env, cwd, shell=shell, user=user)
+        arguments = request.arguments() | {"terminal": terminal}
         return Job(self._backend, self._backend.call("start_job", arguments)["job"])
 
     def jobs(self) -> list[Job]:
@@ -190,9 +192,16 @@ class Session:
         """Deletes a snapshot."""
         self._backend.call("delete_snapshot", {"name": name})
 
-    def fork(self, id: str) -> "Session":
-        """Makes a new kept session with a copy of the files and the policy, but no processes."""
-        return self._on(self._backend.fork(id))
+    def fork(self, id: str | None = None, *, snapshot: str | None = None) -> "Session":
+        """Makes a new session with a copy of the files and the policy, but no processes.
+
+        With no `id` it is a throwaway. With a `snapshot`, it gets that snapshot's files.
+        """
+        return self._on(self._backend.fork(id, snapshot))
+
+    def commit(self, name: str) -> ImageInfo:
+        """Makes a template from the files as they are now, for `Policy(image=name)`."""
+        return image_info_of(self._backend.call("commit", {"name": name}))
 
     def export(self, archive: Paths) -> None:
         """Writes the session's files to a tar archive, for `import_from`."""

@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, BinaryIO, TypeVar
 
 import ray
@@ -14,8 +14,10 @@ from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm import tqdm
 
-from ._backend import CHUNK, Command, OnOutput, Reader, Writer, calling
-from ._embedded import doctor, memory_limit, require_extension
+from ._backend import CHUNK, Command, OnOutput, Reader, Writer, calling, delete_each
+from ._cluster_images import ClusterImages, Located
+from ._embedded import doctor, image_of, memory_limit, require_extension
+from ._images import Images
 from ._node import SessionActor, run_job
 from ._policy import Paths, PolicyLike, toml_of
 from ._results import Check, Data, Result
@@ -46,6 +48,7 @@ class _Record:
     policy: str
     moving: bool = False
     format: int = 1
+    image: str | None = None  # The ID of the session's image, whose name is in the policy.
 
 
 def _load(id: str) -> _Record | None:
@@ -55,7 +58,8 @@ def _load(id: str) -> _Record | None:
 
 def _store(id: str, record: _Record, overwrite: bool = True) -> bool:
     """False if there was one already."""
-    text = json.dumps(asdict(record))
+    # Drivers of earlier releases can read the record of a session that has no image.
+    text = json.dumps({name: value for name, value in asdict(record).items() if value is not None})
     return not internal_kv._internal_kv_put(f"session/{id}", text, overwrite, namespace=_NAMESPACE)
 
 
@@ -68,6 +72,10 @@ def _names(prefix: str) -> list[str]:
 
 def _live_nodes() -> set[str]:
     return {node["NodeID"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
+
+
+def _any_of(nodes: set[str]) -> dict[str, str]:
+    return {"ray.io/node-id": f"in({','.join(sorted(nodes))})"}
 
 
 def _exists(id: str) -> HutchError:
@@ -136,6 +144,15 @@ class Cluster:
             ray.init(address)
         self._storage = storage
         self._checks: dict[str, list[Check]] = {}
+        self._images = ClusterImages(self._sound_nodes)
+
+    @property
+    def images(self) -> Images:
+        """The images and templates of the driver and of every node.
+
+        An import or a pull goes to the driver. A node is sent an image when it first needs it.
+        """
+        return Images._on(self._images)
 
     def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
         """Finds a session, or has Ray place a new one on a node with enough memory for it.
@@ -168,6 +185,10 @@ class Cluster:
         """Maps each session's ID to the ID of its node."""
         return {id: record.node for id in _names("session/") if (record := _load(id))}
 
+    def delete_sessions(self, *ids: str) -> None:
+        """Deletes sessions. It tries them all, and then raises the first failure."""
+        delete_each(lambda id: _Placed(id).delete(), ids)
+
     def nodes(self) -> dict[str, list[Check]]:
         """Returns `doctor`'s checks for each live node. They are run once."""
         live = _live_nodes()
@@ -198,10 +219,15 @@ class Cluster:
         """Calls `work(session, item)` for each item, on a node, in a throwaway session of its own.
 
         The results are in order. A job that fails gives its exception, and is not run again.
+        If `policy` names an image or a template, each node is first sent the layers that it lacks.
         """
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1")
         toml, jobs, shared = toml_of(policy), list(items), ray.put(work)
+        located = self._locate_image(toml)
+        offered = self._fit_nodes() if located else set()
+        if located and jobs:
+            self._images.supply(located, offered)
         results: dict[int, R | Exception] = {}
         pending: dict[Any, int] = {}
         with (
@@ -213,8 +239,16 @@ class Cluster:
                 for index in range(
                     len(results) + len(pending), min(len(jobs), len(results) + concurrency)
                 ):
-                    options = {"max_retries": 0, "label_selector": self._fit_nodes()}
-                    pending[_job.options(**options).remote(shared, jobs[index], toml)] = index
+                    nodes = self._fit_nodes()
+                    if located:
+                        # A node that joins and cannot take the image gets no job, and the map goes on.
+                        with contextlib.suppress(HutchError):
+                            self._images.supply(located, nodes - offered)
+                        offered |= nodes
+                        nodes = nodes.intersection(located.homes) or nodes
+                    job = _job.options(max_retries=0, label_selector=_any_of(nodes))
+                    image = located.image if located else None
+                    pending[job.remote(shared, jobs[index], toml, image)] = index
                 for task in ray.wait(list(pending))[0]:
                     index = pending.pop(task)
                     try:
@@ -237,7 +271,7 @@ class Cluster:
             raise make(
                 "session_exists", f"the node of session {id!r} is alive, and has newer files"
             )
-        _store(id, self._place(id, record.policy, self._archive(id))[0])
+        _store(id, self._place(id, record.policy, self._archive(id), record.image)[0])
         return self.session(id)
 
     def drain(self, node: str) -> list[str]:
@@ -250,15 +284,15 @@ class Cluster:
 
     def _move(self, id: str, old: _Record) -> None:
         archive = self._archive(id)
-        _store(id, _Record(old.node, old.actor, old.policy, moving=True))
+        _store(id, replace(old, moving=True))
         try:
             with _own_errors(id):
                 actor = _actor_of(id, old)
                 ray.get(actor.call.remote("drain", "call", "stop", {}))
                 ray.get(actor.export_to.remote(archive))
-            new = self._place(id, old.policy, archive)[0]
+            new = self._place(id, old.policy, archive, old.image)[0]
         except BaseException:
-            _store(id, _Record(old.node, old.actor, old.policy))
+            _store(id, replace(old, moving=False))
             raise
         _store(id, new)
         _discard(id, old, actor)
@@ -270,27 +304,42 @@ class Cluster:
             )
         return os.path.join(self._storage, f"{id}.tar")
 
-    def _fit_nodes(self) -> dict[str, str]:
-        checks = self.nodes()
+    def _faults(self) -> dict[str, list[Check]]:
         # A cluster's sessions never work in a directory of the node.
-        checks = {node: [c for c in checks[node] if c.name != "workspace"] for node in checks}
-        fit = {node for node in checks if all(check.ok for check in checks[node])} - set(
-            _names("drained/")
-        )
+        return {
+            node: [check for check in checks if not check.ok and check.name != "workspace"]
+            for node, checks in self.nodes().items()
+        }
+
+    def _sound_nodes(self) -> set[str]:
+        return {node for node, faults in self._faults().items() if not faults}
+
+    def _fit_nodes(self) -> set[str]:
+        fit = self._sound_nodes() - set(_names("drained/"))
         if not fit:
-            faults = [
-                f"{c.detail}. {c.fix}" for found in checks.values() for c in found if not c.ok
-            ]
+            faults = [f"{c.detail}. {c.fix}" for found in self._faults().values() for c in found]
             raise make("host_not_ready", "no node can take a session", faults[0] if faults else "")
-        return {"ray.io/node-id": f"in({','.join(sorted(fit))})"}
+        return fit
+
+    def _locate_image(self, policy: str | None, id: str | None = None) -> Located | None:
+        name = image_of(policy or "")
+        return self._images.locate(name, id) if name else None
 
     def _place(
-        self, id: str, policy: str | None, archive: str | Reader | None = None
+        self,
+        id: str,
+        policy: str | None,
+        archive: str | Reader | None = None,
+        image_id: str | None = None,
     ) -> tuple[_Record, Any]:
-        """`archive` is a path in shared storage, or reads an archive that is on the driver."""
+        """`archive` is a path in shared storage, or reads an archive that is on the driver.
+
+        With an `image_id`, the session gets that very image, and not the newest of its name.
+        """
+        located = self._locate_image(policy, image_id)
         name = f"{id}/{secrets.token_hex(4)}"
         options = _options(name, policy) | {
-            "label_selector": self._fit_nodes(),
+            "label_selector": _any_of(self._fit_nodes()),
             "scheduling_strategy": "SPREAD",
         }
         actor = _actor.options(**options).remote(id)
@@ -303,12 +352,15 @@ class Cluster:
                     "Lower limits.memory, or add a node.",
                 )
             with _own_errors(id):
+                if located:
+                    self._images.supply(located, [ray.get(node)])
                 if callable(archive):
                     _spool(actor, "import", archive)
                     opened = actor.import_spooled.remote("import", policy)
                 else:
                     opened = actor.open.remote(policy, archive)
-                return _Record(ray.get(node), name, ray.get(opened)), actor
+                image = located.image["id"] if located else None
+                return _Record(ray.get(node), name, ray.get(opened), image=image), actor
         except BaseException:
             ray.kill(actor)
             raise
@@ -386,8 +438,7 @@ class _Placed:
         answer: Data = self._invoke("call", operation, arguments)
         if operation == "tighten":
             with self._calling() as (actor, _):
-                old = self.record()
-                _store(self.id, _Record(old.node, old.actor, ray.get(actor.policy.remote())))
+                _store(self.id, replace(self.record(), policy=ray.get(actor.policy.remote())))
         return answer
 
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
@@ -429,14 +480,15 @@ class _Placed:
             for piece in actor.export.options(_generator_backpressure_num_objects=8).remote():
                 file.write(ray.get(piece))
 
-    def fork(self, id: str) -> "_Placed":
-        if _load(id):
-            raise _exists(id)
+    def fork(self, id: str | None, snapshot: str | None) -> "_Placed":
+        name = id if id is not None else secrets.token_hex(8)
+        if _load(name):
+            raise _exists(name)
         own = self.record()
         with self._calling() as (actor, _):
-            ray.get(actor.fork.remote(id))
-        _store(id, _Record(own.node, f"{id}/{secrets.token_hex(4)}", own.policy), overwrite=False)
-        return _Placed(id)
+            ray.get(actor.fork.remote(name, snapshot))
+        _store(name, replace(own, actor=f"{name}/{secrets.token_hex(4)}"), overwrite=False)
+        return _Placed(name, is_temporary=id is None)
 
     def delete(self) -> None:
         self._is_temporary = False

@@ -4,6 +4,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -12,6 +13,7 @@
 #include "hutch/forward.hpp"
 #include "policy/keys.hpp"
 #include "service/api/operation.hpp"
+#include "session/home.hpp"
 
 namespace nb = nanobind;
 
@@ -58,6 +60,12 @@ class Unlocked {
       raised_ = std::current_exception();
       return false;
     }
+  }
+
+  /// Whether the caller has cancelled the work, or a callback or a signal handler has raised.
+  bool is_interrupted(const nb::callable& is_cancelled) {
+    bool asked = false;
+    return !call_back([&] { asked = nb::cast<bool>(is_cancelled()); }) || asked;
   }
 
   /// `read` takes a size and gives bytes.
@@ -175,6 +183,16 @@ Handle open_session(const std::string& helpers, const std::optional<std::string>
   }));
 }
 
+Handle fork_session(const Handle& handle, const std::optional<std::string>& id,
+                    const std::optional<std::string>& snapshot) {
+  // `fork_from` would take an empty name for none.
+  if (id) or_raise(session::check_name("session ID", *id));
+  if (snapshot) or_raise(session::check_name("snapshot name", *snapshot));
+  return Handle(handle.with([&](Session& session, auto&) {
+    return session.fork_from(snapshot.value_or(""), id.value_or(""));
+  }));
+}
+
 std::string call(const Handle& handle, const std::string& name, const std::string& text,
                  const nb::callable& is_cancelled, const nb::object& on_output) {
   const bool streams = !on_output.is_none();
@@ -183,10 +201,7 @@ std::string call(const Handle& handle, const std::string& name, const std::strin
     if (operation == nullptr)
       return sys::fail(ErrorCode::NotFound, "there is no operation " + sys::quoted(name));
     const json::Json arguments = TRY(json::parse(text));
-    const auto cancelled = [&] {
-      bool asked = false;
-      return !unlocked.call_back([&] { asked = nb::cast<bool>(is_cancelled()); }) || asked;
-    };
+    const auto cancelled = [&] { return unlocked.is_interrupted(is_cancelled); };
     Command defaults;
     if (streams) {
       defaults.on_output = [&](Stream stream, std::string_view bytes) {
@@ -241,10 +256,7 @@ void define_sessions(nb::module_& module) {
            [](const Handle& handle, int fd) {
              handle.with([&](Session& session, auto&) { return session.export_to(fd); });
            })
-      .def("fork",
-           [](const Handle& handle, const std::string& id) {
-             return Handle(handle.with([&](Session& session, auto&) { return session.fork(id); }));
-           })
+      .def("fork", fork_session, nb::arg().none(), nb::arg().none())
       .def("forward", [](const Handle& handle, std::uint16_t port, std::uint16_t local_port) {
         return handle.with(
             [&](Session& session, auto&) { return Forward::open(session, port, local_port); });
@@ -259,24 +271,78 @@ void define_processes(nb::module_& module) {
                         const std::vector<nb::bytes>& argv, const Environment& environment,
                         const nb::bytes& cwd, std::optional<std::int64_t> timeout,
                         const nb::bytes& input, bool changes, bool streams,
-                        const std::string& shell) {
+                        const std::string& shell, const std::string& user) {
     Command command{.line = from_bytes(line),
                     .environment = environment,
                     .cwd = from_bytes(cwd),
                     .input = from_bytes(input),
                     .list_changes = changes,
-                    .shell = shell};
+                    .shell = shell,
+                    .user = user};
     for (const nb::bytes& word : argv) command.argv.push_back(from_bytes(word));
     if (timeout) command.timeout.emplace(*timeout);
     new (self) Running(handle.session(), std::move(command), streams);
   };
   nb::class_<Running>(module, "Process")
       .def("__init__", start, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+           nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def("poll", &Running::poll)
       .def("descriptors", &Running::descriptors)
       .def("cancel", &Running::cancel)
       .def("close", &Running::close);
+}
+
+/// Runs an import or a pull, and gives the image as JSON.
+template <class Work>
+std::string make_image(const nb::callable& on_step, const nb::callable& is_cancelled, Work work) {
+  Unlocked unlocked;
+  const ImageProgress progress{
+      [&](std::string_view step) { unlocked.call_back([&] { on_step(sys::valid_utf8(step)); }); },
+      [&] { return unlocked.is_interrupted(is_cancelled); }};
+  return json::dump(json::view(unlocked.run([&] { return work(progress); })));
+}
+
+void define_images(nb::module_& module) {
+  using Text = const std::string&;
+  module.def("import_image", [](Text helpers, Text name, const nb::bytes& source,
+                                const nb::callable& on_step, const nb::callable& is_cancelled) {
+    return make_image(
+        on_step, is_cancelled,
+        [&, host = host_for(helpers), path = from_bytes(source)](const ImageProgress& progress) {
+          return Images::import_from(host, name, path, progress);
+        });
+  });
+  module.def("pull_image", [](Text helpers, Text reference, Text name, const nb::callable& on_step,
+                              const nb::callable& is_cancelled) {
+    return make_image(on_step, is_cancelled,
+                      [&, host = host_for(helpers)](const ImageProgress& progress) {
+                        return Images::pull(host, reference, name, progress);
+                      });
+  });
+  module.def("list_images", [](Text helpers) {
+    return json::dump(
+        json::view(Unlocked().run([host = host_for(helpers)] { return Images::list(host); })));
+  });
+  module.def("show_image", [](Text helpers, Text name) {
+    return json::dump(json::view(
+        Unlocked().run([&, host = host_for(helpers)] { return Images::show(host, name); })));
+  });
+  module.def("delete_image", [](Text helpers, Text name) {
+    Unlocked().run([&, host = host_for(helpers)] {
+      return Images::remove(host, name).and_then([&] { return Session::collect(host, {}); });
+    });
+  });
+  module.def("image_layers", [](Text helpers) {
+    return Unlocked().run([host = host_for(helpers)] { return Images::layers(host); });
+  });
+  module.def(
+      "save_image", [](Text helpers, Text name, int archive, const std::set<std::string>& known) {
+        Unlocked().run(
+            [&, host = host_for(helpers)] { return Images::save(host, name, archive, known); });
+      });
+  module.def("load_image", [](Text helpers, int archive) {
+    Unlocked().run([&, host = host_for(helpers)] { return Images::load(host, archive); });
+  });
 }
 
 void define_host(nb::module_& module) {
@@ -287,6 +353,10 @@ void define_host(nb::module_& module) {
   });
   module.def("memory_limit",
              [](const std::string& toml) { return or_raise(Policy::parse(toml)).limits.memory; });
+  module.def("image_of", [](const std::string& toml) {
+    return or_raise(Policy::parse(toml)).filesystem.image;
+  });
+  module.def("home", [] { return to_bytes(or_raise(Host::from_environment()).home.native()); });
   module.def("doctor", [](const std::string& helpers) {
     return Unlocked().run([host = host_for(helpers)]() -> Result<std::string> {
       return json::dump(json::view(doctor(host)));
@@ -310,5 +380,6 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   hutch::python::define_sessions(module);
   hutch::python::define_processes(module);
+  hutch::python::define_images(module);
   hutch::python::define_host(module);
 }

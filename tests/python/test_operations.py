@@ -36,6 +36,7 @@ BACKEND_METHODS = {
     "fork": "fork_session",
     "delete": "delete_session",
 }
+IMAGE_METHODS = ("list_images", "show_image", "delete_image")
 
 
 @pytest.fixture(scope="module")
@@ -68,8 +69,8 @@ class Awaited:
 def awaited(value):
     if isinstance(value, list):
         return list(map(awaited, value))
-    is_async = isinstance(value, hutch.AsyncSession | hutch.AsyncFiles | hutch.AsyncJob)
-    return Awaited(value) if is_async else value
+    kinds = hutch.AsyncSession | hutch.AsyncFiles | hutch.AsyncJob | hutch.AsyncImages
+    return Awaited(value) if isinstance(value, kinds) else value
 
 
 def use_everything(host, archive):
@@ -126,6 +127,13 @@ def use_everything(host, archive):
     with pytest.raises(ValueError, match="archive"):
         host.import_from("all-refused", archive)
 
+    template = box.commit("team/all:1")
+    assert host.images.show("team/all:1").id == template.id
+    assert "team/all:1" in [image.name for image in host.images.list()]
+    host.images.delete("team/all:1")
+    with pytest.raises(FileNotFoundError):
+        host.images.show("team/all:1")
+
     box.tighten(hutch.Policy(commands=["cat"]))
     assert box.run("ls").outcome == "refused"
     assert box.audit(blocked=True)[-1]["outcome"] == "refused"
@@ -166,13 +174,16 @@ def test_a_servers_client_reaches_every_operation(cli, document, tmp_path, is_as
 def test_a_client_with_no_server_reaches_every_operation(
     request, document, tmp_path, monkeypatch, kind
 ):
+    request.getfixturevalue("cli")
     if kind == "ray":
         host, backend = request.getfixturevalue("nodes").cluster, hutch.ray._Placed
     else:
-        request.getfixturevalue("cli")
-        host, backend = types.SimpleNamespace(sessions=hutch.sessions), Embedded
+        host = types.SimpleNamespace(sessions=hutch.sessions, images=hutch.Images())
+        backend = Embedded
         host.session, host.import_from = hutch.Session, hutch.Session.import_from
+    image_backend = type(host.images._backend)
     if kind == "async":
+        host.images = Awaited(hutch.AsyncImages())
         host.session = lambda id: Awaited(hutch.AsyncSession(id))
         host.import_from = Awaited(hutch.AsyncSession).import_from
     reached = set()
@@ -190,6 +201,8 @@ def test_a_client_with_no_server_reaches_every_operation(
     record(backend, "call", None)
     for method, operation in BACKEND_METHODS.items():
         record(backend, method, operation)
+    for method in IMAGE_METHODS:
+        record(image_backend, method, method)
     if kind == "async":
         record(backend, "run_async", "run_command")
     record(host, "session", "open_session")
@@ -218,6 +231,8 @@ def resolve(document, schema, *path):
         (hutch.Cell, ["Cell"]),
         (hutch.Display, ["Cell", "displays"]),
         (hutch.FileInfo, ["File"]),
+        (hutch.ImageInfo, ["Image"]),
+        (hutch.LayerInfo, ["Image", "layers"]),
         (hutch.AuditReport, ["Report"]),
     ],
 )

@@ -6,7 +6,7 @@ from serving import ask, serve
 
 OPERATOR_ONLY = {
     "metrics", "list_sessions", "open_session", "delete_session", "fork_session", "issue_token",
-    "import_session", "record_denial",
+    "import_session", "record_denial", "commit", "list_images", "show_image", "delete_image",
 }  # fmt: skip
 
 

@@ -22,6 +22,7 @@ This page lists what `import hutch` gives. [Python](python.md) shows how to use 
 | `PolicyLike` | A `Policy`, the path of a policy file, or `None` |
 | `Content` | A `str`, `bytes` or a binary file object |
 | `OnOutput` | A function that takes a stream's name and its bytes |
+| `OnStep` | A function that takes a line of text |
 | `Size` | A number of bytes, or text such as `"512M"` |
 """
 

@@ -68,6 +68,27 @@ export interface Health {
   ok: boolean;
 }
 
+export interface Image {
+  bytes: number;
+  created: string;
+  environment: Record<string, string>;
+  has_system: boolean;
+  id: string;
+  is_template: boolean;
+  layers: Array<{
+    bytes: number;
+    id: string;
+  }>;
+  name: string;
+  source?: string;
+  user: string;
+  working_directory: string;
+}
+
+export interface Images {
+  images: Image[];
+}
+
 export interface Job {
   command: string;
   job: number;
@@ -155,6 +176,7 @@ export interface Session {
     used_bytes: number;
   };
   id: string;
+  image?: string;
   last_used: string;
   /** The keys of a policy file, in the same tables. */
   policy?: Record<string, unknown>;
@@ -176,6 +198,13 @@ export interface Operations {
   audit_report: {
     body: Record<string, never>;
     result: Report;
+  };
+  commit: {
+    body: {
+      /** Letters, digits and any of . _ - : / @ */
+      name: string;
+    };
+    result: Image;
   };
   delete_snapshot: {
     body: {
@@ -201,8 +230,10 @@ export interface Operations {
   };
   fork_session: {
     body: {
-      /** The new session's ID. */
-      id: string;
+      /** The new session's ID; a random one unless given. */
+      id?: string;
+      /** A snapshot whose files it gets, in place of the current ones. */
+      snapshot?: string;
     };
     result: Session;
   };
@@ -217,7 +248,7 @@ export interface Operations {
   };
   list_files: {
     body: {
-      /** As the sandbox sees it; /workspace unless given. */
+      /** As the sandbox sees it; the workspace unless given. */
       path?: string;
       /** For a path that is not UTF-8. */
       path_base64?: string;
@@ -354,6 +385,8 @@ export interface Operations {
       stdin_base64?: string;
       /** In seconds, up to the policy's. */
       timeout?: number;
+      /** On an image, who runs it: USER or USER:GROUP. It takes the operator's token. */
+      user?: string;
     };
     result: Result;
   };
@@ -401,12 +434,14 @@ export interface Operations {
       terminal?: boolean;
       /** In seconds. */
       timeout?: number;
+      /** On an image, who runs it: USER or USER:GROUP. It takes the operator's token. */
+      user?: string;
     };
     result: JobNumber;
   };
   stat_file: {
     body: {
-      /** As the sandbox sees it; /workspace unless given. */
+      /** As the sandbox sees it; the workspace unless given. */
       path?: string;
       /** For a path that is not UTF-8. */
       path_base64?: string;

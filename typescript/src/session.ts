@@ -8,7 +8,7 @@ import { isFolder, pack, saveFile, unpack } from "./folders.js";
 import { Job } from "./job.js";
 import { base64, perform } from "./operations.js";
 import { type Content, cutShort, jsonLinesOf, pathOf, type Transport } from "./transport.js";
-import type { AuditReport, Cell, CellOptions, FileInfo, JobOptions, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
+import type { AuditReport, Cell, CellOptions, FileInfo, ImageInfo, JobOptions, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
 import { HutchError } from "./types.js";
 
 type Command = string | readonly string[];
@@ -17,8 +17,8 @@ type Line = { stream: "stdout" | "stderr"; base64: string } | Result | Partial<a
 /** The number that Linux gives it. */
 const EISDIR = 21;
 
-function commandOf(command: Command, { timeout, env, cwd, shell }: StartOptions) {
-  return { ...(typeof command === "string" ? { command } : { argv: [...command] }), timeout, env, cwd, shell };
+function commandOf(command: Command, { timeout, env, cwd, shell, user }: StartOptions) {
+  return { ...(typeof command === "string" ? { command } : { argv: [...command] }), timeout, env, cwd, shell, user };
 }
 
 /** Whether this streams a regular file that its owner may execute. */
@@ -34,7 +34,7 @@ function isExecutable(content: Content): boolean {
   }
 }
 
-/** A session on a server. Paths are as the sandbox sees them, and relative to /workspace. */
+/** A session on a server. Paths are as the sandbox sees them, and relative to /workspace or to an image's working directory. */
 export class Session {
   readonly #transport: Transport;
   readonly #path: string;
@@ -186,9 +186,17 @@ export class Session {
     await perform(this, "delete_snapshot", { name });
   }
 
-  /** Makes a new session with a copy of the files and the policy, but no processes. */
-  async fork(id: string): Promise<Session> {
-    return new Session(this.#transport, (await this.call<SessionInfo>("fork", { id })).id);
+  /**
+   * Makes a new session with a copy of the files and the policy, but no processes. It gets a random ID if none is
+   * given. With a `snapshot`, it gets that snapshot's files.
+   */
+  async fork(id?: string, { snapshot }: { snapshot?: string } = {}): Promise<Session> {
+    return new Session(this.#transport, (await this.call<SessionInfo>("fork", { id, snapshot })).id);
+  }
+
+  /** Makes a template from the files as they are now. A policy names it in `filesystem.image`. */
+  commit(name: string): Promise<ImageInfo> {
+    return perform(this, "commit", { name });
   }
 
   /** Streams the session's files as a tar archive, for `Client.import`. */

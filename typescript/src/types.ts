@@ -19,6 +19,9 @@ export type JobState = api.Job;
 export type FileInfo = api.File;
 export type SessionInfo = api.Session;
 
+/** An image or a template. `has_system` is false for a template that uses the host's programs. */
+export type ImageInfo = api.Image;
+
 /** `ok` says that the log's hash chain is whole. `html` is one self-contained page. */
 export type AuditReport = api.Report;
 
@@ -29,11 +32,13 @@ export interface StartOptions {
   cwd?: string;
   /** Lines that name the same shell share a directory, variables, functions and aliases. */
   shell?: string;
+  /** On an image, who runs it: USER or USER:GROUP. It takes the operator's token. */
+  user?: string;
 }
 
 export type OnOutput = (stream: "stdout" | "stderr", bytes: Uint8Array) => void;
 
-export interface CellOptions extends Omit<StartOptions, "shell"> {
+export interface CellOptions extends Omit<StartOptions, "shell" | "user"> {
   /** The interpreter; "main" unless given. */
   context?: string;
   changes?: boolean;

@@ -65,11 +65,25 @@ async function useEverything(address) {
   assert.equal(String(await box.files.read("note")), "one three");
   assert.equal(String(await forked.files.read("note")), "changed");
   assert.deepEqual((await box.describe()).snapshots, ["saved"]);
+  await box.files.write("late", "");
+  const earlier = await box.fork(undefined, { snapshot: "saved" });
+  assert.equal((await earlier.run("ls")).stdout, "note\nuploads\n");
   await box.deleteSnapshot("saved");
   assert.deepEqual((await box.describe()).snapshots, []);
   const imported = await client.import("imported", await buffer(await box.export()), { policy: "limits.pids = 77" });
   assert.equal(String(await imported.files.read("note")), "one three");
   assert.equal((await imported.describe()).policy.limits.pids, 77);
+
+  const template = await box.commit("team/ready:1");
+  assert.equal((await client.images.show("team/ready:1")).id, template.id);
+  assert.deepEqual(names(await client.images.list()), ["team/ready:1"]);
+  const rollout = await client.session("rollout", { policy: 'filesystem.image = "team/ready:1"' });
+  assert.equal((await rollout.run("cat note")).stdout, "one three");
+  await assert.rejects(rollout.run("true", { user: "root" }), { code: "invalid_argument" });
+  await assert.rejects(client.images.delete("team/ready:1"), { code: "session_busy" });
+  await assert.rejects(client.deleteSessions("absent", "rollout", earlier.id), { code: "session_not_found" });
+  await client.images.delete("team/ready:1");
+  assert.deepEqual(await client.images.list(), []);
 
   await box.tighten('commands.allow = ["cat"]');
   assert.equal((await box.run("ls")).outcome, "refused");

@@ -27,6 +27,16 @@ Handled<Json> read_arguments(const Request& request) {
   return arguments;
 }
 
+Result<> check_rights_to_arguments(const Request& request, const Json& arguments) {
+  if (request.session_token.empty()) return {};
+  for (const api::Parameter& parameter : request.operation->parameters) {
+    if (!parameter.for_operator || !arguments.contains(parameter.name)) continue;
+    return sys::fail(ErrorCode::PermissionDenied,
+                     sys::quoted(parameter.name) + " takes the operator's token");
+  }
+  return {};
+}
+
 Handled<> perform_on_registry(const Request& request, const Json& arguments) {
   api::Answer answer = TRY(request.operation->call(
       {request.service.registry, request.session, arguments, request.exchange.body()}));
@@ -122,6 +132,7 @@ Result<api::Answer> call_for_client(const Request& request, const api::Operation
 Handled<> perform_operation(const Request& request) {
   const api::Operation& operation = *request.operation;
   const Json arguments = TRY(read_arguments(request));
+  TRY(check_rights_to_arguments(request, arguments));
   if (!operation.is_on_session()) return perform_on_registry(request, arguments);
   const auto lease = TRY(lease_session(request, operation));
   return operation.is_plain_call() ? perform_plain_call(request, lease.session(), arguments)

@@ -45,6 +45,7 @@ Result<Command> command_of(const Call& call) {
   command.environment = variables_of(call);
   command.cwd = json::text(arguments, "cwd");
   if (arguments.contains("shell")) command.shell = json::text(arguments, "shell");
+  if (arguments.contains("user")) command.user = json::text(arguments, "user");
   if (arguments.contains("timeout")) command.timeout = seconds(call, "timeout");
   command.input = TRY(bytes_argument(call, "stdin"));
   command.list_changes = is_set(call, "changes");

@@ -2,6 +2,7 @@
 
 #include "base/sys/text.hpp"
 #include "isolation/paths.hpp"
+#include "session/base_image.hpp"
 
 namespace hutch::api {
 namespace {
@@ -31,6 +32,23 @@ std::string explain_guards(const Setting& setting) {
          (files.hide.empty() ? "" : " These cannot be read: " + briefly(files.hide) + ".");
 }
 
+std::string explain_rights(const Setting& setting) {
+  if (setting.image_user.empty())
+    return "There is no root, and system packages cannot be installed.";
+  return "The system is the sandbox's own copy of the image " + setting.policy.filesystem.image +
+         ". Root can change it, and the changes are kept. Commands run as " + setting.image_user +
+         (setting.image_user == "root" ? "." : ", and `sudo` runs one as root.");
+}
+
+/// Nothing unless the session is on an image with a system of its own.
+Result<std::optional<isolation::ImageSettings>> image_settings_of(const Session& session) {
+  if (TRY(session.policy()).filesystem.image.empty()) return std::nullopt;
+  // Every session's directory is two levels beneath its home.
+  const std::filesystem::path directory = session.directory();
+  const Host host{.home = directory.parent_path().parent_path()};
+  return TRY(session::BaseImage::of(host, TRY(sys::Dir::open(directory)))).settings();
+}
+
 Json timeout_in_seconds(const Limits& limits) {
   const std::int64_t milliseconds = limits.timeout.count();
   return milliseconds % 1000 == 0 ? Json(milliseconds / 1000)
@@ -41,7 +59,14 @@ Json timeout_in_seconds(const Limits& limits) {
 
 Result<Setting> Setting::of(const Session& session) {
   const std::string start_directory = TRY(session.start_directory());
-  return Setting{TRY(session.policy()), start_directory, !session.own_workspace().empty()};
+  Setting setting{TRY(session.policy()), start_directory, !session.own_workspace().empty(),
+                  isolation::kHome};
+  if (const auto image = TRY(image_settings_of(session))) {
+    const std::string user = image->user.substr(0, image->user.find(':'));
+    setting.home_directory = image->home;
+    setting.image_user = !image->has_users || user.empty() || user == "0" ? "root" : user;
+  }
+  return setting;
 }
 
 std::string instructions(const Setting& setting) {
@@ -52,7 +77,8 @@ std::string instructions(const Setting& setting) {
 std::string explain_place(const Setting& setting) {
   const bool is_project = setting.has_own_workspace && setting.policy.profile == Profile::Coding;
   return "The workspace is " + setting.start_directory +
-         (setting.start_directory == isolation::kWorkspace ? "" : " (also at /workspace)") +
+         (is_project && setting.start_directory != isolation::kWorkspace ? " (also at /workspace)"
+                                                                         : "") +
          ", and its files are kept between calls." +
          (is_project ? "" : " The user's uploads are read-only in /workspace/uploads.") +
          explain_guards(setting) + " " + explain_network(setting.policy);
@@ -68,7 +94,7 @@ std::string explain_commands(const Setting& setting) {
   text += policy.leftovers == Leftovers::Keep
               ? " What a command leaves running with & becomes a job."
               : " What a command leaves running is killed, so use start_job for a server.";
-  text += " There is no root, and system packages cannot be installed.";
+  text += " " + explain_rights(setting);
   if (policy.debugging) text += " Debuggers and strace can run.";
   if (policy.commands) text += " Only these programs can run: " + briefly(*policy.commands) + ".";
   return text;

@@ -34,6 +34,11 @@ Capped<Answer> delete_session(const RegistryCall& call);
 Capped<Answer> fork_session(const RegistryCall& call);
 Capped<Answer> issue_token(const RegistryCall& call);
 
+Result<Answer> commit_session(const Call& call);
+Capped<Answer> list_images(const RegistryCall& call);
+Capped<Answer> show_image(const RegistryCall& call);
+Capped<Answer> delete_image(const RegistryCall& call);
+
 inline bool is_set(const Call& call, const char* flag) {
   return json::member(call.arguments, flag) == true;
 }

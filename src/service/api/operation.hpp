@@ -19,8 +19,9 @@ struct Parameter {
   Type type;
   const char* description;
   bool required = false;
-  bool for_models = true;   ///< If false, MCP leaves it out.
-  bool is_timeout = false;  ///< `limits.timeout` bounds it.
+  bool for_models = true;     ///< If false, MCP leaves it out.
+  bool is_timeout = false;    ///< `limits.timeout` bounds it.
+  bool for_operator = false;  ///< A server refuses it from a session's token.
 };
 
 /// A call of an operation on a session that is open.
@@ -39,7 +40,7 @@ struct Call {
 /// It does not keep the sandbox up once the server or the agent has left.
 inline CellOptions shared_interpreter() { return {.context = "main", .linger = {}}; }
 
-/// A call of an operation that makes, lists or deletes a server's sessions.
+/// A call of an operation that makes, lists or deletes a server's sessions or images.
 struct RegistryCall {
   registry::Registry& registry;
   const std::string& id;  ///< The session that the route names, if it names one.
@@ -74,6 +75,10 @@ struct Setting {
   Policy policy;
   std::string start_directory;
   bool has_own_workspace = false;
+  std::string home_directory;
+
+  /// On an image with a system of its own, who runs commands. It is empty otherwise.
+  std::string image_user;
 
   static Result<Setting> of(const Session& session);
 };

@@ -49,7 +49,9 @@ std::optional<std::size_t> size_of_lines(std::string_view text, std::uint64_t co
 Result<std::string> scale_in_sandbox(const Call& call, const Error& problem) {
   std::string scaled;
   const std::string path = json::text(call.arguments, "path");
-  const std::string inside = TRY(isolation::inside_path(path));
+  const Setting setting = TRY(Setting::of(call.session));
+  const std::string inside =
+      TRY(isolation::inside_path(path, setting.start_directory, setting.home_directory));
   const RunResult result = TRY(call.session.run(
       {.argv = {"python3", "-c", std::string(embedded::kScaleImage[0].second), inside,
                 std::to_string(kMaxImageSide), std::to_string(kMaxImageBytes)},

@@ -3,6 +3,7 @@
 #include "base/sys/random.hpp"
 #include "service/api/handlers.hpp"
 #include "service/registry/tokens.hpp"
+#include "session/home.hpp"
 
 namespace hutch::api {
 
@@ -33,9 +34,16 @@ Capped<Answer> delete_session(const RegistryCall& call) {
 }
 
 Capped<Answer> fork_session(const RegistryCall& call) {
+  const Json& arguments = call.arguments;
+  const std::string id =
+      arguments.contains("id") ? json::text(arguments, "id") : TRY(sys::random_name());
+  const std::string snapshot = json::text(arguments, "snapshot");
+  // `fork_from` would take an empty name for none.
+  TRY(session::check_name("session ID", id));
+  if (arguments.contains("snapshot")) TRY(session::check_name("snapshot name", snapshot));
   const auto lease = TRY(call.registry.lease(call.id, registry::Need::Storage));
-  const Session forked = TRY(
-      call.registry.add([&] { return lease.session().fork(json::text(call.arguments, "id")); }));
+  const Session forked =
+      TRY(call.registry.add([&] { return lease.session().fork_from(snapshot, id); }));
   return Answer{json::view(TRY(forked.info()))};
 }
 

@@ -26,13 +26,20 @@ std::vector<Operation> make_table() {
                        "As the sandbox sees it. A relative one starts at the workspace, whatever "
                        "directory a shell is in.",
                        kRequired};
-  const Parameter any_path{"path", Text, "As the sandbox sees it; /workspace unless given."};
+  const Parameter any_path{"path", Text, "As the sandbox sees it; the workspace unless given."};
   const Parameter exact_path = for_programs("path_base64", Text, "For a path that is not UTF-8.");
   const Parameter upload{"name", Text, "Its file name.", kRequired};
   const Parameter executable{"executable", Flag, "Let commands execute it."};
   const Parameter policy{"policy", Text, "TOML, whose keys narrow the server's policy."};
   const Parameter job{"job", Count, "The job's number.", kRequired};
   const Parameter snapshot{"name", Text, "Letters, digits, '.', '_' and '-'.", kRequired};
+  const Parameter image{"name", Text, "Letters, digits and any of . _ - : / @", kRequired};
+  const Parameter user{
+      .name = "user",
+      .type = Text,
+      .description = "On an image, who runs it: USER or USER:GROUP. It takes the operator's token.",
+      .for_models = false,
+      .for_operator = true};
   const Parameter timeout{.name = "timeout",
                           .type = Seconds,
                           .description = "In seconds, up to the policy's.",
@@ -50,6 +57,7 @@ std::vector<Operation> make_table() {
       {"stdin", Text, "Its standard input."},
       for_programs("argv", Texts, "A program and its arguments, in place of `command`."),
       variables,
+      user,
       for_programs("stdin_base64", Text, "For input that is not UTF-8.")};
   const auto with = [](std::vector<Parameter> parameters, std::initializer_list<Parameter> more) {
     parameters.insert(parameters.end(), more);
@@ -374,6 +382,40 @@ std::vector<Operation> make_table() {
        .result = "Session",
        .perform = import_session},
 
+      // Images and templates.
+      {.name = "commit",
+       .description = "Make a template from the session's files, for new sessions to start from.",
+       .access = Operator,
+       .effect = Changes,
+       .parameters = {image},
+       .result = "Image",
+       .perform = commit_session},
+      {.name = "list_images",
+       .description = "List the images and templates.",
+       .access = Operator,
+       .effect = Reads,
+       .route = {"GET", "/v1/images", Body::None},
+       .result = "Images",
+       .redacted = {"images/*/source"},
+       .perform = list_images},
+      {.name = "show_image",
+       .description = "Describe an image or a template.",
+       .access = Operator,
+       .effect = Reads,
+       .route = {"GET", "/v1/image", Body::None},
+       .parameters = {image},
+       .result = "Image",
+       .redacted = {"source"},
+       .perform = show_image},
+      {.name = "delete_image",
+       .description = "Delete an image or a template that no session uses.",
+       .access = Operator,
+       .effect = Changes,
+       .route = {"DELETE", "/v1/image", Body::None},
+       .parameters = {image},
+       .result = "Done",
+       .perform = delete_image},
+
       // One session and its audit log.
       {.name = "describe",
        .description = "The session's state, disk, snapshots and policy.",
@@ -457,7 +499,9 @@ std::vector<Operation> make_table() {
        .access = Operator,
        .effect = Changes,
        .route = {"POST", session + "/fork", Body::Json},
-       .parameters = {{"id", Text, "The new session's ID.", kRequired}},
+       .parameters = {{"id", Text, "The new session's ID; a random one unless given."},
+                      {"snapshot", Text,
+                       "A snapshot whose files it gets, in place of the current ones."}},
        .result = "Session",
        .perform = fork_session},
       {.name = "issue_token",

@@ -64,7 +64,7 @@ Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
   }
   Session session = TRY(Session::open(host_, id));
   const Policy policy = TRY(session.policy());
-  if (const Result<> within = policy::check_narrower(ceiling_, policy); !within) {
+  if (const Result<> within = check_within_ceiling(policy); !within) {
     return sys::fail(ErrorCode::PolicyConflict,
                      "the session's policy is not within the server's: " + within.error().message,
                      "Narrow it with `hutch session tighten`, or delete it.");
@@ -191,8 +191,15 @@ void Registry::close(const std::string& id) {
 
 Result<Policy> Registry::narrowed(std::string_view toml) const {
   Policy policy = TRY(policy::overlay(ceiling_, toml));
-  TRY(policy::check_narrower(ceiling_, policy));
+  TRY(check_within_ceiling(policy));
   return policy;
+}
+
+Result<> Registry::check_within_ceiling(const Policy& policy) const {
+  // No image is narrower than another, so a ceiling either names one or leaves the choice open.
+  Policy bound = ceiling_;
+  if (bound.filesystem.image.empty()) bound.filesystem.image = policy.filesystem.image;
+  return policy::check_narrower(bound, policy);
 }
 
 void Registry::close_idle(std::chrono::milliseconds idle) {

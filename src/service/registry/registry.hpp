@@ -72,7 +72,8 @@ class Registry {
     std::uint64_t memory = 0;  ///< The sum of the sandboxes' limits.
   };
 
-  /// No session may have a wider policy than `ceiling`.
+  /// No session may have a wider policy than `ceiling`. Unless that names an image, a session may
+  /// have any image of the home.
   Registry(Host host, Policy ceiling, Caps caps, Hooks hooks)
       : host_(std::move(host)),
         ceiling_(std::move(ceiling)),
@@ -120,6 +121,7 @@ class Registry {
     sys::Instant last_used = sys::Clock::now();
   };
 
+  [[nodiscard]] Result<> check_within_ceiling(const Policy& policy) const;
   Result<std::shared_ptr<Entry>> find(const std::string& id);
   Capped<Lease> admit(const std::string& id, Need need, std::size_t descriptors);
 

@@ -23,6 +23,13 @@ std::string command_of(const Json& started) {
   return "$ " + shell::line_of(text(started, "line"), texts(member(started, "argv")));
 }
 
+/// A command's record names a user only if its caller chose one.
+std::vector<std::string> user_lines(const Json& started) {
+  const std::string user = text(started, "user");
+  if (user.empty()) return {};
+  return {"as the user " + user};
+}
+
 std::string describe_denial(const Json& denial) {
   const std::uint64_t times = count(denial, "count");
   return std::string(sys::trim(text(denial, "layer") + ": " + text(denial, "action") + " " +
@@ -122,6 +129,7 @@ Moment Account::command_ended(const Json& record) {
                    std::to_string(count(record, "exit_code")) + ", " +
                    std::to_string(count(record, "duration_us") / 1000) + " ms, " +
                    policy::approximate_size(count(record, "peak_memory_bytes"));
+  moment.details = user_lines(started);
   moment.subject = "command";
   moment.command = count(record, "started");
   moment.failed = count(record, "exit_code") != 0;
@@ -143,6 +151,7 @@ void Account::add_unfinished() {
     const Moment moment{.time = text(started, "time"),
                         .what = command_of(started),
                         .outcome = "no end recorded",
+                        .details = user_lines(started),
                         .subject = "command",
                         .command = number};
     moments.push_back(moment.within(kLargestMoment));
