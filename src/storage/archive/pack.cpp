@@ -30,8 +30,8 @@ class Packer {
     archive_write_set_format_pax(handle_.get());
     // A name is bytes, whatever the locale.
     archive_write_set_format_option(handle_.get(), "pax", "hdrcharset", "BINARY");
-    TRY(check(archive_write_open(handle_.get(), this, nullptr, write_block, nullptr)));
     archive_write_set_format_option(handle_.get(), "pax", "xattrheader", "LIBARCHIVE");
+    TRY(check(archive_write_open(handle_.get(), this, nullptr, write_block, nullptr)));
     TRY(add_note(kVersionMember, std::to_string(format_) + "\n"));
     if (layering_ != nullptr) {
       digest_.add_note(note_);
