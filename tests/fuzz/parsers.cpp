@@ -157,7 +157,7 @@ void read_layer(std::string_view bytes) {
   const sys::Dir root = must(around.make_and_open_dir("layer"));
   const auto id = images::unpack_layer(images::stream_of(blob, intake), images::TarEnd::Optional,
                                        root, {.first = {geteuid(), getegid()}}, intake);
-  if (id) require(id == images::identify_layer(images::stream_of(blob, intake), intake));
+  if (id) require(*id == must(images::identify_layer(images::stream_of(blob, intake), intake)));
   require(must(around.entries()).size() == 1);
   must(tree::walk(root, {[](const tree::Entry& entry) -> Result<bool> {
                     const mode_t mode = entry.status.st_mode;

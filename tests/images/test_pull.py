@@ -2,12 +2,14 @@
 
 import base64
 import contextlib
+import http.server
 import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import threading
 
 import oci
 import pytest
@@ -89,6 +91,33 @@ def test_the_callers_registry_settings_are_used(cli, public, tmp_path):
         settings = tmp_path / "registries.conf"
         settings.write_text(f'[[registry]]\nprefix = "{prefix}"\nlocation = "{public}"\n')
         cli.ok("image", "pull", f"{prefix}/task", env={"CONTAINERS_REGISTRIES_CONF": str(settings)})
+
+
+def test_an_image_comes_from_dockers_daemon(cli, public, directory, tmp_path):
+    oci.skopeo_copy(f"oci:{directory}/layout", f"docker-archive:{tmp_path}/saved:task:latest")
+
+    class Daemon(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            if self.path.endswith("/images/get?names=task%3Alatest"):
+                self.wfile.write((tmp_path / "saved").read_bytes())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Daemon) as daemon:
+        threading.Thread(target=daemon.serve_forever, args=[0.02], daemon=True).start()
+        env = {"DOCKER_HOST": f"http://127.0.0.1:{daemon.server_port}"}
+        assert cli.ok("image", "pull", "docker-daemon:task:latest", env=env) == "task:latest\n"
+        daemon.shutdown()
+    assert cli.ok("run", "--image", "task:latest", SURVEY) == SURVEYED
+
+
+@pytest.mark.root
+def test_an_image_comes_from_podmans_store(cli, tmp_path):
+    layout = oci.layout_of(tmp_path / "layout", tar := oci.tar_of(oci.entry("file")))
+    reference = f"containers-storage:[vfs@{tmp_path}/store+{tmp_path}/run]localhost/task"
+    oci.skopeo_copy(f"oci:{layout}", reference)
+    assert "Give a name" in cli.error("image", "pull", reference)["hint"]
+    assert cli.json("image", "pull", reference, "task")["layers"][1]["id"] == oci.sha256(tar)
 
 
 def test_a_missing_or_damaged_image_is_named(cli, public, directory, tmp_path):

@@ -31,7 +31,7 @@ class TreeCopier {
     if (S_ISREG(item.mode) && item.link.empty()) {
       content.file = TRY(tree::open_regular(entry.parent, entry.name));
       item.size = TRY(content.file.status()).st_size;
-      TRY(intake_.check_room(item.size));
+      TRY(intake_.check_room(status.st_blocks * 512));
     }
     if (S_ISDIR(item.mode) || content.file)
       item.attributes = TRY(tree::Layering().read(entry.parent, entry.name));

@@ -28,7 +28,7 @@ Error blame_entry(std::string_view path, Error error) {
     return bad_image(sys::quoted(path) + " is beneath a symlink or a file").value();
   if (number == 0 || number == EINTR) return error;
   error = sys::fail_errno("unpack", sys::quoted(path), number).value();
-  if (sys::contains(std::array{ENAMETOOLONG, ENOENT, EMLINK, EINVAL}, number))
+  if (sys::contains(std::array{ENAMETOOLONG, ENOENT, EEXIST, EMLINK, EINVAL}, number))
     error.code = ErrorCode::InvalidArchive;
   return error;
 }

@@ -37,6 +37,9 @@ Result<std::vector<std::string>> skopeo_command(const Reference& reference,
   if (const std::string path = sys::own_variable("CONTAINERS_REGISTRIES_CONF"); !path.empty())
     argv.push_back("--registries-conf=" + path);
   argv.insert(argv.end(), {"copy", "--quiet"});
+  // Nor do they read this one, which is how rootless Docker is found.
+  if (const std::string address = sys::own_variable("DOCKER_HOST"); !address.empty())
+    argv.push_back("--src-daemon-host=" + address);
   if (is_on_loopback(reference)) argv.emplace_back("--src-tls-verify=false");
   argv.insert(argv.end(), {"--", reference.transport + reference.rest, "dir:" + target.path()});
   return argv;
