@@ -1,5 +1,6 @@
 """`hutch image pull`, with skopeo and a real registry on loopback."""
 
+import asyncio
 import base64
 import contextlib
 import http.server
@@ -15,6 +16,8 @@ import oci
 import pytest
 from harness import PATIENCE, running
 from oci import SURVEY, SURVEYED
+
+import hutch
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +69,14 @@ def test_a_pulled_image_runs_and_shares_its_layers(cli, public):
         assert json.loads(done.stdout)["id"] == first["id"]
         assert b"reusing layer 3 of 3" in done.stderr and b"unpacking" not in done.stderr
     assert list(cli.home.glob("images/drafts/*")) == []
+
+
+def test_python_pulls_and_reports_its_steps(cli, public):
+    steps = []
+    first = hutch.Images().pull(f"{public}/task", on_step=steps.append)
+    assert first.name == f"{public}/task" and any("layer 3 of 3" in step for step in steps)
+    again = asyncio.run(hutch.AsyncImages().pull(f"{public}/task", "other"))
+    assert (again.name, again.id, again.user) == ("other", first.id, "app")
 
 
 def test_the_callers_credentials_are_used(cli, public, directory, tmp_path):

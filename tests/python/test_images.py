@@ -1,6 +1,7 @@
 """Images, templates, users and forks, from each kind of Python client."""
 
 import asyncio
+import os
 
 import pytest
 from harness import Server
@@ -87,3 +88,26 @@ def test_deleting_several_sessions_goes_on_past_a_failure(host):
     with pytest.raises(LookupError, match="absent"):
         host.delete_sessions("a", "absent", "c")
     assert host.sessions() == ["b"]
+
+
+def test_an_import_reports_its_steps_and_an_exception_ends_it(cli, tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    images, root, steps = hutch.Images(), busybox_root(tmp_path / "root"), []
+    with pytest.raises(KeyboardInterrupt):
+        images.import_from("first", root, on_step=interrupt)
+    assert images.list() == []
+    made = asyncio.run(hutch.AsyncImages().import_from("first", root, on_step=steps.append))
+    assert steps and made == images.show("first") and made.source == str(root)
+    images.delete("first")
+    assert os.listdir(cli.home / "images/layers") == []
+
+
+def test_a_bad_source_or_name_is_named(cli, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        hutch.Images().import_from("name", tmp_path / "absent")
+    with pytest.raises(ValueError, match="not a valid image name"):
+        hutch.Images().import_from("bad name", busybox_root(tmp_path / "root"))
+    with pytest.raises(FileNotFoundError, match="no image 'absent'"):
+        hutch.Session(policy=hutch.Policy(image="absent"))

@@ -1,7 +1,11 @@
 """Who may use which image on a server, and what a model is told of a session on one."""
 
+import subprocess
+
+import oci
 import pytest
 from images import busybox_root
+from mcp_lines import Tools
 from serving import ask, serve
 
 import hutch
@@ -68,3 +72,44 @@ def test_only_the_operator_chooses_a_user_and_nobody_sees_a_source(cli, images):
         listed = ask(server, "GET", "/v1/images")[1]["images"]
         assert listed[0] == ask(server, "GET", "/v1/image?name=one")[1]
         assert "source" not in listed[0] and hutch.Images().show("one").source
+
+
+def image_with_settings(tmp_path, name, files, **config):
+    root = busybox_root(tmp_path / name, files)
+    options = ["--owner=0", "--group=0", "--mode=a+rx"]
+    layer = subprocess.check_output(["tar", "-c", *options, "-C", root, "."])
+    hutch.Images().import_from(name, oci.layout_of(tmp_path / "layout", layer, config=config))
+
+
+def test_a_model_is_told_the_truth_about_an_image(cli, tmp_path):
+    # This Python only says which file it was asked to scale.
+    files = {
+        "testbed/a.bmp": "BM",
+        "root/b.bmp": "BM",
+        "bin/python3": '#!/bin/sh\necho "got $3" >&2',
+    }
+    image_with_settings(tmp_path, "task", files, WorkingDir="/testbed")
+    with Tools(cli, "--image", "task") as tools:
+        described = tools.listed()["run_command"]["description"]
+        assert "The workspace is /testbed, and" in described and "/testbed" in tools.instructions
+        assert "run as root." in described and "no root" not in described
+        assert (
+            tools.text("run_command", command="touch /etc/new && id -u && pwd") == "0\n/testbed\n"
+        )
+        assert "got /testbed/a.bmp" in tools.text("view_image", path="a.bmp", fails=True)
+        assert "got /root/b.bmp" in tools.text("view_image", path="~/b.bmp", fails=True)
+
+
+def test_a_model_is_told_who_runs_its_commands(cli, tmp_path):
+    image_with_settings(tmp_path, "task", {}, User="app")
+    with Tools(cli, "--image", "task") as tools:
+        # A home that has only one user ID runs everything as root.
+        user = tools.text("run_command", command="id -un").strip()
+        described = tools.listed()["run_command"]["description"]
+        assert f"Commands run as {user}" in described
+        has_root = tools.text("run_command", command="sudo id -u") == "0\n"
+        assert has_root == (user == "root") == ("cannot become root" not in described)
+    with hutch.Session() as box:
+        box.commit("plain")
+    with Tools(cli, "--image", "plain") as tools:
+        assert "There is no root" in tools.listed()["run_command"]["description"]

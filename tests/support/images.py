@@ -49,3 +49,12 @@ def debian_tar(*packages):
             )
             draft.rename(tar)
     return tar
+
+
+def template(name, line, base=None):
+    """Commits what a shell line does, on the image `base` or on none."""
+    import hutch
+
+    with hutch.Session(policy=hutch.Policy(image=base)) as box:
+        assert box.run(line).exit_code == 0
+        return box.commit(name)

@@ -1,5 +1,6 @@
 """A real Ray cluster on this machine's loopback, with a HUTCH_HOME for each node."""
 
+import contextlib
 import os
 import subprocess
 from unittest import mock
@@ -7,6 +8,24 @@ from unittest import mock
 from harness import Hutch
 
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+@contextlib.contextmanager
+def counting_transfers():
+    """Gives a list, which gets the size of each archive of layers that this driver sends."""
+    from hutch import _node_images
+
+    sizes, original = [], _node_images.pieces_of
+
+    def counted(name, known):
+        size = 0
+        for piece in original(name, known):
+            size += len(piece)
+            yield piece
+        sizes.append(size)
+
+    with mock.patch.object(_node_images, "pieces_of", counted):
+        yield sizes
 
 
 class Nodes:

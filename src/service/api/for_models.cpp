@@ -36,8 +36,10 @@ std::string explain_rights(const Setting& setting) {
   if (setting.image_user.empty())
     return "There is no root, and system packages cannot be installed.";
   return "The system is the sandbox's own copy of the image " + setting.policy.filesystem.image +
-         ". Root can change it, and the changes are kept. Commands run as " + setting.image_user +
-         (setting.image_user == "root" ? "." : ", and `sudo` runs one as root.");
+         ". Commands run as " + setting.image_user +
+         (setting.image_user == "root"
+              ? ". They can change the system and install packages, and the changes are kept."
+              : ", who cannot become root, so system packages cannot be installed.");
 }
 
 /// Nothing unless the session is on an image with a system of its own.
