@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/sys/text.hpp"
+#include "base/tree/walk.hpp"
 #include "storage/images/fittings.hpp"
 #include "storage/images/layer_copy.hpp"
 #include "storage/images/layer_tar.hpp"

@@ -1,6 +1,7 @@
 #include "storage/images/layer_copy.hpp"
 
 #include "base/sys/text.hpp"
+#include "base/tree/walk.hpp"
 #include "storage/archive/digest.hpp"
 #include "storage/images/layer_writer.hpp"
 #include "storage/images/stream.hpp"
