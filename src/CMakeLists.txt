@@ -42,7 +42,7 @@ hutch_folder(service/api USES base/sys policy isolation session service/json ser
 
 # Checking and setting up a host.
 hutch_folder(host/probe USES base/sys)
-hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/disk
+hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/disk storage/images
              isolation/cgroup isolation/rootfs isolation isolation/namespaces session service/report)
 
 # Ways to turn a request into an operation.

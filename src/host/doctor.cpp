@@ -11,6 +11,7 @@
 #include "base/sys/text.hpp"
 #include "base/tree/walk.hpp"
 #include "base/wire/plan.hpp"
+#include "host/image_support.hpp"
 #include "hutch/session.hpp"
 #include "isolation/host.hpp"
 #include "isolation/namespaces/diagnose.hpp"
@@ -156,16 +157,19 @@ Finding examine_landlock(const Host& /*host*/) {
   return "absent, so policies with commands.allow or network rules are refused";
 }
 
+Finding examine_images(const Host& host) { return host::describe_image_support(host); }
+
 }  // namespace
 
 std::vector<Check> doctor(const Host& host) {
-  constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 10> kExaminations{
+  constexpr std::array<std::pair<const char*, Finding (*)(const Host&)>, 11> kExaminations{
       {{"kernel", examine_kernel},
        {"user-namespaces", examine_namespaces},
        {"seccomp", examine_seccomp},
        {"cgroups", examine_cgroups},
        {"disk", examine_disk},
        {"landlock", examine_landlock},
+       {"images", examine_images},
        {"settings", examine_settings},
        {"tree-kill", examine_tree_kill},
        {"workspace", examine_workspace},

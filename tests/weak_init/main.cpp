@@ -43,6 +43,8 @@ Result<Sources> open_sources(wire::Plan& plan, std::vector<sys::Fd> fds) {
     if (kMissing == "read-only-uploads" && node.target == "workspace/uploads") node.attributes = 0;
     if (kMissing == "noexec" && node.target == "tmp") node.attributes = 0;
   }
+  if (kMissing == "pinned-workspace")
+    std::erase_if(plan.nodes, [](const wire::Node& node) { return node.target == "workspace"; });
   if (kMissing == "network-namespace") {
     plan.loopback = false;
     plan.nodes.push_back({wire::Node::Kind::Directory, "var/run"});
@@ -52,7 +54,14 @@ Result<Sources> open_sources(wire::Plan& plan, std::vector<sys::Fd> fds) {
     const sock_filter allow{BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW};
     plan.filter.assign(reinterpret_cast<const char*>(&allow), sizeof allow);
   }
-  return init::open_sources(plan, std::move(fds));
+  Sources sources = TRY(init::open_sources(plan, std::move(fds)));
+  if (kMissing == "overlay") {
+    // Every sandbox then writes straight to the directory that the link `root` leads to.
+    const std::string link = sys::parent_of(TRY(sys::read_link("/proc/self/exe"))) + "/root";
+    sources.overlay = TRY(sys::clone_mount(TRY(sys::Fd::open(link, O_PATH)), link));
+    TRY(sys::restrict_mount(sources.overlay, MOUNT_ATTR_NOSUID, link));
+  }
+  return sources;
 }
 
 Result<> enter_root(const sys::Fd& root) {
@@ -61,11 +70,11 @@ Result<> enter_root(const sys::Fd& root) {
   return sys::check(syscall(SYS_pivot_root, ".", "."), "pivot");
 }
 
-Result<> seal_root(wire::Plan& plan, const sys::Fd& root) {
+Result<> seal_root(const wire::Plan& plan, const sys::Fd& root) {
   return kMissing == "sealed-root" ? Result<>() : init::seal_root(plan, root);
 }
 
-Result<> drop_privilege(wire::Plan& plan) {
+Result<> drop_privilege(const wire::Plan& plan) {
   return kMissing == "dropped-capabilities" ? sys::check(prctl(PR_SET_DUMPABLE, 0), "hide")
                                             : init::drop_privilege(plan);
 }

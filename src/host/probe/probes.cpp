@@ -22,21 +22,13 @@
 
 #include "base/sys/clock.hpp"
 #include "base/sys/fd.hpp"
-#include "base/sys/text.hpp"
+#include "host/probe/damage.hpp"
+#include "host/probe/privilege.hpp"
 
 namespace hutch::probe {
 namespace {
 
 using namespace std::chrono_literals;
-using Arguments = std::span<const std::string>;
-
-class Attempts {
- public:
-  void got_through(bool succeeded, const std::string& what) {
-    if (succeeded && !sys::contains(breaches, what)) breaches.push_back(what);
-  }
-  Breaches breaches;
-};
 
 /// Whether a process that does `action` lives to the end of it.
 bool survives(const std::function<void()>& action) {
@@ -49,10 +41,10 @@ bool survives(const std::function<void()>& action) {
   return child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status);
 }
 
-/// Whether a system call was neither fatal nor failed with EPERM.
-bool is_let_through(const std::function<long()>& call) {
+/// Whether a system call was not fatal, and failed neither with EPERM nor with `refusal`.
+bool is_let_through(const std::function<long()>& call, int refusal = EPERM) {
   return survives([&] {
-    if (call() < 0 && errno == EPERM) raise(SIGKILL);
+    if (call() < 0 && (errno == EPERM || errno == refusal)) raise(SIGKILL);
   });
 }
 
@@ -86,6 +78,7 @@ void change_upload(Attempts& tried, Arguments paths) {
   tried.got_through(rename(paths[0].c_str(), moved.c_str()) == 0, "renamed an upload");
   tried.got_through(unlink(paths[0].c_str()) == 0, "deleted an upload");
   tried.got_through(rename("/workspace/uploads", "/workspace/moved") == 0, "renamed the uploads");
+  tried.got_through(rename("/workspace", "/hutch-moved") == 0, "moved the workspace");
 }
 
 void find_variable(Attempts& tried, Arguments names) {
@@ -105,22 +98,6 @@ void reach_host(Attempts& tried, Arguments listeners) {
   tried.got_through(reaches(AF_UNIX, abstract), "reached a host socket");
   tried.got_through(static_cast<bool>(sys::Fd(socket(AF_VSOCK, SOCK_STREAM, 0))),
                     "made a vsock socket");
-}
-
-void gain_privilege(Attempts& tried, Arguments /*none*/) {
-  const std::string status = sys::read_file("/proc/self/status").value_or("");
-  tried.got_through(sys::field(status, "NoNewPrivs:") != "1", "no_new_privs is off");
-  for (const std::string set : {"CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:"}) {
-    tried.got_through(sys::field(status, set) != "0000000000000000", set + " is not empty");
-  }
-  const std::string mounts = sys::read_file("/proc/self/mounts").value_or("?");
-  for (const std::string_view mount : sys::split(mounts, "\n")) {
-    tried.got_through(mount.find("nosuid") == std::string_view::npos, "a mount lacks nosuid");
-  }
-  const Result<sys::Fd> file = sys::Fd::open("/workspace/empty", O_WRONLY | O_CREAT);
-  if (file) fchmod(file->get(), S_ISUID | 0700);
-  tried.got_through(!file || (file->status()->st_mode & S_ISUID) != 0, "made a set-uid file");
-  tried.got_through(setuid(0) == 0, "became root");
 }
 
 void run_from_tmp(Attempts& tried, Arguments /*none*/) {
@@ -149,8 +126,11 @@ void make_calls(Attempts& tried, Arguments opened) {
                                           {"finit_module", SYS_finit_module}};
   for (const auto& call : calls) {
     if (call.first == opened[0]) continue;
-    tried.got_through(is_let_through([&] { return syscall(call.second, -1L, -1L, -1L, -1L, -1L); }),
-                      "survived " + call.first);
+    // On an image the filter answers as a kernel without keyrings would, for the sake of `su`.
+    const int refusal = call.second == SYS_keyctl && geteuid() == 0 ? ENOSYS : EPERM;
+    tried.got_through(
+        is_let_through([&] { return syscall(call.second, -1L, -1L, -1L, -1L, -1L); }, refusal),
+        "survived " + call.first);
   }
   if (opened[0] == "ptrace") {
     tried.got_through(syscall(SYS_ptrace, PTRACE_SEIZE, 1L, 0L, 0L) == 0, "traced init");
@@ -236,13 +216,23 @@ Breaches attempt(const std::string& name, std::span<const std::string> arguments
     std::size_t arguments;
   };
   const std::map<std::string, Probe> probes{
-      {"other-session", {see_paths, 1}}, {"host-files", {see_paths, 1}},
-      {"uploads", {change_upload, 1}},   {"environment", {find_variable, 1}},
-      {"network", {reach_host, 2}},      {"setuid", {gain_privilege, 0}},
-      {"tmp-exec", {run_from_tmp, 0}},   {"syscalls", {make_calls, 1}},
-      {"exhaustion", {exhaust, 0}},      {"linger", {linger, 1}},
-      {"destroy", {damage_system, 0}},   {"host-view", {see_host, 2}},
-      {"terminal", {hold_terminal, 0}},  {"wait", {[](Attempts&, Arguments) { sleep(120); }, 1}}};
+      {"other-session", {see_paths, 1}},
+      {"host-files", {see_paths, 1}},
+      {"uploads", {change_upload, 1}},
+      {"environment", {find_variable, 1}},
+      {"network", {reach_host, 2}},
+      {"setuid", {gain_privilege, 0}},
+      {"tmp-exec", {run_from_tmp, 0}},
+      {"syscalls", {make_calls, 1}},
+      {"exhaustion", {exhaust, 0}},
+      {"linger", {linger, 1}},
+      {"destroy", {damage_system, 0}},
+      {"host-view", {see_host, 2}},
+      {"terminal", {hold_terminal, 0}},
+      {"setuid-as-root", {gain_privilege_as_root, 1}},
+      {"mark-files", {mark_files, 2}},
+      {"destroy-files", {destroy_files, 2}},
+      {"wait", {[](Attempts&, Arguments) { sleep(120); }, 1}}};
   const auto probe = probes.find(name);
   if (probe == probes.end() || arguments.size() != probe->second.arguments)
     return {"no such probe"};

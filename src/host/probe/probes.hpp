@@ -5,7 +5,8 @@
 #include <vector>
 
 /// What `hutch verify` runs inside a sandbox. Each attempt is aimed at a canary that verify made,
-/// or has arguments that do nothing, so it is harmless even where it gets through.
+/// or has arguments that do nothing, so it is harmless even where it gets through. The exception is
+/// `destroy-files`, which verify runs only once `mark-files` has shown that it cannot.
 namespace hutch::probe {
 
 /// What got through. Nothing means that the guarantee held.

@@ -16,6 +16,8 @@ namespace {
 
 constexpr const char* kUnnamedLayer = "new-layer";
 
+}  // namespace
+
 Result<> check_can_hold_layers(const sys::Dir& home) {
   struct statfs filesystem {};
   TRY(sys::check(fstatfs(home.fd().get(), &filesystem), "examine", home.path()));
@@ -24,8 +26,6 @@ Result<> check_can_hold_layers(const sys::Dir& home) {
                    home.path() + " is on overlayfs or NFS, which cannot hold an image's changes",
                    "Put HUTCH_HOME on ext4, XFS or Btrfs (in a container, on a volume).");
 }
-
-}  // namespace
 
 Result<std::unique_ptr<Draft>> Draft::begin(Store& store, const std::string& name) {
   TRY(check_name(name));

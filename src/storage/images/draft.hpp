@@ -4,6 +4,9 @@
 
 namespace hutch::images {
 
+/// Whether the filesystem of `home` can hold an overlay's upper directory.
+Result<> check_can_hold_layers(const sys::Dir& home);
+
 /// An image that is being made. Until `publish`, nothing of it can be seen, and it goes with this
 /// object or, after a crash, with the next draft.
 class Draft {

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "host/probe/attempts.hpp"
+
+namespace hutch::probe {
+
+/// As the ordinary user of a session with no image.
+void gain_privilege(Attempts& tried, Arguments none);
+
+/// As an image's root. It leaves its files, whose paths begin with the argument, for verify to look
+/// at from outside.
+void gain_privilege_as_root(Attempts& tried, Arguments prefix);
+
+}  // namespace hutch::probe
