@@ -79,6 +79,19 @@ def test_python_pulls_and_reports_its_steps(cli, public):
     assert (again.name, again.id, again.user) == ("other", first.id, "app")
 
 
+async def test_cancelling_a_task_ends_its_pull(cli):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(PATIENCE)
+        reference = f"127.0.0.1:{silent.getsockname()[1]}/task"
+        pull = asyncio.create_task(hutch.AsyncImages().pull(reference))
+        with (await asyncio.to_thread(silent.accept))[0]:
+            pull.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await pull
+            assert not running(reference)
+    oci.assert_nothing_kept(cli.home)
+
+
 def test_the_callers_credentials_are_used(cli, public, directory, tmp_path):
     with oci.registry(directory, with_password=True) as private:
 
