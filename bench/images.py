@@ -67,26 +67,19 @@ def templates(work: Path) -> None:
     _call("run", "-s", "fresh", "--image", "small", "--", *TRUE)
     report("disk for a kept session", f"{_disk(sessions / 'fresh') >> 10} KiB")
 
-    for folders in (0, 1, 10):
-        source = next(names)
-        _call(
-            "run",
-            "-s",
-            source,
-            "--image",
-            "small",
-            f"rm -rf x; mkdir x; cd x; {FILL}{folders} 10000",
-        )
+    def fork_and_restore(source: str, folders: int) -> None:
+        _call("run", "-s", source, "--image", "small", f"mkdir x; cd x; {FILL}{folders} 10000")
         _call("session", "snapshot", source, "saved")
         fork, restore = interleave(
             10,
-            lambda source=source: _call("session", "fork", source, next(names)),
-            lambda source=source: _call("session", "restore", source, "saved"),
+            lambda: _call("session", "fork", source, next(names)),
+            lambda: _call("session", "restore", source, "saved"),
         )
-        report(
-            f"fork, restore with {folders * 100} files changed",
-            f"{median(fork) * 1e3:9.3f} ms {median(restore) * 1e3:9.3f} ms",
-        )
+        figures = f"{median(fork) * 1e3:9.3f} ms {median(restore) * 1e3:9.3f} ms"
+        report(f"fork and restore, with {folders * 100} new files", figures)
+
+    for folders in (0, 1, 10):
+        fork_and_restore(next(names), folders)
 
 
 def rollouts(work: Path) -> None:

@@ -40,7 +40,6 @@ def test_changes_last_across_stops_and_are_private(cli, image):
     assert cli.ok("run", "--image", image, LOOK + "; true") == untouched
 
 
-@pytest.mark.everywhere
 def test_every_kind_of_copy_keeps_deletions(cli, image, tmp_path):
     cli.ok("run", "-s", "s", "--image", image, CHANGE)
     expected = cli.ok("run", "-s", "s", LOOK)
@@ -122,7 +121,6 @@ def test_changes_cover_the_whole_root(cli, image):
     assert changes(cli, "mkdir /etc; echo >/etc/passwd") == {"/etc/passwd": "created"}
 
 
-@pytest.mark.everywhere
 def test_the_file_api_covers_the_image_and_uploads_stay_read_only(cli, image, tmp_path):
     (tmp_path / "given").write_text("given")
     cli.ok("run", "-s", "s", "--image", image, "-u", tmp_path / "given", "chmod 0 /testbed/dir")

@@ -19,7 +19,6 @@ def template(cli, tmp_path):
     return "task"
 
 
-@pytest.mark.everywhere
 def test_a_template_has_the_files_and_the_hosts_programs(cli, template):
     line = "id -u; cat src/a ~/note /var/tmp/v uploads/data/task; git status -s src; ls"
     assert cli.ok("run", "--image", template, line) == (
