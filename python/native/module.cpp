@@ -348,7 +348,10 @@ void define_images(nb::module_& module) {
 void define_host(nb::module_& module) {
   module.def("check_policy", [](const std::string& toml) { or_raise(Policy::parse(toml)); });
   module.def("layer_policy", [](const std::string& defaults, const std::string& toml) {
-    const Policy base = or_raise(Policy::parse(defaults, or_raise(Policy::parse(toml)).profile));
+    // The profile gives every other key its default, so it is settled first.
+    const Policy named = Policy::of(or_raise(Policy::parse(defaults)).profile);
+    const Profile profile = or_raise(policy::overlay(named, toml)).profile;
+    const Policy base = or_raise(Policy::parse(defaults, profile));
     return or_raise(policy::overlay(base, toml)).to_toml();
   });
   module.def("memory_limit",
