@@ -112,15 +112,25 @@ def rollouts(work: Path) -> None:
         sys.exit("A rollout saw another's writes.")
 
 
+def _test_root(call: str) -> str:
+    code = f"import images, pathlib; print(images.{call})"
+    return subprocess.check_output(
+        [sys.executable, "-c", code], cwd=ROOT / "tests/support", text=True
+    ).strip()
+
+
 def containers(work: Path) -> None:
     """A cold `hutch run --image`, as a ratio to `runc run` on the same Debian tree."""
-    make = "import images; print(images.debian_tar())"
-    tar = subprocess.check_output(
-        [sys.executable, "-c", make], cwd=ROOT / "tests/support", text=True
-    ).strip()
-    (work / "rootfs").mkdir()
-    subprocess.run(["tar", "-C", work / "rootfs", "-xf", tar], check=True)
-    _call("image", "import", "debian", tar)
+    with_podman = "HUTCH_BENCH_PODMAN" in os.environ
+    if with_podman:
+        tree = _test_root(f"busybox_root(pathlib.Path({str(work / 'rootfs')!r}))")
+        subprocess.run(["tar", "-C", tree, "-cf", tar := str(work / "root.tar"), "."], check=True)
+    else:
+        (work / "rootfs").mkdir()
+        subprocess.run(
+            ["tar", "-C", work / "rootfs", "-xf", tar := _test_root("debian_tar()")], check=True
+        )
+    _call("image", "import", "tree", tar)
 
     # runc's own default settings. A relative cgroupsPath keeps it beneath this process's cgroup.
     runc = [shutil.which("runc") or "runc", "--root", str(work / "state")]
@@ -131,25 +141,34 @@ def containers(work: Path) -> None:
     (work / "config.json").write_text(json.dumps(config))
     commands = {
         "runc run": [*runc, "run", "--bundle", str(work), "bench"],
-        "hutch run --image": [HUTCH, "run", "--image", "debian", "--", *TRUE],
+        "hutch run --image": [HUTCH, "run", "--image", "tree", "--", *TRUE],
     }
-    if program := shutil.which("podman"):
-        podman = [program, "--events-backend=none", "--cgroup-manager=cgroupfs"]
-        podman += [f"--{name}={work / name}" for name in ("root", "runroot", "tmpdir")]
-        subprocess.run(
-            [*podman, "import", "--quiet", tar, "localhost/debian"],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-        options = ["--rm", "--pull=never", "--network=none", "--cgroups=disabled", "--ulimit=host"]
-        commands["podman run, with no network and no cgroups"] = [
-            *podman,
+    if with_podman:
+        engine = [
+            shutil.which("podman") or "podman",
+            "--root=/scratch/podman",
+            "--cgroup-manager=cgroupfs",
+            "--events-backend=none",
+        ]
+        subprocess.run([*engine, "import", "--quiet", tar, "localhost/tree"], check=True)
+        commands["podman run --rm --network=none"] = [
+            *engine,
             "run",
-            *options,
-            "localhost/debian",
+            "--rm",
+            "--pull=never",
+            "--network=none",
+            "--ulimit=host",
+            "localhost/tree",
             *TRUE,
         ]
     os.sync()
-    times = race(60, *commands.values())
+    times = race(200, *commands.values())
     for name, own in zip(commands, times, strict=True):
         compare(name, own, times[0])
+
+
+def podman(work: Path) -> None:
+    """`containers` with Podman too, on busybox. Podman changes its host, so this is in a guest."""
+    variables = ["HUTCH_BENCH_PODMAN=1", "HUTCH_BENCH_SCALE=0.04"]
+    inside = ["env", *variables, sys.executable, str(ROOT / "bench/run.py"), "containers"]
+    subprocess.run([ROOT / "scripts/run-in-guest", *inside], check=True)

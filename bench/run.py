@@ -11,7 +11,7 @@ BENCHMARKS = {
     "density": ["running", "stopped", "neighbours"],
     "data": ["streams", "history", "watchdog"],
     "network": ["proxy", "server"],
-    "images": ["templates", "rollouts", "containers"],
+    "images": ["templates", "rollouts", "containers", "podman"],
 }
 
 modules = {name: module for module, names in BENCHMARKS.items() for name in names}

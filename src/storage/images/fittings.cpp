@@ -92,7 +92,9 @@ Result<> add_fittings(Draft& draft, Record& record) {
                                  {"usr/local/bin", kPlainDirectory},
                                  {"usr/local/bin/sudo", S_IFLNK, wire::kEnter},
                                  {"var", kPlainDirectory},
-                                 {"var/tmp", kSharedDirectory}});
+                                 {"var/tmp", kSharedDirectory},
+                                 {"workspace", kPlainDirectory},
+                                 {"workspace/uploads", kPlainDirectory}});
   std::vector<Fitting> above{
       {own.substr(1), kPlainDirectory},
       {"dev", kPlainDirectory},
