@@ -60,7 +60,7 @@ class Images {
   static Result<> save(const Host& host, const std::string& name, int archive,
                        const std::set<std::string>& known = {});
 
-  /// The image keeps its name and ID. If the home has that very image already, nothing changes.
+  /// The image keeps its name and ID. Layers are taken by their IDs, so `archive` must be trusted.
   static Result<ImageInfo> load(const Host& host, int archive);
 };
 

@@ -108,6 +108,15 @@ Result<> add(const sys::Dir& root, const wire::Node& node, const sys::Fd& source
   return sys::fail_errno("create", node.target, EINVAL);
 }
 
+Error explain(Error error, const wire::Plan& plan, const wire::Node& node) {
+  if (!plan.overlay || (error.system_error != ELOOP && error.system_error != ENOTDIR)) return error;
+  return {ErrorCode::SandboxFailed,
+          "cannot mount at or beneath /" + node.target + ": a symlink or a file is in the way",
+          "Give the policy's mount a target with no symlink in it. If a command made the symlink, "
+          "restore a snapshot, or remove that mount with `hutch session tighten`.",
+          error.system_error};
+}
+
 }  // namespace
 
 Result<Sources> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds) {
@@ -144,7 +153,8 @@ Result<sys::Fd> build_root(const wire::Plan& plan, Sources sources) {
   TRY(sys::attach_mount(root.fd(), TRY(sys::open_host_path("/")), "the new root"));
   for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
     const wire::Node& node = plan.nodes[index];
-    TRY(add(root, node, node.kind == Node::Layers ? sources.overlay : sources.of_nodes[index]));
+    TRY(add(root, node, node.kind == Node::Layers ? sources.overlay : sources.of_nodes[index])
+            .map_error([&](Error error) { return explain(std::move(error), plan, node); }));
   }
   return root.fd().duplicate();
 }

@@ -63,6 +63,9 @@ class Files {
   [[nodiscard]] virtual Result<FileInfo> stat(const std::string& path) const = 0;
   virtual Result<> remove(const std::string& path) const = 0;
 
+  /// Where hutch keeps the state of named shells and interpreters.
+  [[nodiscard]] virtual std::string state_directory() const = 0;
+
   /// Whether the filesystem at `path` is so near its size that a write may have failed.
   [[nodiscard]] virtual bool is_nearly_full(const std::string& path) const = 0;
 

@@ -22,7 +22,7 @@ long exchange_capabilities(long call, void* sets) {
 }
 
 /// A user namespace takes a process to make, but an exited one that is not yet reaped will do.
-Result<sys::Fd> new_user_namespace(sys::Owner inside, sys::Owner outside) {
+Result<sys::Fd> new_user_namespace(const std::function<Result<>(pid_t)>& map) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -33,11 +33,21 @@ Result<sys::Fd> new_user_namespace(sys::Owner inside, sys::Owner outside) {
   const Result<> cloned = sys::check(pid, "create a user namespace");
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   TRY(cloned);
-  Result<sys::Fd> made = map_user(pid, inside, outside).and_then([&] {
-    return sys::Fd::open("/proc/" + std::to_string(pid) + "/ns/user", O_RDONLY);
-  });
+  Result<sys::Fd> made = map(pid).and_then(
+      [&] { return sys::Fd::open("/proc/" + std::to_string(pid) + "/ns/user", O_RDONLY); });
   sys::retry([&] { return waitpid(pid, nullptr, __WCLONE); });
   return made;
+}
+
+/// `owner` stands for `user`, and each other ID of the range that starts at `first` for itself.
+std::string map_within_range(std::uint32_t owner, std::uint32_t user, std::uint32_t first) {
+  const auto line = [](std::uint32_t from, std::uint32_t to, std::uint32_t count) {
+    return count == 0 ? std::string()
+                      : std::to_string(from) + " " + std::to_string(to) + " " +
+                            std::to_string(count) + "\n";
+  };
+  return line(owner, user, 1) + line(first, first, user - first) +
+         line(user + 1, user + 1, first + sys::IdMap::kRange - user - 1);
 }
 
 }  // namespace
@@ -53,9 +63,17 @@ Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside) {
   return dir.write_control("gid_map", line(inside.gid, outside.gid));
 }
 
-Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner) {
+Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner,
+                         std::optional<sys::Owner> others) {
   sys::Fd mount = TRY(sys::clone_mount(TRY(sys::open_host_path(path)), path));
-  if (user != owner) TRY(sys::map_mount_ids(mount, TRY(new_user_namespace(owner, user)), path));
+  if (user == owner) return mount;
+  const auto map = [&](pid_t process) -> Result<> {
+    if (!others) return map_user(process, owner, user);
+    const sys::Dir dir = TRY(sys::Dir::open("/proc/" + std::to_string(process)));
+    TRY(dir.write_control("uid_map", map_within_range(owner.uid, user.uid, others->uid)));
+    return dir.write_control("gid_map", map_within_range(owner.gid, user.gid, others->gid));
+  };
+  TRY(sys::map_mount_ids(mount, TRY(new_user_namespace(map)), path));
   return mount;
 }
 

@@ -15,8 +15,10 @@ namespace hutch::isolation {
 Result<> map_user(pid_t process, sys::Owner inside, sys::Owner outside);
 
 /// A detached mount of `path` on which what its owner has is `user`'s, and what `user` makes is
-/// its owner's. It takes root, and a filesystem that can map IDs.
-Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner);
+/// its owner's. It takes root, and a filesystem that can map IDs. If `user` is in an image's
+/// range, `others` is the start of that, and the rest of the range can own files there too.
+Result<sys::Fd> mount_as(const std::string& path, sys::Owner user, sys::Owner owner,
+                         std::optional<sys::Owner> others = {});
 
 /// While this lasts, the calling thread has `user`'s rights over files, and none of root's.
 class ActingAs {

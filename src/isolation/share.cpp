@@ -50,13 +50,13 @@ Result<std::string> fix_for(const Mount& mount, const struct stat& status, const
 
 }  // namespace
 
-Result<Share> share_foreign(const Mount& mount, sys::Owner user) {
+Result<Share> share_foreign(const Mount& mount, sys::Owner user, std::optional<sys::Owner> others) {
   if (geteuid() != 0) return Share{mount};
   const struct stat status = TRY(status_of(mount.source));
   // What everyone can read needs no mapping, and then its owner's private files stay private.
   const bool maps = mount.writable || mount.target == kUploads || (status.st_mode & S_IROTH) == 0;
   Result<sys::Fd> detached =
-      mount_as(mount.source, user, maps ? sys::Owner{status.st_uid, status.st_gid} : user);
+      mount_as(mount.source, user, maps ? sys::Owner{status.st_uid, status.st_gid} : user, others);
   if (detached) return Share{mount, *std::move(detached)};
   if (is_usable_unmapped(mount, status, user)) return Share{mount};
   // Root of a namespace with one ID is an ordinary user, and shares as one does.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "base/sys/dir.hpp"
@@ -14,7 +15,9 @@ struct Share {
 };
 
 /// Shares a path of the caller's. Under root it is mounted so that `user` stands for its owner.
-Result<Share> share_foreign(const Mount& mount, sys::Owner user);
+/// `others` is as for `mount_as`.
+Result<Share> share_foreign(const Mount& mount, sys::Owner user,
+                            std::optional<sys::Owner> others = {});
 
 /// Who a sandbox must run as to write to these mounts. That is `user`, unless one of them cannot
 /// be mapped to `user`. Then it is that one's owner, but never the host's real root.

@@ -28,6 +28,23 @@ Share share_part(const Store& store, const disk::Volume& volume, const char* par
                                                     : share_from_home(mount, store.user());
 }
 
+/// On an image, the directory's owner becomes the image's user.
+Result<Share> share_callers(const Store& store, const Mount& mount) {
+  const std::optional<BaseImage>& image = store.image();
+  if (!image) return isolation::share_foreign(mount, store.user());
+  const bool has_users = image->record.has_system && image->method.ids.has_range;
+  Result<Share> share =
+      has_users ? isolation::share_foreign(
+                      mount, image->method.layering().stored(image->record.owner), store.user())
+                : isolation::share_foreign(mount, store.user());
+  if (!share && share.error().code == ErrorCode::HostNotReady && mount.writable) {
+    share.error().hint =
+        "A session on an image cannot run as the directory's owner. Copy the files in with `hutch "
+        "files put`. Or give hutch CAP_SYS_ADMIN, and keep the directory on ext4, XFS or Btrfs.";
+  }
+  return share;
+}
+
 Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::Volume& volume,
                                                Profile profile, const Lender& lend) {
   const std::string path = store.workspace() + "/uploads";
@@ -46,7 +63,7 @@ Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::V
     return share_part(store, volume, "uploads", isolation::kUploads);
   }
   if (!exists) return std::nullopt;
-  return TRY(isolation::share_foreign({path, isolation::kUploads}, store.user()));
+  return TRY(share_callers(store, {path, isolation::kUploads}));
 }
 
 /// A kept session's directory may have been moved, or swapped for a symlink, since it was chosen.
@@ -107,8 +124,7 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
       shares.push_back(share_part(store, volume, "workspace", isolation::kWorkspace));
     shares.push_back(share_part(store, volume, "uploads", isolation::kUploads));
   } else {
-    shares.push_back(TRY(
-        isolation::share_foreign({store.workspace(), isolation::kWorkspace, true}, store.user())));
+    shares.push_back(TRY(share_callers(store, {store.workspace(), isolation::kWorkspace, true})));
     if (std::optional<Share> uploads =
             TRY(share_own_uploads(store, volume, blueprint.policy.profile, lend)))
       shares.push_back(*std::move(uploads));
@@ -118,7 +134,7 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
     shares.push_back(share_part(store, volume, "tmp", isolation::kVarTmp));
   }
   for (const Mount& mount : TRY(policy::resolve_mounts(blueprint.policy, store.home().path()))) {
-    shares.push_back(TRY(isolation::share_foreign(mount, store.user())));
+    shares.push_back(TRY(share_callers(store, mount)));
   }
   if (sys::Fd mount = TRY(volume.mount()))
     blueprint.volume = {{volume.root().path()}, std::move(mount)};

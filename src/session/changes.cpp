@@ -33,7 +33,7 @@ Result<std::vector<Change>> Baseline::compare(Store& store, const isolation::Fil
   const auto rules = TRY(store.rules());
   const std::string& base = rules->base_directory;
   for (auto& [path, kind] : now.upper_->changes_since(*upper_)) {
-    const bool is_hutchs = sys::is_within(path, std::string(isolation::kHome) + "/.hutch") ||
+    const bool is_hutchs = sys::is_within(path, files.state_directory()) ||
                            path.starts_with(std::string(isolation::kVarTmp) + "/hutch-");
     if (base != path && sys::is_within(path, base)) {
       if (!is_hutchs) all.push_back({path.substr(base == "/" ? 1 : base.size() + 1), kind});

@@ -54,6 +54,8 @@ Result<ImageInfo> commit_files(session::Store& store, const std::string& name) {
   const disk::Volume volume = TRY(store.volume());
   const Limits limits = TRY(store.rules())->policy().limits;
   const tree::Bounds bounds = TRY(session::bounds_for_live(store, limits, volume.root()));
+  // A temporary session whose process crashed would still count as using the name.
+  store.home().sweep(TRY(store.home().run()));
   images::Store all(store.home().host());
   const std::unique_ptr<images::Draft> draft = TRY(images::Draft::begin(all, name));
 

@@ -5,6 +5,7 @@
 #include "storage/archive/tar.hpp"
 #include "storage/images/draft.hpp"
 #include "storage/images/import.hpp"
+#include "storage/images/relay.hpp"
 
 namespace hutch {
 namespace {
@@ -21,17 +22,30 @@ std::vector<const char*> ids_of(const images::Record& record, const std::set<std
   return ids;
 }
 
+/// A temporary session whose process crashed would still count as using its image.
+Result<std::unique_ptr<images::Store>> images_to_change(const Host& host) {
+  const session::Home home = TRY(session::Home::open(host));
+  home.sweep(TRY(home.run()));
+  return std::make_unique<images::Store>(home.host());
+}
+
 }  // namespace
 
 Result<ImageInfo> Images::import_from(const Host& host, const std::string& name,
                                       const std::filesystem::path& source,
                                       const ImageProgress& progress) {
-  return TRY(images::import_image(*TRY(images_of(host)), name, source, progress));
+  const std::unique_ptr<images::Store> store = TRY(images_to_change(host));
+  return images::with_progress(progress, [&](const ImageProgress& relayed) {
+    return images::import_image(*store, name, source, relayed);
+  });
 }
 
 Result<ImageInfo> Images::pull(const Host& host, const std::string& reference,
                                const std::string& name, const ImageProgress& progress) {
-  return TRY(images::pull_image(*TRY(images_of(host)), reference, name, progress));
+  const std::unique_ptr<images::Store> store = TRY(images_to_change(host));
+  return images::with_progress(progress, [&](const ImageProgress& relayed) {
+    return images::pull_image(*store, reference, name, relayed);
+  });
 }
 
 Result<std::vector<ImageInfo>> Images::list(const Host& host) {
@@ -44,10 +58,7 @@ Result<ImageInfo> Images::show(const Host& host, const std::string& name) {
 }
 
 Result<> Images::remove(const Host& host, const std::string& name) {
-  const session::Home home = TRY(session::Home::open(host));
-  // A temporary session whose process crashed would still count as using it.
-  home.sweep(TRY(home.run()));
-  return images::Store(home.host()).remove(name);
+  return TRY(images_to_change(host))->remove(name);
 }
 
 Result<std::set<std::string>> Images::layers(const Host& host) {
@@ -68,7 +79,7 @@ Result<> Images::save(const Host& host, const std::string& name, int archive,
 }
 
 Result<ImageInfo> Images::load(const Host& host, int archive) {
-  const std::unique_ptr<images::Store> store = TRY(images_of(host));
+  const std::unique_ptr<images::Store> store = TRY(images_to_change(host));
   const std::unique_ptr<archive::Incoming> incoming = TRY(archive::Incoming::open(archive));
   const images::Record record = TRY(images::Record::parse(incoming->note()));
   const auto has_it = [&] {

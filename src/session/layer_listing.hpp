@@ -22,6 +22,7 @@ class LayerListing {
     std::tuple<ino_t, off_t, time_t, long> stamp;
     bool is_in_image = false;
     bool has_entries = false;
+    bool is_moved = false;  ///< A directory of the image that has been renamed to here.
 
     [[nodiscard]] bool exists() const { return !S_ISCHR(mode); }
   };

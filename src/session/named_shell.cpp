@@ -3,7 +3,6 @@
 #include "base/sys/random.hpp"
 #include "base/sys/text.hpp"
 #include "embedded/shell.hpp"
-#include "isolation/paths.hpp"
 #include "policy/shell/programs.hpp"
 #include "session/own_files.hpp"
 
@@ -107,7 +106,7 @@ Result<NamedShell> NamedShell::for_line(const std::string& name, const Command& 
                                         const Policy& policy, bool saves) {
   TRY(check_name("shell name", name));
   NamedShell shell;
-  shell.state_path_ = isolation::kHome + ("/.hutch/shells/" + name);
+  shell.name_ = name;
   // Commands clear out /tmp more often than /dev/shm, which the strict profile lacks.
   const std::string drafts = policy.profile == Profile::Strict ? "/tmp" : "/dev/shm";
   if (saves) shell.draft_path_ = drafts + "/.hutch-shell-" + TRY(sys::random_name());
@@ -133,7 +132,7 @@ Result<Command> NamedShell::wrap(Command command, const isolation::Files& files)
     variables["__hutch_piece_" + std::to_string(kTwoDigits + at / kPiece)] =
         line.substr(at, kPiece);
   variables["__hutch_begin"] = embedded::kShell[0].second;
-  variables["__hutch_state"] = state_path_;
+  variables["__hutch_state"] = state_path(files);
   variables["__hutch_draft"] = draft_path_;
   variables["__hutch_skip"] = overridden_;
   command.line.clear();
@@ -145,7 +144,7 @@ Result<Command> NamedShell::wrap(Command command, const isolation::Files& files)
 }
 
 bool NamedShell::defines(const std::string& name, const isolation::Files& files) const {
-  ShellRecords records = stored_records(files, state_path_);
+  ShellRecords records = stored_records(files, state_path(files));
   return records["functions"].find("\n" + name + " () ") != std::string::npos ||
          records["aliases"].find("alias " + name + "=") != std::string::npos;
 }
@@ -168,12 +167,12 @@ Result<> NamedShell::save(Store& store, const isolation::Files& files) const {
   if (changed.empty()) return {};
 
   const sys::Fd turn = TRY(store.take_turn("shells.lock"));
-  changed.merge(stored_records(files, state_path_));
+  changed.merge(stored_records(files, state_path(files)));
   std::string state = std::string(kShellFormat) + '\0';
   for (const auto& [key, code] : changed) ((state += key) += '\0').append(code) += '\0';
   if (state.size() > kMaxShellState)
     return sys::fail(ErrorCode::TooLarge, "its variables and functions take more than 4MiB");
-  return write_own_file(store, files, state_path_, state);
+  return write_own_file(store, files, state_path(files), state);
 }
 
 }  // namespace hutch::session

@@ -29,7 +29,11 @@ class NamedShell {
  private:
   NamedShell() = default;
 
-  std::string state_path_;
+  [[nodiscard]] std::string state_path(const isolation::Files& files) const {
+    return files.state_directory() + "/shells/" + name_;
+  }
+
+  std::string name_;
   std::string draft_path_;
   std::string overridden_ = "\n";
 };

@@ -7,10 +7,10 @@
 namespace hutch::session {
 namespace {
 
-/// It names the context's last interpreter, and so outlasts the variables. Being in the home
-/// directory, it also tells a fork that it had some.
-std::string marker_of(const std::string& context) {
-  return isolation::kHome + ("/.hutch/contexts/" + context);
+/// It names the context's last interpreter, and so outlasts the variables. Being among the
+/// session's files, it also tells a fork that it had some.
+std::string marker_of(const isolation::Files& files, const std::string& context) {
+  return files.state_directory() + "/contexts/" + context;
 }
 
 std::string identity_of(const isolation::Execution& execution) {
@@ -131,7 +131,7 @@ Result<Cell> Notebook::run_borrowed(Store& store, const Connector& connect,
   constexpr std::size_t kLongestMarker = 200;
   const bool was_lost = has_lost_state(
       context,
-      borrowed.is_new ? read_own_file(files, marker_of(context), kLongestMarker).value_or("")
+      borrowed.is_new ? read_own_file(files, marker_of(files, context), kLongestMarker).value_or("")
                       : identity,
       identity);
 
@@ -141,7 +141,7 @@ Result<Cell> Notebook::run_borrowed(Store& store, const Connector& connect,
   if (!cell && !borrowed.is_new) (void)borrowed.give_back();
   if (!cell) return cell;
   if (borrowed.is_new && !borrowed.is_recalled())
-    (void)write_own_file(store, files, marker_of(context), identity);
+    (void)write_own_file(store, files, marker_of(files, context), identity);
   cell->state_lost = cell->state_lost || !borrowed.give_back();
   remember(context, {identity, cell->state_lost});
   if (was_lost) say_state_was_lost(*cell);
@@ -169,7 +169,7 @@ Result<> Notebook::restart(Store& store, const std::string& context, const Conne
   if (store.is_kept() && !context.empty()) {
     const auto end = [&](const std::shared_ptr<Link>& link) -> Result<> {
       TRY(link->ask(EndContext{context}));
-      (void)link->guest()->files().remove(marker_of(context));
+      (void)link->guest()->files().remove(marker_of(link->guest()->files(), context));
       return {};
     };
     TRY(despite_stops(connect, end));

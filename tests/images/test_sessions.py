@@ -135,6 +135,80 @@ def test_the_file_api_covers_the_image_and_uploads_stay_read_only(cli, image, tm
     assert cli.ok("run", "-s", "s", "cat uploads/given") == "given"
 
 
+def test_changes_show_what_a_rebuilt_directory_has_lost(cli, image):
+    cli.ok("session", "create", "s", "--image", image)
+    assert changes(cli, "rm -r /testbed; mkdir -p /testbed/dir; echo >/testbed/dir/c") == {
+        "/testbed/a": "deleted",
+        "/testbed/dir/b": "deleted",
+        "/testbed/dir/c": "modified",
+    }
+
+
+@pytest.mark.root
+def test_changes_follow_a_renamed_directory(cli, image):
+    cli.ok("session", "create", "s", "--image", image)
+    moved = changes(cli, "mv /testbed/dir /opt/moved; mv /opt/tool /opt/renamed")
+    assert moved == {
+        "/testbed/dir": "deleted",
+        "/opt/moved": "created",
+        "/opt/tool": "deleted",
+        "/opt/renamed": "created",
+    }
+    cli.ok("session", "commit", "s", "template")
+    line = "rm /opt/moved/b; echo >>/opt/moved/c; echo >>/opt/renamed/d"
+    expected = {"/opt/moved/b": "deleted", "/opt/moved/c": "modified", "/opt/renamed/d": "modified"}
+    assert changes(cli, line) == expected
+    cli.ok("session", "delete", "s")
+    cli.ok("session", "create", "s", "--image", "template")
+    assert changes(cli, line) == expected
+
+
+def configured_image(cli, tmp_path, *settings):
+    layout = f"{tmp_path}/layout:image"
+    subprocess.run(["umoci", "init", "--layout", tmp_path / "layout"], check=True)
+    for step in ["new"], ["insert", busybox_root(tmp_path / "tree"), "/"], ["config", *settings]:
+        subprocess.run(["umoci", step[0], "--image", layout, *step[1:]], check=True)
+    cli.ok("image", "import", "configured", tmp_path / "layout")
+    return "configured"
+
+
+@pytest.mark.root
+def test_a_missing_directory_and_a_very_high_user_still_run(cli, tmp_path):
+    image = configured_image(
+        cli, tmp_path, "--config.workingdir=/var/app/x", "--config.user=100000"
+    )
+    assert (
+        cli.ok("run", "--image", image, "pwd; id -u; stat -c %a /var/tmp")
+        == "/var/app/x\n65534\n1777\n"
+    )
+
+
+@pytest.mark.root
+def test_every_user_of_an_image_can_use_your_directory(cli, tmp_path, workspace):
+    image = configured_image(cli, tmp_path, "--config.user=app")
+    run = ["run", "--image", image, "-w", workspace]
+    assert cli.ok(*run, "touch apps; stat -c %U . apps") == "app\napp\n"
+    line = "touch roots given; chown 77 given; stat -c %u roots given"
+    assert cli.ok(*run, "--user", "root", line) == "0\n77\n"
+    assert (workspace / "apps").stat().st_uid == os.geteuid()
+    assert (workspace / "roots").stat().st_uid != os.geteuid()
+
+
+def test_a_symlink_in_the_way_of_a_mount_is_named(cli, image, workspace):
+    policy = cli.policy(f'filesystem.mounts = [{{ source = "{workspace}", target = "/srv/data" }}]')
+    cli.ok("run", "-s", "s", "--image", image, "-p", policy, "mv /srv /other; ln -s other /srv")
+    assert "beneath /srv: a symlink" in cli.error("run", "-s", "s", "true")["message"]
+    cli.ok("session", "tighten", "s", "-p", cli.policy("filesystem.mounts = []"))
+    assert cli.ok("run", "-s", "s", "readlink /srv") == "other\n"
+
+
+def test_a_killed_run_does_not_keep_its_image_from_being_replaced(cli, image, tmp_path):
+    with cli.spawn("run", "--image", image, "echo up; read x", stdin=subprocess.PIPE) as user:
+        assert user.stdout.readline() == b"up\n"
+        user.kill()
+    eventually(lambda: cli("image", "import", image, tmp_path / "root").returncode == 0)
+
+
 @pytest.mark.root
 def test_users_and_sudo(cli, image):
     cli.ok("session", "create", "s", "--image", image)

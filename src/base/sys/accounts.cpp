@@ -20,10 +20,13 @@ std::string_view line_for(std::string_view table, std::string_view wanted) {
   return {};
 }
 
+/// A sandbox has 65,536 IDs. A higher one stands for nobody, as it does on the image's files.
+std::uint32_t fit(std::uint32_t id) { return id <= UINT16_MAX ? id : UINT16_MAX - 1; }
+
 Result<std::uint32_t> number_for(std::string_view line, std::string_view wanted,
                                  const std::string& kind) {
   const auto number = to_integer<std::uint32_t>(line.empty() ? wanted : column_of(line, 2));
-  if (number && *number != UINT32_MAX) return *number;
+  if (number && *number != UINT32_MAX) return fit(*number);
   return fail(ErrorCode::InvalidArgument, "the image has no " + kind + " " + quoted(wanted));
 }
 
@@ -39,7 +42,7 @@ Result<Account> Account::find(std::string_view wanted, std::string_view passwd,
   if (account.owner.uid == 0) account = {.name = "root", .home = "/root"};
   if (!line.empty()) {
     account.name = column_of(line, 0);
-    account.owner.gid = to_integer<gid_t>(column_of(line, 3)).value_or(0);
+    account.owner.gid = fit(to_integer<gid_t>(column_of(line, 3)).value_or(0));
     if (column_of(line, 5).starts_with('/')) account.home = column_of(line, 5);
   }
   if (std::string_view named = column_of(wanted, 1); !named.empty()) {
@@ -50,7 +53,7 @@ Result<Account> Account::find(std::string_view wanted, std::string_view passwd,
   for (const std::string_view entry : split(group, "\r\n")) {
     const auto gid = to_integer<gid_t>(column_of(entry, 2));
     if (gid && contains(split(column_of(entry, 3), ","), account.name))
-      account.groups.push_back(*gid);
+      account.groups.push_back(fit(*gid));
   }
   return account;
 }

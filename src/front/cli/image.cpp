@@ -17,8 +17,8 @@ struct ImageOptions {
   std::vector<std::string> names;
 };
 
-/// Takes every Ctrl-C, SIGTERM and SIGHUP from now on, and gives the last one's number or 0. That
-/// needs a thread, since the main one takes no signals while it works in a user namespace.
+/// Takes every Ctrl-C, SIGTERM and SIGHUP from now on, and gives the last one's number or 0. A
+/// thread waits for them, so that they interrupt none of the import's system calls.
 const std::atomic<int>& take_stop_signals_on_thread() {
   static std::atomic<int> taken = 0;
   sigset_t signals;

@@ -200,6 +200,11 @@ Result<Sink> Files::create(const std::string& path) const {
   });
 }
 
+// An image's user need not have a home directory.
+std::string Files::state_directory() const {
+  return std::string(rights_.user_namespace() ? kVarTmp : kHome) + "/.hutch";
+}
+
 bool Files::is_nearly_full(const std::string& path) const {
   constexpr std::uint64_t kMargin = 256 << 10;
   const Result<sys::Fd> dir = open_own(path, O_PATH);

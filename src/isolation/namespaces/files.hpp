@@ -33,6 +33,7 @@ class Files final : public isolation::Files {
   [[nodiscard]] Result<tree::Listing> list_tree(const std::string& path) const override;
   [[nodiscard]] Result<FileInfo> stat(const std::string& path) const override;
   Result<> remove(const std::string& path) const override;
+  [[nodiscard]] std::string state_directory() const override;
   [[nodiscard]] bool is_nearly_full(const std::string& path) const override;
   [[nodiscard]] bool lacks_guard(const std::string& path, bool hidden) const override;
   [[nodiscard]] bool is_hidden(const std::string& path) const override;

@@ -83,7 +83,8 @@ Result<> go_through_enter(wire::Start& start, const std::string& user, const Ima
         ErrorCode::InvalidArgument,
         sys::fail_errno("start in the directory", start.cwd, place.error().system_error)
             .value()
-            .message);
+            .message,
+        "Give a directory that exists, such as with --cwd /.");
   }
   const std::string chosen = user.empty() ? image.user : user;
   start.argv.insert(start.argv.begin(),

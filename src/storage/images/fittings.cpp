@@ -1,5 +1,7 @@
 #include "storage/images/fittings.hpp"
 
+#include <climits>
+
 #include "base/sys/accounts.hpp"
 #include "base/sys/text.hpp"
 #include "base/tree/builder.hpp"
@@ -34,6 +36,27 @@ Result<LayerInfo> add_small_layer(Draft& draft, const std::vector<Fitting>& fitt
       });
 }
 
+/// Adds the directories above each, and puts them in the order of a walk. Of two at one path, the
+/// earlier stays.
+std::vector<Fitting> with_parents(const std::vector<Fitting>& fittings) {
+  std::map<std::vector<std::string_view>, Fitting> tree;
+  for (const Fitting& fitting : fittings) {
+    std::vector<std::string_view> parts;
+    for (const std::string_view part : sys::split(fitting.path, "/")) {
+      parts.push_back(part);
+      const std::string path = sys::join(parts, "/");
+      const auto place =
+          tree.emplace(parts, path == fitting.path ? fitting : Fitting{path, kPlainDirectory})
+              .first;
+      if (!S_ISDIR(place->second.mode)) break;
+    }
+  }
+  std::vector<Fitting> all;
+  all.reserve(tree.size());
+  for (const auto& [parts, fitting] : tree) all.push_back(fitting);
+  return all;
+}
+
 /// What the image's own layers have, as far as can be told without following a symlink.
 struct Survey {
   std::string passwd;
@@ -66,6 +89,8 @@ Result<Survey> survey(Draft& draft, const Record& record) {
 }  // namespace
 
 Result<> add_fittings(Draft& draft, Record& record) {
+  if (record.working_directory.size() >= PATH_MAX)
+    return sys::fail(ErrorCode::InvalidArchive, "the image's working directory is too long");
   const Survey found = TRY(survey(draft, record));
   const sys::Account account =
       TRY(sys::Account::find(record.user, found.passwd, found.group).map_error([](Error error) {
@@ -77,24 +102,13 @@ Result<> add_fittings(Draft& draft, Record& record) {
   record.home = sys::normalise(home == record.environment.end() ? account.home : home->second);
 
   const std::string own = wire::kImageFiles;
-  std::vector<Fitting> beneath;
-  if (found.has_apt) {
-    beneath = {{"etc", kPlainDirectory},
-               {"etc/apt", kPlainDirectory},
-               {"etc/apt/apt.conf.d", kPlainDirectory},
-               {"etc/apt/apt.conf.d/00hutch", S_IFLNK, own + "/apt.conf"}};
-  }
-  beneath.insert(beneath.end(), {{"home", kPlainDirectory},
-                                 {"home/agent", kPlainDirectory},
-                                 {"home/agent/.hutch", kSharedDirectory},
-                                 {"usr", kPlainDirectory},
-                                 {"usr/local", kPlainDirectory},
-                                 {"usr/local/bin", kPlainDirectory},
-                                 {"usr/local/bin/sudo", S_IFLNK, wire::kEnter},
-                                 {"var", kPlainDirectory},
-                                 {"var/tmp", kSharedDirectory},
-                                 {"workspace", kPlainDirectory},
-                                 {"workspace/uploads", kPlainDirectory}});
+  std::vector<Fitting> beneath{{"usr/local/bin/sudo", S_IFLNK, wire::kEnter},
+                               {"var/tmp", kSharedDirectory},
+                               {"workspace/uploads", kPlainDirectory}};
+  if (found.has_apt) beneath.push_back({"etc/apt/apt.conf.d/00hutch", S_IFLNK, own + "/apt.conf"});
+  // A container engine makes the working directory if the image lacks it.
+  if (const std::string start = sys::normalise(record.working_directory); start != "/")
+    beneath.push_back({start.substr(1), kPlainDirectory});
   std::vector<Fitting> above{
       {own.substr(1), kPlainDirectory},
       {"dev", kPlainDirectory},
@@ -107,7 +121,7 @@ Result<> add_fittings(Draft& draft, Record& record) {
       {"tmp", kSharedDirectory}};
   if (!found.has_workspace)
     above.push_back({"workspace", account.owner.uid == 0 ? kPlainDirectory : S_IFDIR | 0777});
-  record.layers.insert(record.layers.begin(), TRY(add_small_layer(draft, beneath)));
+  record.layers.insert(record.layers.begin(), TRY(add_small_layer(draft, with_parents(beneath))));
   record.layers.push_back(TRY(add_small_layer(draft, above)));
   return {};
 }
