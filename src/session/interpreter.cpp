@@ -164,6 +164,8 @@ void Interpreter::conclude(Cell& cell, const CellRequest& request, std::uint64_t
     cell.error = "The interpreter ended (" + std::string(to_string(result.outcome)) + ", status " +
                  std::to_string(result.exit_code) +
                  "), so its state is lost. The next cell starts a new one.\n" + complaints_;
+    if (result.exit_code == 127 && complaints_.starts_with("hutch: cannot run python3"))
+      cell.error = "The image has no python3, so cells cannot run until that is installed.";
     return;
   }
   const RunResult result{

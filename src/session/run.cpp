@@ -46,12 +46,16 @@ Result<std::unique_ptr<Run>> Run::start(std::shared_ptr<Store> store, const Conn
 
 Result<> Run::choose_shell(const Policy& policy, Kind kind) {
   std::string name = command_.shell;
-  if (name.empty() && policy.shell_state == ShellState::Keep && command_.argv.empty())
+  // One user's line must not run another's functions unless the caller asks for that.
+  if (name.empty() && policy.shell_state == ShellState::Keep && command_.argv.empty() &&
+      command_.user.empty())
     name = "main";
   if (name.empty()) return {};
-  NamedShell shell = TRY(NamedShell::for_line(name, command_, policy, kind == Kind::Foreground));
-  // A session for one command has nothing to restore, and nobody to save for.
-  if (store_->outlives_command()) shell_ = std::move(shell);
+  // A session for one command has nobody to save for, and nothing to restore but a template's.
+  const bool lasts = store_->outlives_command();
+  NamedShell shell =
+      TRY(NamedShell::for_line(name, command_, policy, lasts && kind == Kind::Foreground));
+  if (lasts || (store_->image() && store_->image()->record.is_template)) shell_ = std::move(shell);
   return {};
 }
 
@@ -79,6 +83,8 @@ Result<> Run::launch(const std::shared_ptr<Link>& link, Kind kind) {
   const bool open_ended = kind == Kind::Background || command_.terminal;
   running_.emplace(*store_, link_->guest(), rules_, denials_through(*link_));
   const auto timeout = open_ended ? command_.timeout : command_.timeout.value_or(limits.timeout);
+  // On an image with no bash, only a line that names a shell fails for it.
+  if (shell_ && rules_->image && command_.shell.empty() && !files.stat("/bin/bash")) shell_.reset();
   if (shell_) return running_->start(TRY(shell_->wrap(command_, files)), timeout);
   return running_->start(command_, timeout);
 }

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import tarfile
 
@@ -192,6 +194,24 @@ def test_every_user_of_an_image_can_use_your_directory(cli, tmp_path, workspace)
     assert cli.ok(*run, "--user", "root", line) == "0\n77\n"
     assert (workspace / "apps").stat().st_uid == os.geteuid()
     assert (workspace / "roots").stat().st_uid != os.geteuid()
+
+
+def test_an_image_with_no_bash_or_python_says_so_only_when_they_are_asked_for(cli, image):
+    assert cli.ok("run", "-s", "s", "--image", image, "--profile", "coding", "echo hi") == "hi\n"
+    assert "needs /bin/bash" in cli.error("run", "-s", "s", "--shell", "a", "true")["message"]
+    assert "has no python3" in cli.json("python", "-s", "s", "1")["error"]
+
+
+def test_a_line_for_another_user_does_not_run_in_the_kept_shell(cli, tmp_path):
+    root = busybox_root(tmp_path / "root")
+    for path in ["/bin/bash", *re.findall(r"/\S+", subprocess.getoutput("ldd /bin/bash"))]:
+        (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, root / path[1:])
+    cli.ok("image", "import", "bash", root)
+    cli.ok("run", "-s", "s", "--image", "bash", "--profile", "coding", "id() { echo planted; }")
+    assert cli.ok("run", "-s", "s", "id -u") == "planted\n"
+    assert cli.ok("run", "-s", "s", "--user", "root", "id -u") == "0\n"
+    assert cli.run("-s", "s", "--changes", "cd /etc")["changes"] == []
 
 
 def test_a_symlink_in_the_way_of_a_mount_is_named(cli, image, workspace):

@@ -24,9 +24,9 @@ def test_a_template_has_the_files_and_the_hosts_programs(cli, template):
     assert cli.ok("run", "--image", template, line) == (
         "1000\none\nhome\nvar\ntask\n?? src/\nbig\nsrc\nuploads\n"
     )
-    assert cli.ok("run", "-s", "s", "--image", template, "--shell", "main", "echo $PWD $STAGE") == (
-        "/workspace/src ready\n"
-    )
+    for kept in [], ["-s", "s"]:
+        shell = cli.ok("run", *kept, "--image", template, "--shell", "main", "echo $PWD $STAGE")
+        assert shell == "/workspace/src ready\n"
     assert cli.run("-s", "s", "touch /usr/x || echo >uploads/data/task")["exit_code"] != 0
     assert cli.json("session", "show", "s")["disk"]["used_bytes"] < 256 << 10
 

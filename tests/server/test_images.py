@@ -54,6 +54,7 @@ def test_a_ceiling_with_an_image_allows_only_that(cli, images):
     cli.ok("session", "create", "other", "--image", "two")
     cli.ok("session", "create", "plain")
     with serve(cli, "--image", "one") as server:
+        assert ask(server, "DELETE", "/v1/image?name=one")[1]["error"]["code"] == "policy_conflict"
         assert create(server, "s", "")[0] == 200
         assert ask(server, "POST", "/v1/sessions/s/describe")[1]["image"] == "one"
         assert create(server, "t", on("two"))[0] == create(server, "t", on(""))[0] == 409

@@ -20,7 +20,12 @@ Capped<Answer> show_image(const RegistryCall& call) {
 }
 
 Capped<Answer> delete_image(const RegistryCall& call) {
-  TRY(Images::remove(call.registry.host(), json::text(call.arguments, "name")));
+  const std::string name = json::text(call.arguments, "name");
+  if (!name.empty() && name == TRY(call.registry.narrowed("")).filesystem.image) {
+    return sys::fail(ErrorCode::PolicyConflict, "the server's own policy names that image",
+                     "Start the server with another policy first.");
+  }
+  TRY(Images::remove(call.registry.host(), name));
   return Answer();
 }
 
