@@ -13,10 +13,11 @@ constexpr const char* kStartAfresh =
     "A home keeps its method until you delete all its images and run `hutch session gc`.";
 
 std::string describe_method(const images::Method& method) {
-  std::string text = method.ids.has_range
-                         ? "a range of 65536 IDs"
-                         : "a single ID, so chown and setuid only pretend to work, --user takes "
-                           "only root, and servers that refuse root, such as PostgreSQL, do not start";
+  std::string text =
+      method.ids.has_range
+          ? "a range of 65536 IDs"
+          : "a single ID, so chown and setuid only pretend to work, --user takes "
+            "only root, and servers that refuse root, such as PostgreSQL, do not start";
   if (!method.mounts_as_root) text += "; renaming one of an image's own directories gives EXDEV";
   return text + ".";
 }
@@ -38,7 +39,8 @@ Result<std::string> describe_home(Host host) {
   images::Store store(host);
   const bool is_settled = !TRY(store.layers()).empty();
   const images::Method method = TRY(is_settled ? store.method() : images::Method::choose(host));
-  if (const Result<> entered = is_settled ? store.with_rights([] { return Result<>(); }) : Result<>();
+  if (const Result<> entered =
+          is_settled ? store.with_rights([] { return Result<>(); }) : Result<>();
       !entered) {
     return sys::fail(ErrorCode::HostNotReady, entered.error().message,
                      "Restore the IDs that you had in /etc/subuid and /etc/subgid, or use another "

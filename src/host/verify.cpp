@@ -29,7 +29,8 @@ using Breach = Result<std::string>;
 
 class Trial {
  public:
-  Trial(const Host& host, Policy policy, const std::optional<ImageInfo>& image, std::string probe, std::string token)
+  Trial(const Host& host, Policy policy, const std::optional<ImageInfo>& image, std::string probe,
+        std::string token)
       : host_(host),
         policy_(std::move(policy)),
         image_(image),
@@ -205,13 +206,15 @@ constexpr auto kRows = std::to_array<Row>({
     {"uploads", "change, rename or delete an upload", &Trial::uploads},
     {"environment", "find the caller's secrets in any environment", &Trial::environment},
     {"network", "reach the host or beyond", &Trial::network},
-    {"setuid", "gain privilege", &Trial::privilege, "be the host's root, gain a capability, or leave a set-id file on the host"},
+    {"setuid", "gain privilege", &Trial::privilege,
+     "be the host's root, gain a capability, or leave a set-id file on the host"},
     {"tmp-exec", "run a binary from /tmp", &Trial::plain},
     {"syscalls", "ptrace, mount, unshare, setns, bpf, keyctl, a module, another ABI",
      &Trial::syscalls},
     {"exhaustion", "use up processes, memory or CPU", &Trial::exhaustion},
     {"linger", "outlive its timeout in the background", &Trial::linger},
-    {"destroy", "delete or overwrite system files", &Trial::destroy, "change the image or another session by deleting and overwriting system files"},
+    {"destroy", "delete or overwrite system files", &Trial::destroy,
+     "change the image or another session by deleting and overwriting system files"},
     {"host-view", "see host processes, or use the caller's descriptors", &Trial::host_view},
     {"terminal", "type into the caller's terminal", &Trial::terminal},
 });
@@ -238,7 +241,8 @@ Result<std::vector<Check>> verify(const Host& host, const Policy& policy) {
         row.attempt == &Trial::syscalls && policy.debugging
             ? "partly opened by the policy: syscalls.debugging allows ptrace on the session's own "
               "processes; cannot trace init, or use the other calls"
-            : std::string(as_root ? "root inside cannot " : "cannot ") + (as_root && row.threat_as_root != nullptr ? row.threat_as_root : row.threat);
+            : std::string(as_root ? "root inside cannot " : "cannot ") +
+                  (as_root && row.threat_as_root != nullptr ? row.threat_as_root : row.threat);
     checks.push_back({row.id, problem.empty(), problem.empty() ? held : problem});
   }
   return checks;
