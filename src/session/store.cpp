@@ -192,7 +192,11 @@ Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
 Result<> Store::set_policy(const Policy& policy, std::vector<std::string> differences) {
   auto rules = TRY(rules_for(policy));
   TRY(record(policy_event(policy, std::move(differences))));
-  if (is_kept()) TRY(PolicyFile::write(dir_, policy));
+  if (is_kept()) {
+    const Result<> written = PolicyFile::write(dir_, policy);
+    TRY(check_exists());
+    TRY(written);
+  }
   const std::scoped_lock lock(mutex_);
   rules_ = std::move(rules);
   policy_file_ = {};

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cerrno>
+
 #include "front/cli/verb.hpp"
+#include "service/report/reader.hpp"
 
 namespace hutch::cli {
 
@@ -18,7 +21,9 @@ class SessionVerb {
   void does(SessionAction action) {
     parser_.does([&id = id_, action = std::move(action)](Context& context) -> Result<int> {
       Session session = TRY(Session::open(context.host, id));
-      return action(session, context);
+      Result<int> status = action(session, context);
+      if (status || status.error().system_error != ENOENT) return status;
+      return report::unless_deleted(session, std::move(status));
     });
   }
 
