@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/audit.h>
-#include <linux/openat2.h>
 
 #include <csignal>
 
 #include "base/sys/text.hpp"
 #include "base/sys/unwatched.hpp"
+#include "init/named_path.hpp"
 
 namespace hutch::init {
 namespace {
@@ -32,9 +32,7 @@ Result<sys::Fd> open_for(const Thread& thread, int dir, std::uint64_t address,
     const int fd = sys::to_integer<int>(path.substr(kOwnFd.size())).value_or(-1);
     return sys::Fd::open(thread.link_to(fd), O_PATH);
   }
-  const sys::Fd start = TRY(sys::Fd::open(thread.link_to(dir), O_PATH));
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
-  return sys::Fd::adopt(trusted.call(SYS_openat2, start.get(), path.c_str(), &how, sizeof how), {});
+  return NamedPath(thread, dir, path, trusted).find();
 }
 
 /// On an image init can change any user's file, which the thread may be unable to do.
@@ -91,9 +89,13 @@ std::optional<pid_t> parent_that_depends_on(pid_t process) {
 
 }  // namespace
 
+bool is_native(const seccomp_data& call) {
+  return call.arch == kOwnArch && static_cast<unsigned>(call.nr) < 0x40000000;
+}
+
 Answer answer_denial(const Thread& thread, const seccomp_data& call, Commands& commands,
                      const Trusted& trusted, bool kills) {
-  const bool native = call.arch == kOwnArch && static_cast<unsigned>(call.nr) < 0x40000000;
+  const bool native = is_native(call);
   if (native && call.nr == SYS_openat2) {
     const Result<PlainOpen> open = PlainOpen::from(thread, call, trusted);
     return open ? Answer(*open) : open.error().system_error;

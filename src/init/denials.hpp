@@ -13,4 +13,7 @@ using Answer = std::variant<int, PlainOpen>;
 Answer answer_denial(const Thread& thread, const seccomp_data& call, Commands& commands,
                      const Trusted& trusted, bool kills);
 
+/// Whether the call's number means what it does to init.
+bool is_native(const seccomp_data& call);
+
 }  // namespace hutch::init

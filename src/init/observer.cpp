@@ -2,10 +2,12 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 
 #include "base/sys/text.hpp"
+#include "init/denials.hpp"
 
 namespace hutch::init {
 namespace {
@@ -51,11 +53,36 @@ bool Observer::call_began(const Thread& thread, std::uint64_t number, Arguments 
   } else if (number == SYS_sendmsg || number == SYS_sendmmsg) {
     const auto message = as<msghdr>(thread.read(arguments[1], sizeof(msghdr)));
     see_address(thread, reinterpret_cast<std::uint64_t>(message.msg_name), message.msg_namelen);
-  } else if (plan_.watch == wire::Watch::Everything) {
-    const auto* call = std::ranges::find(wire::kPathCalls, number, &wire::PathCall::number);
-    return call != wire::kPathCalls.end() && see_path(thread, *call, arguments);
+  } else if (const wire::PathCall* call = wire::find_path_call(static_cast<long>(number))) {
+    if (call->use == Use::Run) last_caller_ = Thread(0);
+    if (call->use == Use::Run && plan_.watch == wire::Watch::Everything) {
+      const int dir = call->dir < 0 ? AT_FDCWD : static_cast<int>(arguments[call->dir]);
+      programs_[thread.id()] =
+          thread.absolute(dir, thread.read_path(arguments[call->path]).value_or(""));
+      return true;
+    }
+    if (const std::optional<Sighting> seen = paths_.judge(thread, *call, arguments))
+      note(thread.id(), seen->kind, seen->path, seen->error);
   }
   return false;
+}
+
+bool Observer::let_run(const sys::Fd& listener, const seccomp_notif& notice) {
+  // Only the call's number decides this, and no other thread can change that.
+  const wire::PathCall* call =
+      is_native(notice.data) ? wire::find_path_call(notice.data.nr) : nullptr;
+  if (call == nullptr || !call->is_never_denied()) return false;
+  const auto caller = static_cast<pid_t>(notice.pid);
+  if (last_caller_.id() != caller) last_caller_ = Thread(caller);
+  std::array<std::uint64_t, 6> arguments{};
+  std::ranges::copy(notice.data.args, arguments.begin());
+  const std::optional<Sighting> seen = paths_.judge(last_caller_, *call, arguments);
+  if (call->use == Use::Run) last_caller_ = Thread(0);
+  seccomp_notif_resp reply{.id = notice.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+  // If a signal came first, the call will be made again, and is counted then.
+  if (ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &reply) == 0 && seen)
+    note(caller, seen->kind, seen->path, seen->error);
+  return true;
 }
 
 void Observer::see_address(const Thread& thread, std::uint64_t address, std::uint64_t size) {
@@ -64,7 +91,7 @@ void Observer::see_address(const Thread& thread, std::uint64_t address, std::uin
   const auto family = as<sa_family_t>(bytes);
   if (family == AF_UNIX && plan_.watch == wire::Watch::Everything && bytes.size() > sizeof family) {
     const std::string path = thread.absolute(AT_FDCWD, &bytes[sizeof family]);
-    if (is_watched(path)) note(thread.id(), Kind::Read, path, ENOENT);
+    if (paths_.is_watched(path)) note(thread.id(), Kind::Read, path, ENOENT);
   }
   if (family != AF_INET && family != AF_INET6) return;
 
@@ -80,45 +107,15 @@ void Observer::see_address(const Thread& thread, std::uint64_t address, std::uin
   }
 }
 
-bool Observer::see_path(const Thread& thread, const wire::PathCall& call, Arguments arguments) {
-  const auto path_at = [&](int dir, int index) -> std::string {
-    const std::string path = thread.read_path(arguments[index]).value_or("");
-    if (path.empty() && call.use != Use::Run) return {};
-    return thread.absolute(dir < 0 ? AT_FDCWD : static_cast<int>(arguments[dir]), path);
-  };
-  Pending pending{Kind::Read, path_at(call.dir, call.path)};
-  if (call.second_path >= 0 && !is_watched(pending.path)) {
-    // Of a rename's two ends, the one outside the writable places is the one that fails.
-    std::string second = path_at(call.second_dir, call.second_path);
-    if (is_watched(second) || !sys::is_within(second, "/workspace"))
-      pending.path = std::move(second);
-  }
-  constexpr std::uint64_t kWrites = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
-  if (call.use == Use::Run) {
-    pending.kind = Kind::Run;
-  } else if (call.use == Use::Change ||
-             (call.use == Use::Open && (arguments[call.path + 1] & kWrites) != 0)) {
-    pending.kind = Kind::Write;
-    const auto has = [&](const std::string& part) {
-      return pending.path.find(part) != std::string::npos;
-    };
-    if (std::ranges::any_of(plan_.noise, has)) return false;
-  } else if (!is_watched(pending.path) ||
-             (call.use == Use::Look && sys::is_within(pending.path, "/workspace"))) {
-    return false;
-  }
-  pending_[thread.id()] = std::move(pending);
-  return true;
+void Observer::call_ended(pid_t thread, int error) {
+  const auto entry = programs_.extract(thread);
+  if (entry && (error == 0 || error == EACCES || paths_.is_watched(entry.mapped())))
+    note(thread, Kind::Run, entry.mapped(), error);
 }
 
-void Observer::call_ended(pid_t thread, int error) {
-  const auto entry = pending_.extract(thread);
-  if (!entry) return;
-  const auto& [kind, path] = entry.mapped();
-  const bool refused = kind == Kind::Run ? error == EACCES : error == EROFS;
-  if (refused || is_watched(path) || (kind == Kind::Run && error == 0)) {
-    note(thread, kind, path, error);
-  }
+void Observer::thread_ended(pid_t thread) {
+  programs_.erase(thread);
+  if (last_caller_.id() == thread) last_caller_ = Thread(0);
 }
 
 void Observer::file_grew_too_large(pid_t thread) { note(thread, Kind::FileSize, {}); }
@@ -129,12 +126,6 @@ void Observer::name_looked_up(std::string_view name, std::optional<pid_t> proces
   if (plan_.debugging && !commands_.empty()) return commands_.back().note(Kind::Resolve, name);
   const auto asker = std::ranges::find(commands_, last_asker_, &Command::cgroup);
   if (asker != commands_.end()) asker->note(Kind::Resolve, name);
-}
-
-bool Observer::is_watched(std::string_view path) const {
-  const auto holds = [&](const std::string& top) { return sys::is_within(path, top); };
-  return std::ranges::any_of(plan_.watched_paths, holds) &&
-         std::ranges::none_of(plan_.own_paths, holds);
 }
 
 void Observer::note(pid_t thread, Kind kind, std::string_view target, int number) {

@@ -1,45 +1,41 @@
 #pragma once
 
 #include <map>
-#include <span>
 
-#include "base/wire/plan.hpp"
-#include "base/wire/watched.hpp"
 #include "init/command.hpp"
-#include "init/thread.hpp"
+#include "init/path_watch.hpp"
 
 namespace hutch::init {
 
 /// Turns the calls that commands make into observations. It stops nothing.
 class Observer {
  public:
-  using Arguments = std::span<const std::uint64_t, 6>;
+  Observer(const wire::Plan& plan, Commands& commands, const Trusted& trusted)
+      : plan_(plan), commands_(commands), paths_(plan, trusted) {}
 
-  Observer(const wire::Plan& plan, Commands& commands) : plan_(plan), commands_(commands) {}
-
-  /// Says whether `call_ended` should follow.
+  /// For a call that has stopped for the tracer. Says whether `call_ended` should follow.
   bool call_began(const Thread& thread, std::uint64_t number, Arguments arguments);
   void call_ended(pid_t thread, int error);
-  void thread_ended(pid_t thread) { pending_.erase(thread); }
+
+  /// Looks at a call that is waiting on `listener`, and lets it run. Returns false, and does
+  /// nothing, if the filter has denied the call.
+  bool let_run(const sys::Fd& listener, const seccomp_notif& notice);
+
+  void thread_ended(pid_t thread);
   void file_grew_too_large(pid_t thread);
 
   /// With no `process`, it was the last command to call the resolver.
   void name_looked_up(std::string_view name, std::optional<pid_t> process);
 
  private:
-  struct Pending {
-    wire::Observation::Kind kind;
-    std::string path;
-  };
-
   void see_address(const Thread& thread, std::uint64_t address, std::uint64_t size);
-  bool see_path(const Thread& thread, const wire::PathCall& call, Arguments arguments);
-  [[nodiscard]] bool is_watched(std::string_view path) const;
   void note(pid_t thread, wire::Observation::Kind kind, std::string_view target, int number = 0);
 
   const wire::Plan& plan_;
   Commands& commands_;
-  std::map<pid_t, Pending> pending_;
+  PathWatch paths_;
+  std::map<pid_t, std::string> programs_;  ///< What each thread is trying to run.
+  Thread last_caller_{0};                  ///< Its memory stays open, as it will likely call again.
   std::string last_asker_;
 };
 

@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -13,6 +14,7 @@
 #include <csignal>
 
 #include "base/sys/unwatched.hpp"
+#include "base/wire/watched.hpp"
 
 namespace hutch::init {
 namespace {
@@ -106,13 +108,17 @@ Result<sys::Fd> install_filter(const wire::Plan& plan) {
   sys::unwatched_mark = plan.marks.unwatched;
   const long listener =
       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+  // Since Linux 6.6, init can run on the core of the thread that waits for it, and then hand that
+  // core back. This takes a fraction of the time of waking another core.
+  if (listener >= 0) ioctl(static_cast<int>(listener), wire::kSetListenerFlags, 1UL);
   if (listener >= 0 || errno != EBUSY)
     return sys::Fd::adopt(listener, "install the seccomp filter");
   // A trap outranks every listener, so neither the other one nor a command's own can let a denied
   // call through. A notification with no listener, or a stop for the tracer, would not.
   for (sock_filter& step : code) {
-    if (step.code == (BPF_RET | BPF_K) && step.k == SECCOMP_RET_USER_NOTIF)
-      step.k = SECCOMP_RET_TRAP | kTrapTag;
+    if (step.code != (BPF_RET | BPF_K)) continue;
+    if (step.k == SECCOMP_RET_USER_NOTIF) step.k = SECCOMP_RET_TRAP | kTrapTag;
+    if (step.k == wire::kShowToInit) step.k = SECCOMP_RET_TRACE;
   }
   TRY(sys::check(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program),
                  "install the seccomp filter"));

@@ -73,7 +73,7 @@ Result<> Supervisor::run() {
       if (ready(channel++)) command.take_order();
     }
     if (ready(kOwner) || ready(kMounts) || (ready(kControl) && !take_request())) return {};
-    if (ready(kDenials)) take_denial();
+    if (ready(kDenials)) take_notice();
     if (ready(kDns)) lookups_.answer_dns(listeners_.dns);
     if (ready(kNscd)) lookups_.answer_nscd(listeners_.nscd);
 
@@ -109,9 +109,10 @@ bool Supervisor::take_request() {
   return true;
 }
 
-void Supervisor::take_denial() {
+void Supervisor::take_notice() {
   seccomp_notif notice{};
   if (ioctl(denials_.get(), SECCOMP_IOCTL_NOTIF_RECV, &notice) < 0) return;
+  if (observer_.let_run(denials_, notice)) return;
   const Thread thread(static_cast<pid_t>(notice.pid));
   const Answer answer = answer_denial(thread, notice.data, commands_, trusted_, plan_.denial_kills);
   const auto* open = std::get_if<PlainOpen>(&answer);

@@ -20,7 +20,7 @@ class Supervisor {
  private:
   /// False when no more can come.
   bool take_request();
-  void take_denial();
+  void take_notice();
   void start(const wire::Start& start, std::vector<sys::Fd>& fds);
 
   /// Says whether any child is left.
@@ -34,7 +34,7 @@ class Supervisor {
   CgroupLinks links_;
   Commands commands_;
   Trusted trusted_{plan_.marks};
-  Observer observer_{plan_, commands_};
+  Observer observer_{plan_, commands_, trusted_};
   Tracer tracer_{observer_, commands_, trusted_, plan_.denial_kills};
   Lookups lookups_{observer_};
   sys::Pacer pacer_;

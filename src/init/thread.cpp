@@ -18,10 +18,17 @@ std::string Thread::link_to(int dir) const {
 }
 
 std::string Thread::read(std::uint64_t address, std::size_t size) const {
-  const Result<sys::Fd> memory = sys::Fd::open(proc("mem"), O_RDONLY);
-  if (!memory) return {};
   std::string bytes(size, '\0');
-  bytes.resize(std::max(0L, pread(memory->get(), bytes.data(), size, static_cast<off_t>(address))));
+  const auto fill = [&] {
+    return pread(memory_.get(), bytes.data(), size, static_cast<off_t>(address));
+  };
+  // The file reads as empty once another thread's exec has replaced that memory.
+  ssize_t count = memory_ ? fill() : 0;
+  if (count == 0) {
+    memory_ = sys::Fd::open(proc("mem"), O_RDONLY).value_or(sys::Fd());
+    count = fill();
+  }
+  bytes.resize(std::max(0L, count));
   return bytes;
 }
 

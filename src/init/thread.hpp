@@ -36,6 +36,7 @@ class Thread {
 
  private:
   pid_t id_;
+  mutable sys::Fd memory_;
 };
 
 }  // namespace hutch::init

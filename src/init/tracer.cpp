@@ -16,6 +16,14 @@ constexpr long kRestartIfAsked = -512;  // ERESTARTSYS
 #ifdef __x86_64__
 constexpr long kRestartAlways = -513;         // ERESTARTNOINTR
 constexpr long kRestartUnlessHandled = -514;  // ERESTARTNOHAND
+
+bool names_fifo(const Thread& thread, int dir, std::uint64_t address, const Trusted& trusted) {
+  const Result<struct stat> file =
+      NamedPath(thread, dir, thread.read_path(address).value_or(""), trusted)
+          .find()
+          .and_then(&sys::Fd::status);
+  return file && S_ISFIFO(file->st_mode);
+}
 #endif
 
 }  // namespace
@@ -125,10 +133,20 @@ void Tracer::undo_interruption([[maybe_unused]] pid_t thread) const {
   if (static_cast<long>(registers.rax) == -EINTR && call >= 0 && call != SYS_close) {
     trace(PTRACE_POKEUSER, thread, kRestartUnlessHandled, offsetof(user_regs_struct, rax));
   }
-  // A signal must not fail an openat2 that was only waiting for init.
+  // A signal must not fail a call that was only waiting for init. Of the calls that name a path,
+  // only the opening of a FIFO waits for anything else.
+  const wire::PathCall* named = wire::find_path_call(call == SYS_openat2 ? SYS_openat : call);
+  if (named == nullptr || static_cast<long>(registers.rax) != kRestartIfAsked) return;
   const auto found = replacements_.find(thread);
-  if (call == SYS_openat2 && static_cast<long>(registers.rax) == kRestartIfAsked &&
-      (found == replacements_.end() || found->second.stage != Replacement::Stage::Interrupted)) {
+  const bool may_have_run =
+      call != SYS_openat2 ||
+      (found != replacements_.end() && found->second.stage == Replacement::Stage::Interrupted);
+  const bool opens =
+      named->use == wire::PathCall::Use::Open || named->use == wire::PathCall::Use::Rewrite;
+  const bool has_dir = named->dir >= 0;
+  if (!may_have_run || !opens ||
+      !names_fifo(Thread(thread), has_dir ? static_cast<int>(registers.rdi) : AT_FDCWD,
+                  has_dir ? registers.rsi : registers.rdi, trusted_)) {
     trace(PTRACE_POKEUSER, thread, kRestartAlways, offsetof(user_regs_struct, rax));
   }
 #endif

@@ -7,8 +7,8 @@
 
 namespace hutch::init {
 
-/// Shows watched calls to the observer, and otherwise stays out of the way. It uses ptrace, as a
-/// seccomp notification can be interrupted, which would give programs an EINTR that they never had.
+/// Shows the observer the calls that stop for it, and otherwise stays out of the way. It also hears
+/// of each signal, and undoes any EINTR that a program would not have got if it were not watched.
 class Tracer {
  public:
   Tracer(Observer& observer, Commands& commands, const Trusted& trusted, bool denial_kills)

@@ -104,6 +104,8 @@ std::string no_network(const Policy& policy) {
 }
 
 void set_watched_paths(wire::Plan& plan, const Policy& policy) {
+  for (const std::string_view part : sys::split(kNoise, " ")) plan.noise.emplace_back(part);
+  if (plan.watch != wire::Watch::Everything) return;
   // An image has its own files at those paths.
   for (const std::string_view path : sys::split(plan.root_inside ? "" : kSensitive, " "))
     plan.watched_paths.emplace_back(path);
@@ -113,7 +115,6 @@ void set_watched_paths(wire::Plan& plan, const Policy& policy) {
   plan.own_paths.emplace_back(kHome);
   for (const Mount& mount : policy.filesystem.mounts)
     plan.own_paths.push_back(sys::normalise(mount.target));
-  for (const std::string_view part : sys::split(kNoise, " ")) plan.noise.emplace_back(part);
 }
 
 Blocked refused_command(const Policy& policy, std::string action, const std::string& name) {

@@ -7,9 +7,10 @@
 
 namespace hutch::sys {
 
-/// hutch-init runs under the filter that it gives to commands, but has no tracer, so a watched
-/// call would fail there. The filter lets one through if its unused fifth argument is this number.
-/// It is random for each sandbox, and 0 outside init. All that it can do is hide a call.
+/// hutch-init runs under the filter that it gives to commands, but nobody watches it, so a
+/// watched call would fail there, or wait for ever. The filter lets one through if its unused fifth
+/// argument is this number. It is random for each sandbox, and 0 outside init. All that it can do
+/// is hide a call.
 inline std::uint64_t unwatched_mark = 0;
 
 /// A system call of up to four arguments that the sandbox's tracer is not told of.

@@ -7,7 +7,7 @@
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
-inline constexpr std::uint32_t kVersion = 5;
+inline constexpr std::uint32_t kVersion = 6;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
 inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.
@@ -58,7 +58,8 @@ struct Node {
   WIRE_FIELDS(kind, target, source, attributes, fd)
 };
 
-enum class Watch : std::uint8_t { Nothing, Network, Everything };
+/// `Refusals` are the addresses, writes and programs that the sandbox refuses.
+enum class Watch : std::uint8_t { Nothing, Refusals, Everything };
 
 /// Secret numbers that the filter knows init's own calls by.
 struct Marks {

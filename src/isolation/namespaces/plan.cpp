@@ -80,7 +80,7 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::N
                   .needs_mounts = !blueprint.guards.empty(),
                   .root_inside = blueprint.root_inside.has_value()};
   plan.marks = {TRY(sys::random_number()), TRY(sys::random_number()), TRY(sys::random_number())};
-  if (plan.watch == wire::Watch::Everything) set_watched_paths(plan, policy);
+  if (plan.watch != wire::Watch::Nothing) set_watched_paths(plan, policy);
   if (!blueprint.project_path.empty()) plan.own_paths.push_back(blueprint.project_path);
   if (blueprint.volume) {
     plan.volume = {.source = blueprint.volume->mount.source,

@@ -62,10 +62,6 @@ class Compiler : Assembler {
     if (const auto number =
             options_.root_inside ? number_of("keyctl", options_.arch) : std::nullopt)
       rules[*number] = Rule::Absent;
-    std::array<bool, kTableSize> has_path{};
-    if (options_.watch == wire::Watch::Everything && options_.arch == kNativeArch) {
-      for (const wire::PathCall& call : wire::kPathCalls) has_path[call.number] = true;
-    }
 
     std::vector<Range> ranges;
     const auto extend = [&](std::uint32_t first, Label label) {
@@ -73,10 +69,11 @@ class Compiler : Assembler {
     };
     const Label unknown = options_.deny_unknown ? deny_ : fail_with(ENOSYS);
     const int gap = options_.arch == Arch::X8664 ? kX8664Count : kAarch64Count;
-    std::map<std::pair<Rule, bool>, Label> labels;
+    std::map<std::pair<Rule, Label>, Label> labels;
     for (int number = 0; number < kTableSize; ++number) {
-      const auto [known, fresh] = labels.try_emplace({rules[number], has_path[number]});
-      if (fresh) known->second = emit(rules[number], has_path[number] ? watched() : allow_);
+      const Label proceed = watch_path(number);
+      const auto [known, fresh] = labels.try_emplace({rules[number], proceed});
+      if (fresh) known->second = emit(rules[number], proceed);
       extend(number, number >= gap && number < kFirstShared ? unknown : known->second);
     }
     extend(kTableSize, unknown);
@@ -118,7 +115,7 @@ class Compiler : Assembler {
       case Rule::OpenFlagsIn2: return open(2, proceed);
       case Rule::CreateModeIn1: return create(1, proceed);
       case Rule::CreateModeIn2: return create(2, proceed);
-      case Rule::Addressed: return watched();
+      case Rule::Addressed: return watched(SECCOMP_RET_TRACE);
       case Rule::SendTo: return send_to();
       case Rule::Deny:
       case Rule::Forbidden: break;
@@ -134,12 +131,33 @@ class Compiler : Assembler {
     return if_argument_is(4, options_.marks.trusted_low, second, otherwise);
   }
 
-  Label watched() {
+  Label watched(std::uint32_t verdict) {
     if (options_.watch == wire::Watch::Nothing) return allow_;
-    if (!watched_) {
-      watched_ = if_argument_is(4, options_.marks.unwatched, allow_, give(SECCOMP_RET_TRACE));
+    const auto [known, fresh] = watched_.try_emplace(verdict);
+    if (fresh) known->second = if_argument_is(4, options_.marks.unwatched, allow_, give(verdict));
+    return known->second;
+  }
+
+  /// What follows once a call is allowed.
+  Label watch_path(int number) {
+    using Use = wire::PathCall::Use;
+    const wire::PathCall* call = wire::find_path_call(number);
+    const bool everything = options_.watch == wire::Watch::Everything;
+    if (call == nullptr || options_.arch != kNativeArch || options_.watch == wire::Watch::Nothing ||
+        (call->use == Use::Look && !everything)) {
+      return allow_;
     }
-    return *watched_;
+    // A notification is several times quicker than a stop for the tracer. But it gives no result,
+    // and a signal can interrupt it, which init can undo only on x86-64.
+    const bool notifies = call->is_never_denied() && kNativeArch == Arch::X8664 &&
+                          !(call->use == Use::Run && everything);
+    const Label shown = watched(notifies ? wire::kShowToInit : SECCOMP_RET_TRACE);
+    if (call->use == Use::Open && !everything)
+      return load(low(call->path + 1), if_any_bit(wire::kWritingFlags, shown, allow_));
+    // With this flag it is fstat(3), which names no path.
+    if (number == SYS_newfstatat || number == SYS_statx)
+      return load(low(number == SYS_statx ? 2 : 3), if_any_bit(AT_EMPTY_PATH, allow_, shown));
+    return shown;
   }
 
   /// With no address it is send(2), which is common and says nothing new.
@@ -180,7 +198,7 @@ class Compiler : Assembler {
     Label next = mask(0xff00, if_one_of({'T' << 8, 0x8900}, allow_, unsupported));
     // Init receives from and answers its seccomp listener, which no command holds.
     next = if_one_of({kClone, kCloneRange, kGetFlags, kExtentMap, SECCOMP_IOCTL_NOTIF_RECV,
-                      SECCOMP_IOCTL_NOTIF_SEND},
+                      SECCOMP_IOCTL_NOTIF_SEND, wire::kSetListenerFlags},
                      allow_, next);
     next = if_equal(TIOCSETD, unsupported, next);
     return load(low(1), if_one_of({TIOCSTI, TIOCLINUX}, deny_, next));
@@ -216,7 +234,7 @@ class Compiler : Assembler {
   const Options& options_;
   Label allow_ = give(SECCOMP_RET_ALLOW);
   Label deny_ = give(SECCOMP_RET_USER_NOTIF);
-  std::optional<Label> watched_;
+  std::map<std::uint32_t, Label> watched_;
 };
 
 }  // namespace
