@@ -36,8 +36,8 @@ def _helper_seconds() -> float:
 
 
 def running(work: Path) -> None:
-    """1,000 kept sessions, each with its sandbox and its keeper up."""
-    count = scaled(1000)
+    """5,000 kept sessions, each with its sandbox and its keeper up."""
+    count = scaled(5000)
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(hutch.Session("first"))
         (alone,) = interleave(1000, lambda: first.run(TRUE))

@@ -15,6 +15,9 @@ TRUE = ["/bin/sh", "-c", "true"]
 # Scales every count: 0.1 for a quick look, or for an emulated machine.
 SCALE = float(os.environ.get("HUTCH_BENCH_SCALE", "1"))
 
+# The rest before each cold start. Real calls do not come back to back.
+QUIET_MS = 20
+
 Times = list[float]
 
 
@@ -22,12 +25,12 @@ def scaled(count: int) -> int:
     return max(3, int(count * SCALE))
 
 
-def race(rounds: int, *commands: Sequence[str]) -> list[Times]:
+def race(rounds: int, *commands: Sequence[str], quiet_ms: int = 0) -> list[Times]:
     """Seconds for each command, interleaved, with no Python in the timing."""
     words = [word for command in commands for word in ("::", *command)]
     program = ROOT / "build/release/tests/race"
     output = subprocess.check_output(
-        [program, str(scaled(rounds)), *words], stdin=subprocess.DEVNULL
+        [program, str(scaled(rounds)), str(quiet_ms), *words], stdin=subprocess.DEVNULL
     )
     return [
         [int(time) / 1e6 for time in line.split()] for line in output.splitlines()[-len(commands) :]

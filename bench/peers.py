@@ -29,25 +29,14 @@ def _links() -> dict[str, str]:
     }
 
 
-def bubblewrap(work: Path, binds: list[str] | None = None) -> list[str]:
-    """No cgroups and no seccomp."""
-    command = [shutil.which("bwrap") or "bwrap", "--unshare-all"]
-    command += [word for path in binds or _binds() for word in ("--ro-bind", path, path)]
-    command += [word for path, target in _links().items() for word in ("--symlink", target, path)]
-    for inside in ["/workspace"] if binds else ["/workspace", "/home/agent", "/var/tmp"]:
-        command += ["--bind", str(work), inside]
-    return [
-        *command,
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "--tmpfs",
-        "/tmp",
-        "--chdir",
-        "/workspace",
-        *TRUE,
-    ]
+def bubblewrap(work: Path) -> list[str]:
+    """As people run it, with no cgroups and no seccomp."""
+    command = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent"]
+    command += ["--new-session", "--clearenv"]
+    for path in filter(os.path.exists, ("/usr", "/lib", "/lib64", "/bin", "/sbin")):
+        command += ["--ro-bind", path, path]
+    command += ["--bind", str(work), "/workspace", "--chdir", "/workspace"]
+    return [*command, *"--tmpfs /tmp --proc /proc --dev /dev --remount-ro /".split(), *TRUE]
 
 
 def _bundle(work: Path) -> str:

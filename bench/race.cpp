@@ -1,7 +1,8 @@
 // Times contestants in turn, in a shuffled order each round, so that noise falls on all alike.
 //
-//   race ROUNDS :: CONTESTANT... [:: CONTESTANT...]...
+//   race ROUNDS QUIET :: CONTESTANT... [:: CONTESTANT...]...
 //
+// Each start follows QUIET milliseconds of sleep, as real calls do.
 // A contestant is a program and its arguments. With "@temporary" or "@kept" first, it runs in a
 // sandbox that is already up. Each line of output is one contestant's times in microseconds.
 
@@ -12,6 +13,7 @@
 #include <iostream>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "base/sys/clock.hpp"
 #include "base/sys/text.hpp"
@@ -45,7 +47,7 @@ std::function<bool()> contestant(std::vector<std::string> argv) {
 
 int main(int argc, char** argv) {
   std::vector<std::vector<std::string>> commands;
-  for (const std::string_view word : std::span(argv, argc).subspan(2)) {
+  for (const std::string_view word : std::span(argv, argc).subspan(3)) {
     if (word == "::") {
       commands.emplace_back();
     } else {
@@ -58,10 +60,12 @@ int main(int argc, char** argv) {
   std::vector<std::size_t> order(commands.size());
   std::iota(order.begin(), order.end(), 0);
   std::mt19937 chance(1);
+  const std::chrono::milliseconds quiet(std::stoi(argv[2]));
   constexpr int kWarmUp = 3;
   for (int round = -kWarmUp; round < std::stoi(argv[1]); ++round) {
     std::ranges::shuffle(order, chance);
     for (const std::size_t index : order) {
+      std::this_thread::sleep_for(quiet);
       const sys::Instant started = sys::Clock::now();
       if (!contestants[index]()) return std::cerr << commands[index][0] << " failed\n", 1;
       if (round >= 0) times[index] += std::to_string(sys::since(started).count()) + " ";

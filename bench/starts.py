@@ -1,7 +1,6 @@
 """What it costs to start a sandbox, and a command in one."""
 
 import itertools
-import json
 import random
 import subprocess
 import time
@@ -9,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
-from harness import HUTCH, ROOT, SCALE, TRUE, Times, compare, interleave, median, race, report
+from harness import HUTCH, QUIET_MS, ROOT, SCALE, TRUE, Times, compare, interleave, median, race, report
 
 
 def cold_run(work: Path, *options: str) -> list[str]:
@@ -22,24 +21,23 @@ def level(work: Path, name: str) -> list[str]:
 
 
 def cold(work: Path) -> None:
-    """A cold start, as a ratio to bubblewrap with the same mounts."""
+    """A cold start, as a ratio to bubblewrap."""
     commands = {
         "bubblewrap": peers.bubblewrap(work),
         "hutch run -w DIR": cold_run(work),
         "hutch run, audit level full": cold_run(work, *level(work, "full")),
         "hutch run, a throwaway workspace": [HUTCH, "run", "--", *TRUE],
         "hutch run -s ID, stopped": [HUTCH, "run", "-s", "cold", "--", *TRUE],
-        "bubblewrap, with only /usr and the workspace": peers.bubblewrap(work, ["/usr"]),
         "no sandbox": TRUE,
     }
-    times = race(500, *commands.values())
+    times = race(300, *commands.values(), quiet_ms=QUIET_MS)
     for name, own in zip(commands, times, strict=True):
         compare(name, own, times[0])
 
 
 def guest(work: Path) -> None:
     """`cold` in an emulated guest with cgroup v2: as root, and from a login under systemd."""
-    cold = f"env HUTCH_BENCH_SCALE=0.04 /usr/bin/python3 {ROOT}/bench/run.py cold"
+    cold = f"env HUTCH_BENCH_SCALE=0.1 /usr/bin/python3 {ROOT}/bench/run.py cold"
     line = f"{cold}; useradd -m tester; runuser -l tester -c 'TMPDIR=/scratch {cold}'"
     subprocess.run([ROOT / "scripts/run-in-guest", "--systemd", "sh", "-ec", line], check=True)
 
@@ -51,7 +49,7 @@ def rivals(work: Path) -> None:
         "bubblewrap": peers.bubblewrap(work),
         **peers.installed(work),
     }
-    times = dict(zip(commands, race(30, *commands.values()), strict=True))
+    times = dict(zip(commands, race(30, *commands.values(), quiet_ms=QUIET_MS), strict=True))
     for name, own in times.items():
         compare(name, own, times["bubblewrap"])
     scale = 420 / max(map(median, times.values()))
@@ -143,29 +141,37 @@ def sustained(work: Path) -> None:
         )
 
 
+def _timed_part(script: Path) -> str:
+    """Runs a script in an empty home, and prints when its work began and ended."""
+    setup, _, work = script.read_text().rpartition("# timed\n")
+    return f"""exec 3>&1 >/dev/null 2>&1; cd "$(mktemp -dp "$PWD")"; export HOME=$PWD
+        (\n{setup}\necho $EPOCHREALTIME >&3\n(\n{work}\n) 3>&-; echo $EPOCHREALTIME >&3)
+        rm -rf "$HOME" """
+
+
 def workloads(work: Path) -> None:
-    """The workloads' total time in a sandbox, start-up aside, to their time with none."""
-    totals = dict.fromkeys(["none", "minimal", "standard", "full"], 0.0)
+    """Ordinary work in a sandbox, start-up aside, to its time with none."""
+    levels = ["minimal", "standard", "full"]
+    totals = {"all": dict.fromkeys(["none", *levels], 0.0)}
     chance = random.Random(1)
     variables = subprocess.check_output(
         [HUTCH, "run", "--", "env"], text=True, stdin=subprocess.DEVNULL
     ).split()
-    for script in sorted((ROOT / "tests/workloads").glob("*.sh")):
-        # Each run starts with an empty home and directory, and times itself.
-        timed = f'cd "$(mktemp -d)"; export HOME=$PWD; s=$EPOCHREALTIME; (\n{script.read_text()}\n) >/dev/null 2>&1; echo $s $EPOCHREALTIME; rm -rf "$HOME"'
-        commands = {name: [HUTCH, "run", *level(work, name), timed] for name in list(totals)[1:]}
-        commands["none"] = ["env", "-i", *variables, "bash", "-c", timed]
-        times: dict[str, Times] = {name: [] for name in totals}
+    for script in sorted([*ROOT.glob("tests/workloads/*.sh"), *ROOT.glob("bench/workloads/*.sh")]):
+        line = _timed_part(script)
+        commands = {name: [HUTCH, "run", "-w", ".", *level(work, name), line] for name in levels}
+        commands["none"] = ["env", "-i", *variables, "bash", "-c", line]
+        times: dict[str, Times] = {name: [] for name in commands}
         for _ in range(max(1, round(5 * SCALE))):
             for name, command in chance.sample(list(commands.items()), len(commands)):
-                start, end = map(
-                    json.loads, subprocess.check_output(command, stdin=subprocess.DEVNULL).split()
-                )
+                output = subprocess.check_output(command, stdin=subprocess.DEVNULL, cwd=work)
+                start, end = map(float, output.split())
                 times[name].append(end - start)
-        for name in totals:
-            totals[name] += min(times[name])
-    for name, total in totals.items():
-        report(
-            "no sandbox" if name == "none" else f"audit level {name}",
-            f"{total:9.2f} s   {total / totals['none']:.3f}x",
-        )
+        best = {name: min(own) for name, own in times.items()}
+        if script.stem.startswith("large"):
+            totals[script.stem] = best
+        for name, time_taken in best.items():
+            totals["all"][name] += time_taken
+    for title, total in totals.items():
+        ratios = "  ".join(f"{name} {total[name] / total['none']:.3f}x" for name in levels)
+        report(f"{title}, {total['none']:.2f} s with no sandbox", ratios)

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "init/launcher_service.hpp"
 #include "init/namespaces.hpp"
 #include "init/network.hpp"
 #include "init/privilege.hpp"
@@ -15,9 +16,6 @@ namespace {
 
 /// Every step of making a sandbox, in order. If one fails, no command ever runs.
 Result<> run(const sys::Socket& control) {
-  // While the parent is still visible. Its death ends the sandbox.
-  sys::Fd owner = TRY(watch_parent());
-
   // What needs no plan comes first, while the host draws one.
   TRY(unshare_namespaces());
   TRY(reset_limits());
@@ -54,7 +52,7 @@ Result<> run(const sys::Socket& control) {
   root.close();
   listeners.proxy.close();
 
-  return Supervisor(control, plan, std::move(owner), std::move(denials), std::move(listeners),
+  return Supervisor(control, plan, sys::Fd(wire::kOwnerFd), std::move(denials), std::move(listeners),
                     std::move(links))
       .run();
 }
@@ -64,6 +62,11 @@ Result<> run(const sys::Socket& control) {
 
 int main(int argc, char** argv) {
   using namespace hutch;
+  if (argc == 3 && std::string_view(argv[1]) == wire::kServeLaunches) {
+    const Result<> served = init::serve_launches(argv[0], argv[2]);
+    if (!served) (void)sys::write_all(STDERR_FILENO, served.error().message, {});
+    return served ? 0 : 125;
+  }
   const sys::Socket control{sys::Fd(wire::kControlFd)};
   if (argc != 1 || !control.fd().status()) {
     (void)sys::write_all(STDERR_FILENO, "hutch-init is started by hutch, not by hand\n", {});

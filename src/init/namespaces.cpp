@@ -39,10 +39,6 @@ Result<> choose_owner_of_namespace() {
 
 }  // namespace
 
-Result<sys::Fd> watch_parent() {
-  return sys::Fd::adopt(syscall(SYS_pidfd_open, getppid(), 0), "watch the sandbox's owner");
-}
-
 Result<> unshare_namespaces() {
   TRY(choose_owner_of_namespace());
   TRY(sys::check(unshare(CLONE_NEWUSER), "create a user namespace"));

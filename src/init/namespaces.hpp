@@ -4,9 +4,6 @@
 
 namespace hutch::init {
 
-/// A pidfd of the process that started this one.
-Result<sys::Fd> watch_parent();
-
 Result<> unshare_namespaces();
 
 /// Returns only in the child, which the host adopts. The parent tells the host of it, and exits.

@@ -6,6 +6,7 @@ from harness import ROOT, blocked, python
 everywhere = pytest.mark.everywhere
 
 FULL = '[audit]\nlevel = "full"\n'
+MINIMAL = '[audit]\nlevel = "minimal"\n'
 
 # The sandbox's network has no routes, so an address in it reaches nothing. This one is reserved
 # for documentation besides.
@@ -34,13 +35,70 @@ def test_the_filesystem_is_reported_even_when_errors_are_hidden(cli, tmp_path):
     (tmp_path / "given").write_text("x")
     line = """exec 2>/dev/null; cat /etc/shadow; ls /root; cd /home; ls alice/.ssh; cd /workspace
         echo >uploads/given; touch /usr/bin/new; cp /bin/true /tmp/t; /tmp/t; cat /srv/keys/a; true"""
+    assert cli.run("-p", cli.policy(MINIMAL), "-u", tmp_path / "given", line)["blocked"] == []
+    assert [entry[1:] for entry in blocked(cli.run("-u", tmp_path / "given", line))] == [
+        ("write", "/workspace/uploads/given"), ("write", "/usr/bin/new"), ("execute", "/tmp/t"),
+    ]  # fmt: skip
     policy = cli.policy(FULL + 'sensitive = ["/srv/keys"]')
-    assert cli.run("-u", tmp_path / "given", line)["blocked"] == []
     assert [entry[1:] for entry in blocked(cli.run("-p", policy, "-u", tmp_path / "given", line))] == [
         ("read", "/etc/shadow"), ("read", "/root"), ("read", "/home/alice/.ssh"),
         ("write", "/workspace/uploads/given"), ("write", "/usr/bin/new"), ("execute", "/tmp/t"),
         ("read", "/srv/keys/a"),
     ]  # fmt: skip
+
+
+# A call, and the path that it is reported with if a read-only mount stops it.
+CHANGES = {
+    "open('uploads/given', 'a')": "/workspace/uploads/given",
+    "open('uploads/given', 'r+')": "/workspace/uploads/given",
+    "open('uploads/new', 'x')": "/workspace/uploads/new",
+    "os.truncate('uploads/given', 0)": "/workspace/uploads/given",
+    "os.chmod('uploads/given', 0o600)": "/workspace/uploads/given",
+    "os.unlink('uploads/given')": "/workspace/uploads/given",
+    "os.unlink('given', dir_fd=os.open('uploads', os.O_RDONLY))": "/workspace/uploads/given",
+    "os.rename('uploads/given', 'uploads/other')": "/workspace/uploads/given",
+    "os.rename('own', 'uploads/given')": "/workspace/uploads/given",
+    "os.rename('uploads', 'moved')": "/workspace/uploads",
+    "os.mkdir('/usr/new')": "/usr/new",
+    "os.symlink('own', '/etc/new')": "/etc/new",
+    "os.chdir('/usr/bin'); open('../new', 'w')": "/usr/new",
+    "open('/new', 'w')": "/new",
+    "open('link', 'w')": "/workspace/link",
+    # These succeed, or fail just as they would outside a sandbox.
+    "open('own', 'w'); os.rename('own', 'other'); os.unlink('other')": None,
+    "open('/dev/null', 'w'); open('/dev/stderr', 'w'); open('/tmp/new', 'w')": None,
+    "os.makedirs('/usr/lib', exist_ok=True); os.makedirs('/tmp/a/b')": None,
+    "os.rename('link', 'moved'); os.unlink('moved')": None,
+    "open('/usr/missing/new', 'w')": None,
+    "open('uploads/missing', 'r+')": None,
+    "os.chmod('own', 0); open('own', 'w')": None,
+    "import sqlite3; sqlite3.connect('uploads/given').execute('select 1')": None,
+}
+
+
+@pytest.mark.parametrize("level", ["standard", "full"])
+def test_a_change_is_reported_only_if_the_sandbox_refuses_it(cli, tmp_path, level):
+    (tmp_path / "given").write_text("")
+    policy = cli.policy(f'audit.level = "{level}"')
+    cli.ok("run", "-s", "s", "-p", policy, "-u", tmp_path / "given", "--background", "true")
+    found = {}
+    for code in CHANGES:
+        cli.ok("run", "-s", "s", "rm -f own; touch own; ln -sfn uploads/given link")
+        result = cli.run("-s", "s", *python(f"import os; {code}"))
+        found[code] = blocked(result)
+        assert result["exit_code"] != 0 or not found[code], code
+    assert found == {
+        code: [("filesystem", "write", path)] if path else [] for code, path in CHANGES.items()
+    }
+
+
+def test_a_signal_still_interrupts_the_opening_of_a_fifo(cli):
+    code = """import os, signal
+signal.signal(signal.SIGALRM, lambda *_: exit(7))
+os.mkfifo('fifo')
+signal.setitimer(signal.ITIMER_REAL, 0.2)
+os.open('fifo', os.O_WRONLY)"""
+    assert cli.run("--timeout", "20s", *python(code))["exit_code"] == 7
 
 
 def test_repeats_are_counted_and_a_flood_is_capped(cli):
@@ -55,7 +113,8 @@ def test_a_report_is_text_in_a_terminal(cli):
     assert said.count(b"\n") == 1 and b"\x1b" not in said
 
 
-def test_watching_gives_no_call_an_eintr(cli):
+@pytest.mark.parametrize("level", ["standard", "full"])
+def test_watching_gives_no_call_an_eintr(cli, level):
     source = r"""
         #include <errno.h>
         #include <fcntl.h>
@@ -73,11 +132,15 @@ def test_watching_gives_no_call_an_eintr(cli):
           failures += epoll_wait(epoll_create1(0), &event, 1, 200) < 0;
           sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL);
           setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
-          for (int i = 0; i < 20000; ++i) failures += close(open("main.c", O_RDWR)) < 0;
+          for (int i = 0; i < 10000; ++i) {
+            failures += close(open("new", O_RDWR | O_CREAT | O_EXCL, 0600)) < 0;
+            failures += rename("new", "old") < 0 || unlink("old") < 0;
+          }
           printf("%d %d", failures, ticks > 10);
         }"""
     line = "cat >main.c; gcc main.c && ./a.out"
-    assert cli.ok("run", "-p", cli.policy(FULL), line, input=source.encode()) == "0 1"
+    policy = cli.policy(f'audit.level = "{level}"')
+    assert cli.ok("run", "-p", policy, line, input=source.encode()) == "0 1"
 
 
 @pytest.mark.parametrize(

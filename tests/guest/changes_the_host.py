@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from guest import EXPECTED, LIMITS, as_tester, disturbances, limits_on, process_of, shell
-from harness import BIN, ROOT, Hutch, eventually
+from harness import BIN, ROOT, Hutch, eventually, running
 
 pytestmark = pytest.mark.usefixtures("only_in_a_guest")
 
@@ -25,6 +26,38 @@ def only_in_a_guest():
 def test_root_under_systemd_needs_no_scope(cli):
     assert [check for check in cli.json("verify")["checks"] if not check["ok"]] == []
     assert ".scope" not in cli.ok("run", "cat /proc/self/cgroup")
+
+
+def scopes():
+    """The pids of the processes that hold the scopes of logins."""
+    found = subprocess.run(["pgrep", "-x", "hutch-scope"], capture_output=True, check=False)
+    return found.stdout.split()
+
+
+def test_starts_from_a_login_share_a_scope_while_it_is_in_use():
+    shell("loginctl enable-linger tester")
+    where = "hutch run 'echo $(cat /proc/self/cgroup) $(nice)'"
+    started = as_tester(f"""set -e; for i in 1 2 3; do {where} & done; wait; {where}
+        nice -n 5 {where}
+        scope=$({where} | grep -o '/.*[.]scope')
+        kill $(cat /sys/fs/cgroup$scope/main/cgroup.procs); {where}""")
+    assert started.returncode == 0, started
+    scope, sandbox, nice = zip(
+        *re.findall(r"(.*)\.scope/(.*) (\d+)", started.stdout), strict=True
+    )
+    assert len(set(sandbox)) == 6 and len(set(scope[:4])) == 1
+    # A caller with other settings gets a new scope, and so does one that finds the last one dead.
+    assert len(set(scope)) == 3 and nice == ("0", "0", "0", "0", "5", "0")
+    eventually(lambda: not scopes(), 30)
+    eventually(lambda: not list(Path("/sys/fs/cgroup").glob("user.slice/**/run-*.scope")))
+
+
+def test_a_sandbox_in_a_shared_scope_ends_with_its_caller():
+    shell("loginctl enable-linger tester")
+    ended = as_tester("""hutch run 'sleep 899' </dev/null >/dev/null 2>&1 &
+        until pgrep -xf 'sleep 899'; do sleep 0.2; done; kill -KILL $!""")
+    assert ended.returncode == 0, ended
+    eventually(lambda: not running("sleep 899"))
 
 
 def test_setup_shows_its_changes_and_then_mends_the_host(cli):
@@ -91,7 +124,7 @@ def unit(installed):
 
 def test_limits_outlast_whatever_systemd_does(cli, unit):
     # Each sandbox is in a different kind of cgroup, whose path has this text in it.
-    places = ["/system.slice/hutch-", "/hutch.service/hutch-", ".scope/work/", "/app.slice/hutch-"]
+    places = ["/system.slice/hutch-", "/hutch.service/hutch-", ".scope/hutch-", "/app.slice/hutch-"]
     commands = [f"sleep {900 + number}" for number in range(len(places))]
     cli.ok("run", "-s", "root", *LIMITS.split(), "--background", commands[0])
     unit("", {"id": "s"})

@@ -7,6 +7,7 @@
 namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
+inline constexpr int kOwnerFd = 4;  ///< A pidfd of the process whose death ends the sandbox.
 inline constexpr std::uint32_t kVersion = 6;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
@@ -15,6 +16,12 @@ inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands
 /// On an image, where hutch keeps its own files, and the program that starts each command.
 inline constexpr const char* kImageFiles = "/.hutch";
 inline constexpr const char* kEnter = "/.hutch/enter";
+
+/// With this argument and a socket's path, hutch-init makes no sandbox, but answers each `Launch`.
+inline constexpr const char* kServeLaunches = "--serve-launches";
+
+/// Starts another hutch-init, whose two descriptors come with this. The reply is `Done`.
+struct Launch {};
 
 struct Unshared {
   std::uint32_t version = kVersion;
@@ -25,7 +32,7 @@ struct Unshared {
 struct Fork {};
 
 struct Forked {
-  std::int32_t pid = 0;  ///< Of PID 1, as the host sees it. It is the host's child.
+  std::int32_t pid = 0;  ///< Of PID 1, as the host sees it. It is a sibling of the sender.
   bool in_cgroup = false;
   WIRE_FIELDS(pid, in_cgroup)
 };

@@ -7,7 +7,7 @@
 #include <set>
 #include <thread>
 
-#include "base/sys/child.hpp"
+#include "base/sys/clock.hpp"
 #include "base/sys/claim.hpp"
 
 namespace hutch::cgroup {
@@ -96,7 +96,10 @@ Result<> Group::create(Place place, const std::optional<Pool>& pool, uid_t uid) 
   if (uid != geteuid()) {
     TRY(sys::check(fchownat(top.fd().get(), "cgroup.procs", uid, -1, 0), "delegate", top.path()));
   }
-  return split(top);
+  TRY(enable_controllers(top));
+  work_[0].dir = TRY(top.make_and_open_dir("work", 0755));
+  // A command's CPU time is counted without the controller, which is costly to add.
+  return work_[0].dir.write_control("cgroup.subtree_control", "+memory +pids");
 }
 
 Result<std::vector<Node>> Group::enter_pool(std::span<const Node> outside, const Pool& pool,
@@ -106,38 +109,6 @@ Result<std::vector<Node>> Group::enter_pool(std::span<const Node> outside, const
   if (unified) TRY(enable_controllers(inside[0].dir));
   TRY(apply(pool.bounds, inside, unified));
   return inside;
-}
-
-Result<> Group::adopt_scope(pid_t launcher) {
-  const sys::Dir top = TRY(unified_cgroup_of(std::to_string(launcher)));
-  TRY(move_processes_down(top, "init"));
-  return split(top);
-}
-
-Result<> Group::split(const sys::Dir& top) {
-  TRY(enable_controllers(top));
-  work_.clear();
-  work_.push_back({TRY(top.make_and_open_dir("work", 0755)), kAll});
-  // A command's CPU time is counted without the controller, which is costly to add.
-  return work_[0].dir.write_control("cgroup.subtree_control", "+memory +pids");
-}
-
-Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool) {
-  std::vector<std::string> command{TRY(sys::find_tool("systemd-run")),
-                                   "--user",
-                                   "--scope",
-                                   "--quiet",
-                                   "--collect",
-                                   "--property=Delegate=yes",
-                                   "--description=hutch sandbox"};
-  if (!pool) return command;
-  const std::string slice = "hutch_" + pool->name + ".slice";
-  const auto limit = [](const auto& value) { return value ? std::to_string(*value) : "infinity"; };
-  TRY(sys::run_tool({"systemctl", "--user", "--runtime", "set-property", slice,
-                     "MemoryMax=" + limit(pool->bounds.memory),
-                     "TasksMax=" + limit(pool->bounds.pids)}));
-  command.push_back("--slice=" + slice);
-  return command;
 }
 
 void sweep_with_pools(std::span<const Node> parents) {

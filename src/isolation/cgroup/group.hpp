@@ -24,9 +24,6 @@ class Group {
   /// `uid` is init's on the host. It also clears what crashed processes left there.
   Result<> create(Place place, const std::optional<Pool>& pool, uid_t uid);
 
-  /// Takes over the systemd scope that `launcher` is alone in, and that systemd will remove.
-  Result<> adopt_scope(pid_t launcher);
-
   /// Waits for its processes, which have been killed, to leave.
   void remove();
 
@@ -42,7 +39,6 @@ class Group {
  private:
   Result<std::vector<Node>> enter_pool(std::span<const Node> outside, const Pool& pool,
                                        bool unified);
-  Result<> split(const sys::Dir& top);
 
   std::vector<Address> outside_pool_;
   std::string pool_name_;
@@ -52,9 +48,6 @@ class Group {
   std::vector<Node> work_;
   sys::Dir init_;
 };
-
-/// The start of a command line that runs a program in a new scope of the user's systemd.
-Result<std::vector<std::string>> scope_command(const std::optional<Pool>& pool);
 
 /// Removes the cgroups of sandboxes whose owners have gone, in `parents` and in the pools there.
 /// Pools that are then empty go too.

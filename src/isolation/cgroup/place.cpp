@@ -18,6 +18,9 @@ namespace {
 constexpr std::array<std::pair<std::string_view, Controller>, 4> kControllers{
     {{"memory", kMemory}, {"pids", kPids}, {"cpu", kCpu}, {"cpuacct", kCpuUsage}}};
 
+/// The child that the processes of a v2 cgroup are moved to, so that it can have controllers.
+constexpr const char* kMovedTo = "main";
+
 /// The first of the three controllers that is not in `list`.
 std::optional<std::string> first_missing(std::string_view list) {
   for (const char* name : {"memory", "pids", "cpu"}) {
@@ -74,6 +77,26 @@ Result<Place> locate_v1() {
   return place;
 }
 
+Result<sys::Dir> unified_cgroup_of(const std::string& pid) {
+  const std::string memberships = "\n" + TRY(sys::read_file("/proc/" + pid + "/cgroup"));
+  const std::size_t start = memberships.find("\n0::/");
+  if (start == std::string::npos) return sys::fail_errno("find the cgroup of", pid, ENOENT);
+  const std::string path =
+      memberships.substr(start + 4, memberships.find('\n', start + 1) - start - 4);
+  return sys::Dir::open(sys::normalise(kMountPoint + path));
+}
+
+Result<> move_processes_down(const sys::Dir& dir) {
+  const std::string child = kMovedTo;
+  TRY(dir.make_dir_if_missing(child, 0755));
+  const std::string members = TRY(dir.read("cgroup.procs"));
+  for (const std::string_view pid : sys::split(members, "\n")) {
+    const Result<> moved = dir.write_control(child + "/cgroup.procs", pid);
+    if (!moved && moved.error().system_error != ESRCH) return moved;
+  }
+  return {};
+}
+
 bool is_delegated(const sys::Dir& dir) {
   for (const char* name : {"user.delegate", "trusted.delegate"}) {
     char mark = 0;
@@ -93,7 +116,7 @@ Result<Place> use_v2(sys::Dir dir, bool may_move) {
   TRY(check_writable(dir, "cgroup.procs"));
   Result<> enabled = enable_controllers(dir);
   if (!enabled && enabled.error().system_error == EBUSY && may_move) {
-    TRY(move_processes_down(dir, "main"));
+    TRY(move_processes_down(dir));
     enabled = enable_controllers(dir);
   }
   TRY(enabled);
@@ -145,13 +168,10 @@ Result<Place> locate() {
   return place;
 }
 
-Result<sys::Dir> unified_cgroup_of(const std::string& pid) {
-  const std::string memberships = "\n" + TRY(sys::read_file("/proc/" + pid + "/cgroup"));
-  const std::size_t start = memberships.find("\n0::/");
-  if (start == std::string::npos) return sys::fail_errno("find the cgroup of", pid, ENOENT);
-  const std::string path =
-      memberships.substr(start + 4, memberships.find('\n', start + 1) - start - 4);
-  return sys::Dir::open(sys::normalise(kMountPoint + path));
+Result<Place> use_scope_of(pid_t process) {
+  sys::Dir dir = TRY(unified_cgroup_of(std::to_string(process)));
+  if (sys::name_of(dir.path()) == kMovedTo) dir = TRY(sys::Dir::open(sys::parent_of(dir.path())));
+  return use_v2(std::move(dir), true);
 }
 
 Result<> enable_controllers(const sys::Dir& dir) {
@@ -164,16 +184,6 @@ Result<> enable_controllers(const sys::Dir& dir) {
                          "service, set Delegate=yes.");
   }
   return dir.write_control("cgroup.subtree_control", "+memory +pids +cpu");
-}
-
-Result<> move_processes_down(const sys::Dir& dir, const std::string& child) {
-  TRY(dir.make_dir_if_missing(child, 0755));
-  const std::string members = TRY(dir.read("cgroup.procs"));
-  for (const std::string_view pid : sys::split(members, "\n")) {
-    const Result<> moved = dir.write_control(child + "/cgroup.procs", pid);
-    if (!moved && moved.error().system_error != ESRCH) return moved;
-  }
-  return {};
 }
 
 sys::Failure explain(Error error, bool unified) {

@@ -39,14 +39,11 @@ struct Place {
 /// Tries HUTCH_CGROUP, then the process's own cgroup or one above it, then a systemd scope.
 Result<Place> locate();
 
-/// The v2 cgroup that a process is in.
-Result<sys::Dir> unified_cgroup_of(const std::string& pid);
+/// The delegated systemd scope that a process is in. The process is moved into a child of it.
+Result<Place> use_scope_of(pid_t process);
 
 /// Gives the children of a v2 cgroup the three controllers.
 Result<> enable_controllers(const sys::Dir& dir);
-
-/// Moves every process of a v2 cgroup into a new child, so that it can have controllers.
-Result<> move_processes_down(const sys::Dir& dir, const std::string& child);
 
 /// `error`, as the host's fault and with the fix that fits it.
 sys::Failure explain(Error error, bool unified);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -11,6 +12,7 @@
 #include "isolation/identity.hpp"
 #include "isolation/namespaces/cores.hpp"
 #include "isolation/namespaces/diagnose.hpp"
+#include "isolation/namespaces/scope.hpp"
 #include "policy/environment.hpp"
 
 namespace hutch::isolation::namespaces {
@@ -40,12 +42,10 @@ std::optional<cgroup::Pool> pool_of(const Host& host) {
 
 Result<sys::Local<Machine>> Machine::begin(const Host& host) {
   TRY(check_kernel());
-  const cgroup::Place place = TRY(cgroup::locate());
   sys::Local<Machine> machine(new Machine);
+  const cgroup::Place place = TRY(machine->spawn_launcher(host));
   machine->place_ = cgroup::addresses_of(place.nodes);
   machine->unified_ = place.unified;
-  machine->pool_ = pool_of(host);
-  TRY(machine->spawn_launcher(host));
   return machine;
 }
 
@@ -53,22 +53,18 @@ Result<cgroup::Place> Machine::open_place() const {
   return cgroup::Place{unified_, TRY(cgroup::open_all(place_))};
 }
 
-Result<> Machine::spawn_launcher(const Host& host) {
+Result<cgroup::Place> Machine::spawn_launcher(const Host& host) {
+  cgroup::Place place = TRY(cgroup::locate());
+  const std::string init = TRY(helper_program(host, kInit));
+  const sys::Fd owner =
+      TRY(sys::Fd::adopt(syscall(SYS_pidfd_open, getpid(), 0), "watch the sandbox's owner"));
   auto [ours, theirs] = TRY(sys::Socket::pair());
-  sys::Child::Options options{.fds = {-1, -1, -1, theirs.get()}};
-  sys::Pipe errors;
-  if (place_.empty()) {
-    errors = TRY(sys::Pipe::make());
-    options.argv = TRY(cgroup::scope_command(pool_));
-    options.environment = {"XDG_RUNTIME_DIR=/run/user/" + std::to_string(geteuid())};
-    options.fds[STDERR_FILENO] = errors.writer.get();
-  }
-  options.argv.push_back(TRY(helper_program(host, kInit)));
-  launcher_ = TRY(sys::Child::spawn(options));
-  send_to_other_cores(launcher_.pid());
-  launcher_errors_ = std::move(errors.reader);
   control_ = std::move(ours);
-  return {};
+  if (place.needs_scope()) return launch_in_scope(init, pool_of(host), theirs.get(), owner.get());
+  pool_ = pool_of(host);
+  launcher_ = TRY(sys::Child::spawn({{init}, {}, {-1, -1, -1, theirs.get(), owner.get()}}));
+  send_to_other_cores(launcher_.pid());
+  return place;
 }
 
 Result<std::shared_ptr<isolation::Guest>> Machine::start(const Blueprint& blueprint) {
@@ -110,14 +106,11 @@ Result<> Machine::make_v1_group(sys::Owner user) {
 /// Under v2 the group has to exist before PID 1 does.
 Result<> Machine::make_unified_group(sys::Owner user) {
   if (!unified_) return {};
-  const bool scoped = place_.empty();
-  if (scoped) TRY(await_namespaces());
-  Result<> made = scoped ? group_.adopt_scope(launcher_.pid())
-                         : group_.create(TRY(open_place()), pool_, user.uid);
+  Result<> made = group_.create(TRY(open_place()), pool_, user.uid);
   // systemd switches off controllers that it has no use for, until a child passes them on. It may
   // have done so since the place was chosen.
   constexpr int kAttempts = 3;
-  for (int attempt = 1; !made && !scoped && attempt < kAttempts; ++attempt) {
+  for (int attempt = 1; !made && attempt < kAttempts; ++attempt) {
     group_.remove();
     cgroup::Place place = TRY(cgroup::locate());
     if (!place.unified || place.needs_scope()) break;
@@ -127,16 +120,10 @@ Result<> Machine::make_unified_group(sys::Owner user) {
 }
 
 Result<> Machine::await_namespaces() {
-  if (std::exchange(unshared_, true)) return {};
   const auto unshared = wire::receive_reply<wire::Unshared>(control_, kInit);
   if (unshared && unshared->message.version == wire::kVersion) return {};
   if (unshared)
     return sys::fail(ErrorCode::HostNotReady, "hutch-init is from another release of hutch");
-  if (unshared.error().system_error == EPIPE && launcher_errors_) {
-    const std::string said = sys::read_all(launcher_errors_.get(), {}).value_or("");
-    return cgroup::explain({.message = "systemd-run failed: " + sys::printable(sys::trim(said))},
-                           true);
-  }
   return sys::Failure(diagnose(unshared.error()));
 }
 
@@ -164,7 +151,6 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
 
   TRY(assign_cores(init_.pid(), blueprint.policy));
   launcher_.end();
-  launcher_errors_.close();
   if (plan.proxy_port != 0) proxy_listener_ = std::move(shared[1]);
   control_.limit_sending();
   guest_ = std::make_shared<Guest>(std::move(control_), TRY(init_.pidfd().duplicate()),

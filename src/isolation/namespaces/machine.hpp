@@ -25,7 +25,8 @@ class Machine final : public isolation::Machine {
 
  private:
   Machine() = default;
-  Result<> spawn_launcher(const Host& host);
+  /// Gives the place where the sandbox's cgroups are to be.
+  Result<cgroup::Place> spawn_launcher(const Host& host);
   Result<> await_namespaces();
   Result<> make_v1_group(sys::Owner user);
   Result<> make_unified_group(sys::Owner user);
@@ -33,15 +34,13 @@ class Machine final : public isolation::Machine {
   Result<> limit_init(const Limits& limits) const;
   [[nodiscard]] Result<cgroup::Place> open_place() const;
 
-  std::vector<cgroup::Address> place_;  ///< Empty if it takes a scope from systemd.
+  std::vector<cgroup::Address> place_;
   bool unified_ = false;
   std::optional<cgroup::Pool> pool_;
   sys::Child init_;  ///< Once it has started, the guest has its pidfd.
   cgroup::Group group_;
   sys::Socket control_;
-  sys::Fd launcher_errors_;
-  sys::Child launcher_;
-  bool unshared_ = false;
+  sys::Child launcher_;  ///< Empty if it was started in a scope.
   std::shared_ptr<Guest> guest_;
   sys::Fd proxy_listener_;
 };

@@ -50,17 +50,17 @@ Result<> lay_out(const Blueprint& blueprint, std::span<const cgroup::Node> work,
   return {};
 }
 
-Result<std::string> compile_filter(const Blueprint& blueprint, const wire::Plan& plan) {
+std::string compile_filter(const Blueprint& blueprint, const wire::Plan& plan) {
   const Policy& policy = blueprint.policy;
   const std::optional<RootInside>& inside = blueprint.root_inside;
   const std::vector<sock_filter> code =
-      TRY(syscalls::compile({.deny_unknown = policy.profile == Profile::Strict,
+      syscalls::compile({.deny_unknown = policy.profile == Profile::Strict,
                              .added = policy.syscalls,
                              .watch = plan.debugging ? wire::Watch::Nothing : plan.watch,
                              .marks = plan.marks,
                              .debugging = plan.debugging,
                              .root_inside = inside.has_value(),
-                             .pretends_users = inside && !inside->ids.has_range}));
+                             .pretends_users = inside && !inside->ids.has_range});
   return std::string(reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter));
 }
 
@@ -94,7 +94,7 @@ Result<wire::Plan> compile(const Blueprint& blueprint, std::span<const cgroup::N
     plan.overlay = wire::Overlay{layers->directories, layers->options(false)};
   }
   TRY(lay_out(blueprint, work, unified, plan, fds));
-  plan.filter = TRY(compile_filter(blueprint, plan));
+  plan.filter = compile_filter(blueprint, plan);
   return plan;
 }
 

@@ -9,8 +9,6 @@
 #include <map>
 #include <vector>
 
-#include "base/sys/error.hpp"
-
 namespace hutch::syscalls {
 
 /// Writes classic BPF from its end to its start, so that every jump's target is known already.
@@ -56,12 +54,8 @@ class Assembler {
   }
 
   /// The program, which starts at the last label given.
-  [[nodiscard]] Result<std::vector<sock_filter>> finish() const {
-    if (too_far_) {
-      return sys::fail(ErrorCode::InvalidPolicy, "the syscall filter is too large",
-                       "Add fewer calls under [syscalls].");
-    }
-    return std::vector<sock_filter>(reversed_.rbegin(), reversed_.rend());
+  [[nodiscard]] std::vector<sock_filter> finish() const {
+    return {reversed_.rbegin(), reversed_.rend()};
   }
 
  private:
@@ -75,8 +69,16 @@ class Assembler {
     return add(instruction);
   }
 
+  /// A conditional jump can skip only 255 instructions, so a longer one goes by way of a plain jump.
+  Label within_reach(Label target) {
+    Label& nearest = nearest_.try_emplace(target, target).first->second;
+    if (distance(nearest) >= UINT8_MAX) nearest = add({BPF_JMP | BPF_JA, 0, 0, distance(target)});
+    return nearest;
+  }
+
   Label jump(std::uint16_t test, std::uint32_t value, Label yes, Label no) {
-    too_far_ |= distance(yes) > UINT8_MAX || distance(no) > UINT8_MAX;
+    yes = within_reach(yes);
+    no = within_reach(no);
     return add({static_cast<std::uint16_t>(BPF_JMP | test | BPF_K),
                 static_cast<std::uint8_t>(distance(yes)), static_cast<std::uint8_t>(distance(no)),
                 value});
@@ -86,7 +88,7 @@ class Assembler {
 
   std::vector<sock_filter> reversed_;
   std::map<std::uint32_t, Label> results_;
-  bool too_far_ = false;
+  std::map<Label, Label> nearest_;
 };
 
 }  // namespace hutch::syscalls

@@ -25,7 +25,7 @@ class Compiler : Assembler {
  public:
   explicit Compiler(const Options& options) : options_(options) {}
 
-  Result<std::vector<sock_filter>> compile() && {
+  std::vector<sock_filter> compile() && {
     const std::vector<Range> ranges = find_ranges();
     const Label by_number = load(offsetof(seccomp_data, nr), search(ranges));
     const bool x86 = options_.arch == Arch::X8664;
@@ -239,7 +239,7 @@ class Compiler : Assembler {
 
 }  // namespace
 
-Result<std::vector<sock_filter>> compile(const Options& options) {
+std::vector<sock_filter> compile(const Options& options) {
   return Compiler(options).compile();
 }
 

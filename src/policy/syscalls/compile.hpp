@@ -24,6 +24,6 @@ struct Options {
 
 /// The seccomp program. A denied call gives `SECCOMP_RET_USER_NOTIF`: it never runs, and init
 /// learns its name before it kills the process or fails the call.
-Result<std::vector<sock_filter>> compile(const Options& options);
+std::vector<sock_filter> compile(const Options& options);
 
 }  // namespace hutch::syscalls

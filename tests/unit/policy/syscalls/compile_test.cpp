@@ -12,7 +12,7 @@
 #include <cstring>
 
 #include "base/sys/text.hpp"
-#include "support/results.hpp"
+#include "base/wire/watched.hpp"
 
 namespace hutch::syscalls {
 namespace {
@@ -58,10 +58,10 @@ class Filter : public testing::TestWithParam<Arch> {
   }
   void recompile(Options options) {
     options.arch = GetParam();
-    program_ = test::must(compile(options));
+    program_ = compile(options);
   }
 
-  std::vector<sock_filter> program_ = test::must(compile({.arch = GetParam(), .marks = kMarks}));
+  std::vector<sock_filter> program_ = compile({.arch = GetParam(), .marks = kMarks});
 };
 
 TEST_P(Filter, NumbersAgreeWithLibseccomp) {
@@ -144,6 +144,43 @@ TEST_P(Filter, NoOptionAllowsAForbiddenCall) {
   for (const char* name : {"mount", "unshare", "setns", "bpf", "keyctl", "ptrace", "init_module"}) {
     EXPECT_EQ(verdict(name, {0, 0, 0, 0, kMarks.unwatched}), kDenied) << name;
   }
+}
+
+// Init lets a notified call run because of its number alone, so no such number may ever be denied.
+TEST(WatchedCalls, AreNeverDenied) {
+  constexpr std::uint32_t kArch =
+      kNativeArch == Arch::X8664 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64;
+  int denials = 0;
+  for (int choice = 0; choice < 48; ++choice) {
+    const auto program = compile({.deny_unknown = (choice & 1) != 0,
+                                             .watch = static_cast<wire::Watch>(choice >> 4),
+                                             .marks = kMarks,
+                                             .debugging = (choice & 2) != 0,
+                                             .root_inside = (choice & 4) != 0,
+                                             .pretends_users = (choice & 8) != 0});
+    for (int number = 0; number < kTableSize; ++number) {
+      const wire::PathCall* named = wire::find_path_call(number);
+      const bool lets_run = named != nullptr && named->is_never_denied();
+      for (const std::uint64_t argument : {0ULL, 06755ULL, 06755ULL | O_CREAT, ~0ULL}) {
+        seccomp_data call{number, kArch};
+        std::ranges::fill(call.args, argument);
+        const std::uint32_t verdict = evaluate(program, call);
+        ASSERT_NE(verdict, lets_run ? kDenied : wire::kShowToInit) << name_of(number);
+        denials += named != nullptr && verdict == kDenied ? 1 : 0;
+      }
+    }
+  }
+  EXPECT_GT(denials, 0);
+}
+
+TEST(WatchedCalls, LeaveOutReadsAtTheStandardLevel) {
+  constexpr std::uint32_t kArch =
+      kNativeArch == Arch::X8664 ? AUDIT_ARCH_X86_64 : AUDIT_ARCH_AARCH64;
+  const auto program = compile({.watch = wire::Watch::Refusals, .marks = kMarks});
+  EXPECT_EQ(evaluate(program, {SYS_openat, kArch, 0, {0, 0, O_RDONLY}}), kAllowed);
+  EXPECT_EQ(evaluate(program, {SYS_statx, kArch}), kAllowed);
+  for (const std::uint64_t flags : {O_WRONLY, O_RDWR, O_CREAT, O_TRUNC})
+    EXPECT_NE(evaluate(program, {SYS_openat, kArch, 0, {0, 0, flags}}), kAllowed);
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Filter, testing::Values(Arch::X8664, Arch::Aarch64),
