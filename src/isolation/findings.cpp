@@ -185,7 +185,7 @@ void Findings::add_path(const wire::Observation& seen) {
     }
   } else if (seen.kind == Seen::Write) {
     if (seen.number != EEXIST)
-      filesystem("write", "This path is read-only. Write in /workspace or /tmp.");
+      filesystem("write", "This path is read-only. Write to another one, in /workspace or /tmp.");
   } else if (path != "/home" && !is_search_upwards(path)) {
     filesystem("read", "This path is not part of the sandbox. Your files are in /workspace.");
   }

@@ -31,7 +31,7 @@ class Advisor {
           "directory that came with the image cannot be renamed at all. `mv` copies instead. For "
           "git, use `mv` and then `git add -A`.");
     }
-    if (!has_blocked(Layer::Filesystem)) files();
+    files();
     if (!has_blocked(Layer::Network) &&
         printed({"Network is unreachable", "Could not resolve host", "Couldn't connect to server",
                  "Temporary failure in name resolution", "ENETUNREACH"}) &&
@@ -67,7 +67,8 @@ class Advisor {
 
   void files() {
     const bool denied = printed({"Permission denied", "EACCES"});
-    if ((denied || status_ == 126 || printed({"failed to map segment"})) &&
+    if (!has_blocked("execute") &&
+        (denied || status_ == 126 || printed({"failed to map segment"})) &&
         ((!policy_.filesystem.tmp_exec && mentions_path("/tmp")) || mentions_path("/dev/shm"))) {
       hints_.push_back(std::string(policy_.filesystem.tmp_exec ? "/dev/shm" : "/tmp") +
                        " is mounted noexec, so programs cannot run from it. Put them in the "
@@ -84,7 +85,7 @@ class Advisor {
                        ", so it cannot be changed, and its directories cannot be renamed. If it "
                        "has to change, ask the user." +
                        (path == ".git/config" ? " `git config --global` works." : ""));
-    } else if (read_only) {
+    } else if (read_only && !has_blocked("write")) {
       hints_.emplace_back(
           mentions("uploads/")
               ? "Uploads are read-only. Copy the file into /workspace and change the copy."
@@ -111,6 +112,12 @@ class Advisor {
 
   [[nodiscard]] bool has_blocked(Layer layer) const {
     return std::ranges::count(blocked_, layer, &Blocked::layer) > 0;
+  }
+
+  [[nodiscard]] bool has_blocked(std::string_view action_on_file) const {
+    return std::ranges::any_of(blocked_, [&](const Blocked& entry) {
+      return entry.layer == Layer::Filesystem && entry.action == action_on_file;
+    });
   }
 
   [[nodiscard]] bool printed(Phrases phrases) const {

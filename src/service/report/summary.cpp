@@ -167,7 +167,8 @@ std::vector<std::string> Summary::headlines(std::size_t running) const {
   }
   if (!watches_files_) {
     lines.back() +=
-        ". Under this policy, the log does not show which files commands read or were refused";
+        ". Under this policy, the log does not show which files commands read, and may leave out "
+        "some that they were refused";
   }
   return lines;
 }
