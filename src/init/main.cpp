@@ -21,6 +21,7 @@ Result<> run(const sys::Socket& control) {
   TRY(reset_limits());
   TRY(reset_priorities());
   TRY(reset_signals());
+  TRY(narrow_bounding_set());
   TRY(wire::reply<wire::Unshared>(control, wire::Unshared{}));
 
   // Only a child can be in the new PID namespace. From here on this is PID 1.

@@ -19,6 +19,12 @@
 namespace hutch::init {
 namespace {
 
+constexpr std::uint32_t kForPackages = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+                                       1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_KILL |
+                                       1U << CAP_NET_BIND_SERVICE;
+
+bool is_for_packages(int capability) { return (std::uint64_t{kForPackages} >> capability & 1) != 0; }
+
 /// A hard limit can only be lowered, so one that is lower already stays.
 Result<> set_limit(__rlimit_resource resource, rlim_t soft, rlim_t hard) {
   rlimit limit{};
@@ -79,16 +85,18 @@ Result<> reset_signals() {
   return {};
 }
 
-Result<> drop_privilege(const wire::Plan& plan) {
-  constexpr std::uint32_t kForPackages = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
-                                         1U << CAP_FOWNER | 1U << CAP_SETUID | 1U << CAP_SETGID |
-                                         1U << CAP_KILL | 1U << CAP_NET_BIND_SERVICE;
-  const std::uint64_t kept = plan.root_inside ? kForPackages : 0;
+Result<> narrow_bounding_set() {
   // The kernel says EINVAL past the last capability that it knows.
   int capability = 0;
-  while ((kept >> capability & 1) != 0 || prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
-  if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) {
-    return sys::fail_errno("empty the capability bounding set");
+  while (is_for_packages(capability) || prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  if (errno == EINVAL && capability > CAP_CHECKPOINT_RESTORE) return {};
+  return sys::fail_errno("empty the capability bounding set");
+}
+
+Result<> drop_privilege(const wire::Plan& plan) {
+  for (int capability = 0; capability <= CAP_CHECKPOINT_RESTORE; ++capability) {
+    if (!plan.root_inside && is_for_packages(capability))
+      TRY(sys::check(prctl(PR_CAPBSET_DROP, capability), "empty the capability bounding set"));
   }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> own{};

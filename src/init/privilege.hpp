@@ -12,7 +12,10 @@ Result<> reset_limits();
 Result<> reset_priorities();
 Result<> reset_signals();
 
-/// With root inside, commands keep the capabilities that installing packages needs.
+/// Leaves in the bounding set only the capabilities that installing packages needs.
+Result<> narrow_bounding_set();
+
+/// Follows `narrow_bounding_set`. Only with root inside do commands keep what that has left.
 Result<> drop_privilege(const wire::Plan& plan);
 
 /// What tells a SIGSYS of hutch's filter from one of a program's own filter.

@@ -140,6 +140,7 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
     blueprint.volume = {{volume.root().path()}, std::move(mount)};
   blueprint.guards = TRY(guards_for(store, volume, blueprint.policy, lend));
   blueprint.user = store.user();
+  blueprint.is_for_one_command = !store.outlives_command();
   if (const std::optional<BaseImage>& image = store.image()) {
     blueprint.layers = TRY(layers_for(store, *image, volume));
     if (image->record.has_system) blueprint.root_inside = TRY(root_inside_for(store, *image));

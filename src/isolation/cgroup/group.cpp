@@ -52,10 +52,11 @@ Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const s
   return made;
 }
 
-void sweep_groups(std::span<const Node> parents) {
-  for (const std::string& name : sys::abandoned(parents[0].dir, kGroupPrefix)) {
-    remove_everywhere(addresses_of(parents), name, 1s);
-  }
+void sweep_groups(std::span<const Address> parents) {
+  const Result<sys::Dir> first = sys::Dir::open(parents[0].path);
+  if (!first) return;
+  for (const std::string& name : sys::abandoned(*first, kGroupPrefix))
+    remove_everywhere(parents, name, 1s);
 }
 
 }  // namespace
@@ -66,6 +67,8 @@ void Group::remove() {
   for (const Address& outside : std::exchange(outside_pool_, {}))
     rmdir((outside.path + "/" + pool_name_).c_str());
 }
+
+void Group::sweep_siblings() const { sweep_groups(parents_); }
 
 void Group::settle() {
   work_.clear();
@@ -88,7 +91,6 @@ Result<> Group::create(Place place, const std::optional<Pool>& pool, uid_t uid) 
     if (!pool || attempt == kAttempts) TRY(made);
   }
   claim_ = TRY(sys::hold_claim(parents[0].dir, name_));
-  sweep_groups(parents);
   if (!place.unified) return {};
 
   const sys::Dir top = std::move(work_[0].dir);
@@ -113,7 +115,7 @@ Result<std::vector<Node>> Group::enter_pool(std::span<const Node> outside, const
 
 void sweep_with_pools(std::span<const Node> parents) {
   if (parents.empty()) return;
-  sweep_groups(parents);
+  sweep_groups(addresses_of(parents));
   std::set<std::string> pools;
   for (const Node& node : parents) {
     for (sys::Dir::Entry& entry : node.dir.entries().value_or(std::vector<sys::Dir::Entry>())) {
@@ -121,7 +123,7 @@ void sweep_with_pools(std::span<const Node> parents) {
     }
   }
   for (const std::string& pool : pools) {
-    if (const auto inside = make_everywhere(parents, pool)) sweep_groups(*inside);
+    if (const auto inside = make_everywhere(parents, pool)) sweep_groups(addresses_of(*inside));
     for (const Node& node : parents) (void)node.dir.remove_empty_dir(pool);
   }
 }

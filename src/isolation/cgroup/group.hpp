@@ -21,8 +21,11 @@ class Group {
   Group& operator=(Group&&) = delete;
   ~Group() { remove(); }
 
-  /// `uid` is init's on the host. It also clears what crashed processes left there.
+  /// `uid` is init's on the host.
   Result<> create(Place place, const std::optional<Pool>& pool, uid_t uid);
+
+  /// Removes the groups that crashed processes left beside this one.
+  void sweep_siblings() const;
 
   /// Waits for its processes, which have been killed, to leave.
   void remove();

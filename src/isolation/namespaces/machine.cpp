@@ -12,6 +12,7 @@
 #include "isolation/identity.hpp"
 #include "isolation/namespaces/cores.hpp"
 #include "isolation/namespaces/diagnose.hpp"
+#include "isolation/namespaces/late_close.hpp"
 #include "isolation/namespaces/scope.hpp"
 #include "policy/environment.hpp"
 
@@ -130,6 +131,11 @@ Result<> Machine::await_namespaces() {
 Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
                          const Blueprint& blueprint) {
   Rights rights = TRY(map_users(init_.pid(), blueprint).map_error(diagnose));
+  // An overlay or a volume has to be unmounted before its files are removed.
+  if (blueprint.is_for_one_command && !plan.overlay && !plan.volume) {
+    mounts_ = sys::Fd::open("/proc/" + std::to_string(init_.pid()) + "/ns/mnt", O_RDONLY)
+                  .value_or(sys::Fd());
+  }
   TRY(control_.send(wire::encode(plan), fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
@@ -139,6 +145,7 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
       cgroup::apply(bounds_of(limits), group_.work(), unified_).and_then([&] {
         return cgroup::Leaf::create(work);
       });
+  group_.sweep_siblings();
   group_.settle();
   // The keeper acts on the answer. Finding it here costs the start no time.
   if (blueprint.root != nullptr) (void)blueprint.root->is_stale();
@@ -189,6 +196,7 @@ Machine::~Machine() {
   stop();
   siginfo_t ignored{};
   if (guest_) sys::retry([&] { return waitid(P_PIDFD, guest_->init().get(), &ignored, WEXITED); });
+  if (mounts_) close_in_background(std::move(mounts_));
 }
 
 }  // namespace hutch::isolation::namespaces

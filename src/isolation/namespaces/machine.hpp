@@ -43,6 +43,7 @@ class Machine final : public isolation::Machine {
   sys::Child launcher_;  ///< Empty if it was started in a scope.
   std::shared_ptr<Guest> guest_;
   sys::Fd proxy_listener_;
+  sys::Fd mounts_;  ///< Its mount namespace, if that may outlast it for a moment.
 };
 
 /// The pool that caps the host's sessions together, if it has a capacity.
