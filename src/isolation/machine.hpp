@@ -33,7 +33,7 @@ struct Blueprint {
   std::string project_path;  ///< If set, the workspace appears here too.
   std::optional<Layers> layers;
   std::optional<RootInside> root_inside;  ///< With it, there is no prepared root.
-  bool is_for_one_command = false;        ///< Nobody looks at its files once it has stopped.
+  bool is_for_one_command = false;        ///< Which comes at once. Then it is stopped.
 };
 
 /// The owner's hold on a sandbox. When it goes, so does all that the sandbox had on the host.

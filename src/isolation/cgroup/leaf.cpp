@@ -49,6 +49,7 @@ Leaf::Leaf(Leaf&& other) noexcept
     : work_(other.work_),
       name_(std::exchange(other.name_, {})),
       opens_as_user_(other.opens_as_user_),
+      for_init_(std::move(other.for_init_)),
       counters_(std::move(other.counters_)),
       taken_(other.taken_) {}
 
@@ -80,7 +81,13 @@ Result<Leaf> Leaf::create(const Work& work) {
   return leaf;
 }
 
-Result<std::vector<sys::Fd>> Leaf::open_for_init() const {
+void Leaf::open_early() {
+  for_init_ = open_for_init().value_or(std::vector<sys::Fd>());
+  (void)open_counters();
+}
+
+Result<std::vector<sys::Fd>> Leaf::open_for_init() {
+  if (!for_init_.empty()) return std::exchange(for_init_, {});
   std::vector<sys::Fd> fds(2);
   for (const Address& address : work_->addresses) {
     const std::string path = path_in(address);

@@ -37,7 +37,10 @@ class Leaf {
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// What init needs, in the order of `wire::Start::Slot` from `kMembers` on.
-  [[nodiscard]] Result<std::vector<sys::Fd>> open_for_init() const;
+  [[nodiscard]] Result<std::vector<sys::Fd>> open_for_init();
+
+  /// Does the work of `open_for_init` and `open_counters` now, for a command that is about to come.
+  void open_early();
 
   /// Opens the files that `take_counts` reads, which saves time when it is called.
   Result<> open_counters();
@@ -67,6 +70,7 @@ class Leaf {
   const Work* work_;
   std::string name_;
   bool opens_as_user_ = false;
+  std::vector<sys::Fd> for_init_;
   std::optional<Counters> counters_;
   Counts taken_;
 };

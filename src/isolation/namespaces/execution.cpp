@@ -230,6 +230,7 @@ Execution::Ending Execution::finish() {
   if (running_ || !leaf_) return ending;
   if (report_.state == Ended::Ended && report_.leftovers == 0 && leaf_->has_counters() &&
       counts.peak_memory <= kReusablePeak) {
+    leaf_->close_counters();
     guest_->keep_leaf(*std::move(leaf_));
   }
   leaf_.reset();

@@ -146,7 +146,6 @@ Result<cgroup::Leaf> Guest::take_leaf() {
 
 void Guest::keep_leaf(cgroup::Leaf leaf) {
   if (spares_.get_deleter().is_inherited()) return;
-  leaf.close_counters();
   const std::scoped_lock lock(spares_->mutex);
   if (spares_->leaves.size() < kMaxSpareLeaves) spares_->leaves.push_back(std::move(leaf));
 }

@@ -145,6 +145,7 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
       cgroup::apply(bounds_of(limits), group_.work(), unified_).and_then([&] {
         return cgroup::Leaf::create(work);
       });
+  if (leaf && blueprint.is_for_one_command) leaf->open_early();
   group_.sweep_siblings();
   group_.settle();
   // The keeper acts on the answer. Finding it here costs the start no time.
