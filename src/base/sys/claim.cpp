@@ -35,4 +35,11 @@ std::vector<std::string> abandoned(const Dir& parent, std::string_view prefix) {
   return names;
 }
 
+bool is_sweep_due(const Dir& parent) {
+  constexpr nlink_t kFew = 128;
+  // A directory has a link for each directory in it.
+  const nlink_t count = parent.fd().status().value_or((struct stat){}).st_nlink;
+  return count <= kFew || random_number().value_or(0) % count < kFew;
+}
+
 }  // namespace hutch::sys

@@ -19,4 +19,8 @@ Result<Fd> hold_claim(const Dir& parent, const std::string& name);
 /// The claimed names in `parent` whose processes have gone.
 std::vector<std::string> abandoned(const Dir& parent, std::string_view prefix);
 
+/// Whether a start should call `abandoned`. Among many entries only a few starts do, chosen at
+/// random, so that a start's average cost does not grow with the number of sandboxes.
+bool is_sweep_due(const Dir& parent);
+
 }  // namespace hutch::sys

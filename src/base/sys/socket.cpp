@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstring>
+#include <memory>
 
 #include "base/sys/listener.hpp"
 #include "base/sys/unwatched.hpp"
@@ -112,7 +113,9 @@ Result<> Socket::send(std::string_view bytes, std::span<const int> fds) const {
 }
 
 Result<std::optional<Packet>> Socket::receive() const {
-  std::array<char, kInlineBytes + 1> buffer;
+  // On the stack, each of its pages would be touched, and would then stay in every idle sandbox.
+  const auto storage = std::make_unique_for_overwrite<std::array<char, kInlineBytes + 1>>();
+  auto& buffer = *storage;
   iovec whole{buffer.data(), buffer.size()};
   Control control;
   msghdr message{.msg_iov = &whole,

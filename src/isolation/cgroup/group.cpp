@@ -52,10 +52,9 @@ Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const s
   return made;
 }
 
-void sweep_groups(std::span<const Address> parents) {
-  const Result<sys::Dir> first = sys::Dir::open(parents[0].path);
-  if (!first) return;
-  for (const std::string& name : sys::abandoned(*first, kGroupPrefix))
+/// `first` is the directory of the first of `parents`.
+void sweep_groups(const sys::Dir& first, std::span<const Address> parents) {
+  for (const std::string& name : sys::abandoned(first, kGroupPrefix))
     remove_everywhere(parents, name, 1s);
 }
 
@@ -68,7 +67,10 @@ void Group::remove() {
     rmdir((outside.path + "/" + pool_name_).c_str());
 }
 
-void Group::sweep_siblings() const { sweep_groups(parents_); }
+void Group::sweep_siblings() const {
+  const Result<sys::Dir> first = sys::Dir::open(parents_[0].path);
+  if (first && sys::is_sweep_due(*first)) sweep_groups(*first, parents_);
+}
 
 void Group::settle() {
   work_.clear();
@@ -115,7 +117,7 @@ Result<std::vector<Node>> Group::enter_pool(std::span<const Node> outside, const
 
 void sweep_with_pools(std::span<const Node> parents) {
   if (parents.empty()) return;
-  sweep_groups(addresses_of(parents));
+  sweep_groups(parents[0].dir, addresses_of(parents));
   std::set<std::string> pools;
   for (const Node& node : parents) {
     for (sys::Dir::Entry& entry : node.dir.entries().value_or(std::vector<sys::Dir::Entry>())) {
@@ -123,7 +125,7 @@ void sweep_with_pools(std::span<const Node> parents) {
     }
   }
   for (const std::string& pool : pools) {
-    if (const auto inside = make_everywhere(parents, pool)) sweep_groups(addresses_of(*inside));
+    if (const auto inside = make_everywhere(parents, pool)) sweep_groups(inside->front().dir, addresses_of(*inside));
     for (const Node& node : parents) (void)node.dir.remove_empty_dir(pool);
   }
 }

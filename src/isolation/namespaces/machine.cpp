@@ -184,7 +184,6 @@ Result<> Machine::limit_init(const Limits& limits) const {
 // When PID 1 dies the kernel kills the rest of its namespace, and the group waits for that.
 void Machine::stop() {
   if (guest_) {
-    if (guest_->is_alive()) send_to_other_cores(init_.pid());
     sys::signal_pidfd(guest_->init(), SIGKILL);
     guest_->drop_spares();
   }
