@@ -8,6 +8,7 @@ from pathlib import Path
 
 BENCHMARKS = {
     "starts": ["cold", "guest", "steps", "rivals", "warm", "sustained", "workloads"],
+    "pool": ["pool", "server_pool"],
     "density": ["running", "stopped", "neighbours"],
     "data": ["streams", "history", "watchdog"],
     "network": ["proxy", "server"],

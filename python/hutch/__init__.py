@@ -8,12 +8,13 @@ with hutch.Session() as box:
 import importlib
 from types import ModuleType
 
-from ._aio import AsyncClient, AsyncFiles, AsyncImages, AsyncJob, AsyncSession
+from ._aio import AsyncClient, AsyncFiles, AsyncImages, AsyncJob, AsyncPool, AsyncSession
 from ._embedded import delete_sessions, doctor, sessions
 from ._files import Files
 from ._images import Images
 from ._job import Job
 from ._policy import Policy
+from ._pool import Pool, PoolStats
 from ._remote import Client, connect
 from ._results import (
     AuditReport,
@@ -38,6 +39,7 @@ __all__ = [
     "AsyncFiles",
     "AsyncImages",
     "AsyncJob",
+    "AsyncPool",
     "AsyncSession",
     "AuditReport",
     "Blocked",
@@ -56,6 +58,8 @@ __all__ = [
     "JobOutput",
     "LayerInfo",
     "Policy",
+    "Pool",
+    "PoolStats",
     "Result",
     "Session",
     "Table",

@@ -15,6 +15,7 @@ from ._files import Files
 from ._images import Images
 from ._job import Job
 from ._policy import Paths, PolicyLike
+from ._pool import Pool, PoolStats
 from ._remote import Client, connect
 from ._results import Cell, ImageInfo, Result
 from ._session import Session
@@ -255,6 +256,35 @@ class AsyncSession(_Wrapper[Session]):
     stop = _awaitable(Session.stop)
     delete = _awaitable(Session.delete)
     close = _awaitable(Session.close)
+
+
+class AsyncPool(_Wrapper[Pool]):
+    """`Pool`, with `session` and `close` awaited."""
+
+    def __init__(self, policy: PolicyLike = None, size: int = 8) -> None:
+        self._sync = Pool(policy, size)
+
+    @classmethod
+    async def create(cls, policy: PolicyLike = None, size: int = 8) -> "AsyncPool":
+        """Makes a pool without holding up the event loop while its sandboxes start."""
+        return await _in_thread(lambda: cls(policy, size))
+
+    async def __aenter__(self) -> "AsyncPool":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def session(self) -> AsyncSession:
+        # Starting a thread would take longer than taking a sandbox that is ready.
+        if self.stats().ready:
+            return AsyncSession.wrap(self._sync.session())
+        return AsyncSession.wrap(await _in_thread(self._sync.session))
+
+    def stats(self) -> PoolStats:
+        return self._sync.stats()
+
+    close = _awaitable(Pool.close)
 
 
 class AsyncClient(_Wrapper[Client]):

@@ -7,6 +7,7 @@ import contextlib
 import json
 import math
 import os
+import sys
 from typing import BinaryIO, Protocol
 
 from ._backend import Command, OnOutput, OnStep, Reader, Writer, calling, delete_each
@@ -200,6 +201,22 @@ class Embedded:
         self.close()
         if self.id:
             _native.delete_session(HELPERS, self.id)
+
+    def close(self) -> None:
+        self.native.close()
+
+
+class EmbeddedPool:
+    def __init__(self, policy: str | None, size: int) -> None:
+        require_extension()
+        # The library refuses a size that is out of range, but takes only an unsigned one.
+        self.native = _native.open_pool(HELPERS, policy, min(max(size, 0), sys.maxsize))
+
+    def session(self) -> Embedded:
+        return Embedded(self.native.session())
+
+    def stats(self) -> tuple[int, int, int, int, int]:
+        return self.native.stats()
 
     def close(self) -> None:
         self.native.close()

@@ -11,6 +11,7 @@
 #include "base/sys/clock.hpp"
 #include "base/sys/text.hpp"
 #include "hutch/forward.hpp"
+#include "hutch/pool.hpp"
 #include "policy/keys.hpp"
 #include "service/api/operation.hpp"
 #include "session/home.hpp"
@@ -266,6 +267,27 @@ void define_sessions(nb::module_& module) {
              nb::arg());
 }
 
+void define_pools(nb::module_& module) {
+  nb::class_<Pool>(module, "Pool")
+      .def("session",
+           [](Pool& pool) { return Handle(Unlocked().run([&] { return pool.session(); })); })
+      .def("stats",
+           [](const Pool& pool) {
+             const PoolStats stats = pool.stats();
+             return nb::make_tuple(stats.size, stats.ready, stats.hits, stats.misses,
+                                   stats.failures);
+           })
+      .def("close", &Pool::close, nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "open_pool",
+      [](const std::string& helpers, const std::optional<std::string>& toml, std::size_t size) {
+        const Host host = host_for(helpers);
+        const Policy policy = toml ? or_raise(Policy::parse(*toml)) : Policy();
+        return Unlocked().run([&] { return Pool::create(host, policy, size); });
+      },
+      nb::arg(), nb::arg().none(), nb::arg());
+}
+
 void define_processes(nb::module_& module) {
   const auto start = [](Running* self, const Handle& handle, const nb::bytes& line,
                         const std::vector<nb::bytes>& argv, const Environment& environment,
@@ -382,6 +404,7 @@ NB_MODULE(_native, module) {
   // warning.
   nb::set_leak_warnings(false);
   hutch::python::define_sessions(module);
+  hutch::python::define_pools(module);
   hutch::python::define_processes(module);
   hutch::python::define_images(module);
   hutch::python::define_host(module);

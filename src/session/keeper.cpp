@@ -169,6 +169,11 @@ Result<wire::Done> Keeper::handle(const EndContext& request) {
   return {};
 }
 
+Result<wire::Done> Keeper::handle(const TakeId& request) {
+  TRY(store_->take_id(request.id));
+  return {};
+}
+
 Result<std::vector<Blocked>> Keeper::handle(const ListDenials& request) {
   return denials_since(sys::Instant(request.since));
 }
@@ -180,7 +185,7 @@ std::vector<Blocked> Keeper::denials_since(sys::Instant since) const {
 Result<> keep_session(const Host& host, const std::string& id, sys::Socket first_member) {
   std::vector<sys::Socket> waiting;
   const Result<> kept = [&]() -> Result<> {
-    const std::shared_ptr<Store> store = TRY(Store::open(host, id));
+    const std::shared_ptr<Store> store = TRY(Store::open_for_keeper(host, id));
     const sys::Fd file = TRY(store->dir().open_file(kOwnerLock, O_RDWR | O_CREAT));
     // If another has it, the client finds that one, or tries again.
     const Result<sys::FileLock> ownership = sys::FileLock::take(file, LOCK_EX | LOCK_NB, id);

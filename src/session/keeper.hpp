@@ -53,6 +53,7 @@ class Keeper {
   Result<wire::Done> handle(const StayUp& request);
   Result<wire::Done> handle(const Refresh& request);
   Result<wire::Done> handle(const EndContext& request);
+  Result<wire::Done> handle(const TakeId& request);
   Result<std::vector<Blocked>> handle(const ListDenials& request);
   Result<std::vector<JobState>> handle(const ListJobs& /*request*/) { return jobs_->list(); }
   Result<wire::Done> handle(const WriteJob& request) { return jobs_->write(request); }

@@ -56,7 +56,7 @@ Result<sys::Socket> spawn_keeper(const Store& store) {
   auto [ours, theirs] = TRY(sys::Socket::pair());
   sys::Child::Options options{
       {TRY(isolation::helper_program(store.host(), "hutch-keeper")), store.home().path(),
-       isolation::capacity_of(store.host()), store.id()},
+       isolation::capacity_of(store.host()), store.is_kept() ? store.id() : store.dir().path()},
       {},
       {-1, -1, -1, theirs.get()}};
   // It stays on the host, and may need a credential or the host's proxy settings.

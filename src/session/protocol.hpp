@@ -151,9 +151,16 @@ struct EndContext {
   WIRE_FIELDS(name)
 };
 
+/// Tells the keeper of a draft what ID the session is about to get.
+struct TakeId {
+  using Reply = wire::Done;
+  std::string id;
+  WIRE_FIELDS(id)
+};
+
 using KeeperRequest =
     std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs, ReadJob,
-                 WriteJob, SignalJob, ResizeJob, BorrowContext, EndContext>;
+                 WriteJob, SignalJob, ResizeJob, BorrowContext, EndContext, TakeId>;
 
 template <class Request>
 Result<wire::Received<typename Request::Reply>> ask(

@@ -11,6 +11,14 @@ class Session::State {
   explicit State(std::shared_ptr<session::Store> store, sys::Local<isolation::Machine> begun = {})
       : store_(std::move(store)), begun_(std::move(begun)) {}
 
+  /// A session whose sandbox is up already.
+  static Session running(std::shared_ptr<session::Store> store,
+                         std::shared_ptr<session::Link> link) {
+    auto state = std::make_shared<State>(std::move(store));
+    state->link_ = std::move(link);
+    return Session(std::move(state));
+  }
+
   [[nodiscard]] session::Store& store() const { return *store_; }
   [[nodiscard]] const std::shared_ptr<session::Store>& shared_store() const { return store_; }
   session::Notebook& notebook() { return notebook_; }

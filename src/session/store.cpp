@@ -89,16 +89,28 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
     return sys::fail(ErrorCode::SessionExists,
                      "the session " + sys::quoted(id) + " exists already");
   }
-  draft->user_ = TRY(draft->user_for_sharing());
-  TRY(PolicyFile::write(draft->dir(), policy));
-  TRY(draft->make_volume(draft->dir(), policy.limits, fill));
-  TRY(draft->record(origin));
-  TRY(draft->record(policy_event(policy, {})));
-  const SessionRecord record{draft->user_, draft->created_, draft->workspace_,
-                             draft->image_.has_value()};
-  TRY(record.write(draft->dir()));
-  TRY(draft->scratch_->keep_as(sessions, id));
-  return open(host, id);
+  TRY(draft->lay_out_kept(policy, fill));
+  return draft->keep_as(id, origin);
+}
+
+Result<> Store::lay_out_kept(const Policy& policy, const Filler& fill) {
+  user_ = TRY(user_for_sharing());
+  TRY(PolicyFile::write(dir(), policy));
+  TRY(make_volume(dir(), policy.limits, fill));
+  return {};
+}
+
+Result<std::shared_ptr<Store>> Store::keep_as(const std::string& id,
+                                              const audit::SessionEvent& origin) {
+  TRY(record(origin));
+  TRY(record(policy_event(rules_->stated, {})));
+  TRY(write_record());
+  TRY(scratch_->keep_as(TRY(home_.sessions()), id));
+  return open(host_, id);
+}
+
+Result<> Store::write_record() const {
+  return SessionRecord{user_, created_, workspace_, image_.has_value()}.write(dir());
 }
 
 Result<std::shared_ptr<Store>> Store::open(const Host& host, const std::string& id) {
@@ -141,7 +153,7 @@ Result<> Store::read_record() {
 }
 
 Result<> Store::check_exists() const {
-  if (!is_kept()) return {};
+  if (!is_kept() || is_draft_in_keeper()) return {};
   const Result<struct stat> named = home_.session_status(id_);
   if (!named && named.error().system_error != ENOENT) return sys::Failure(named.error());
   if (named && named->st_ino == TRY(dir_.fd().status()).st_ino) return {};

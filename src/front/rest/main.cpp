@@ -12,7 +12,7 @@ using namespace args;
 struct ServeOptions : PolicyOptions {
   Settings settings;
   std::optional<std::string> sessions, commands, session_commands, total_memory, idle_stop,
-      idle_expire, drain;
+      idle_expire, drain, pool;
 };
 
 Result<int> run_server(ServeOptions& options, const Context& context) {
@@ -28,6 +28,7 @@ Result<int> run_server(ServeOptions& options, const Context& context) {
   if (options.session_commands)
     settings.caps.session_commands =
         TRY(parse_count(*options.session_commands, "a number of commands"));
+  if (options.pool) settings.caps.pool = TRY(parse_count(*options.pool, "a number of sandboxes"));
   if (options.total_memory)
     settings.host.total_memory = TRY(policy::parse_size(*options.total_memory));
   if (options.idle_stop) settings.idle_stop = TRY(policy::parse_duration(*options.idle_stop));
@@ -56,6 +57,7 @@ void define_serve(Parser parser) {
       .optional("--max-session-commands", "32", options.session_commands,
                 "Commands at once in one session")
       .optional("--max-memory", "SIZE", options.total_memory, "For all running sandboxes together")
+      .optional("--pool", "N", options.pool, "Keep this many sandboxes ready for new sessions")
       .optional("--idle-stop", "15m", options.idle_stop,
                 "Stop a sandbox after this long with no request")
       .optional("--idle-expire", "DURATION", options.idle_expire,

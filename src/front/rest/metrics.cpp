@@ -28,12 +28,19 @@ void Metrics::count_command(const json::Json& result) {
 
 std::string Metrics::text(const registry::Registry::Load& load) {
   std::string text;
-  const auto gauge = [&](const std::string& name, std::uint64_t value) {
-    text += "# TYPE " + name + " gauge\n" + name + " " + std::to_string(value) + "\n";
+  const auto add = [&](const char* type, const std::string& name, std::uint64_t value) {
+    text += "# TYPE " + name + " " + type + "\n" + name + " " + std::to_string(value) + "\n";
   };
-  gauge("hutch_sandboxes", load.sandboxes);
-  gauge("hutch_running_commands", load.commands);
-  gauge("hutch_reserved_memory_bytes", load.memory);
+  add("gauge", "hutch_sandboxes", load.sandboxes);
+  add("gauge", "hutch_running_commands", load.commands);
+  add("gauge", "hutch_reserved_memory_bytes", load.memory);
+  if (load.pool) {
+    add("gauge", "hutch_pool_size", load.pool->size);
+    add("gauge", "hutch_pool_ready", load.pool->ready);
+    add("counter", "hutch_pool_hits_total", load.pool->hits);
+    add("counter", "hutch_pool_misses_total", load.pool->misses);
+    add("counter", "hutch_pool_failures_total", load.pool->failures);
+  }
   const std::scoped_lock lock(mutex_);
   for (const auto& [name, series] : counters_) {
     text.append("# TYPE ").append(name).append(" counter\n");
@@ -48,6 +55,10 @@ void log_event(const char* event, const json::Json& details) {
   json::Json line{{"time", audit::to_timestamp(audit::now())}, {"event", event}};
   line.update(details);
   (void)sys::write_all(STDERR_FILENO, json::dump(line) + "\n", {});
+}
+
+void log_pool_failure(const Error& error) {
+  log_event("pool_failure", {{"code", to_string(error.code)}, {"message", error.message}});
 }
 
 }  // namespace hutch::rest

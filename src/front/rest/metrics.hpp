@@ -19,5 +19,6 @@ class Metrics {
 
 /// One line of JSON on standard error.
 void log_event(const char* event, const json::Json& details);
+void log_pool_failure(const Error& error);
 
 }  // namespace hutch::rest

@@ -21,7 +21,7 @@ struct Service {
                               settings.ceiling,
                               settings.caps,
                               {[this](const std::string& id) { clients.mark_deleted(id); },
-                               [this] { return clients.vacancies(); }}};
+                               [this] { return clients.vacancies(); }, log_pool_failure}};
   Metrics metrics;
   Cancellations cancellations;
   std::atomic<bool> draining = false;

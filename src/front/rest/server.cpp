@@ -116,6 +116,7 @@ Result<> serve(Settings settings) {
   const sys::Fd stop = TRY(listen_for_stop());
 
   Service service(std::move(settings));
+  TRY(service.registry.start_pool());
   const std::jthread tidier(tidy_idle_sessions, std::ref(service));
   // `Clients` enforces the cap. This leaves room for threads that are just ending.
   sys::Connections threads(2 * Clients::kMaxConnections);
@@ -126,7 +127,9 @@ Result<> serve(Settings settings) {
   listener.socket.close();
   if (listener.hosts.empty()) unlink(listener.address.c_str());
   log_event("draining", Json::object());
-  threads.await_none(sys::Clock::now() + service.settings.drain);
+  const sys::Instant drained = sys::Clock::now() + service.settings.drain;
+  service.registry.close_pool();
+  threads.await_none(drained);
   service.cancelling = true;
   threads.await_none(sys::Clock::now() + std::chrono::seconds(5));
   return {};

@@ -18,12 +18,11 @@ Capped<Answer> open_session(const RegistryCall& call) {
   const std::string id =
       arguments.contains("id") ? json::text(arguments, "id") : TRY(sys::random_name());
   const Policy policy = TRY(call.registry.narrowed(json::text(arguments, "policy")));
-  const auto open_with_policy = [&] { return Session::open_or_create(host, id, policy); };
   Result<Session> session = Session::open(host, id);
   if (!session && session.error().code == ErrorCode::SessionNotFound) {
-    session = TRY(call.registry.add(open_with_policy));
+    session = TRY(call.registry.create(id, policy));
   } else if (session && arguments.contains("policy")) {
-    session = open_with_policy();
+    session = Session::open_or_create(host, id, policy);
   }
   return Answer{json::view(TRY(TRY(session).info()))};
 }

@@ -7,6 +7,7 @@
 #include "service/registry/descriptors.hpp"
 #include "service/registry/tokens.hpp"
 #include "session/home.hpp"
+#include "session/standby.hpp"
 
 namespace hutch::registry {
 namespace {
@@ -96,7 +97,7 @@ Capped<Registry::Lease> Registry::admit(const std::string& id, Need need, std::s
   if (runs && commands_ >= caps_.commands)
     return at_cap(Cap::Server, "the server is running all the commands that it may");
   if (need >= Need::Sandbox && !entry->has_sandbox) {
-    if (host_.total_memory && current_load().memory + entry->memory > *host_.total_memory)
+    if (!has_memory(entry->memory))
       return at_cap(Cap::Server, "the server has no memory for another sandbox");
     entry->has_sandbox = true;
   }
@@ -108,6 +109,10 @@ Capped<Registry::Lease> Registry::admit(const std::string& id, Need need, std::s
                reservations_.insert(reservations_.end(), {descriptors, sys::Clock::now()}));
 }
 
+bool Registry::has_memory(std::uint64_t limit) const {
+  return !host_.total_memory || current_load().memory + limit <= *host_.total_memory;
+}
+
 bool Registry::has_room(std::size_t descriptors) const {
   std::size_t wanted = descriptors + kSpareDescriptors + hooks_.reserved_descriptors();
   const sys::Instant recent = sys::Clock::now() - kTimeToOpen;
@@ -117,7 +122,8 @@ bool Registry::has_room(std::size_t descriptors) const {
   // Counting is slow on older kernels, so it is skipped while the limit is certainly far off.
   constexpr std::size_t kMostEach = 64;
   constexpr std::size_t kMostBesides = 2048;
-  const std::size_t most_open = kMostEach * (entries_.size() + reservations_.size()) + kMostBesides;
+  const std::size_t most_open =
+      kMostEach * (entries_.size() + reservations_.size() + caps_.pool) + kMostBesides;
   return most_open + wanted < descriptor_limit() || wanted <= free_descriptors();
 }
 
@@ -173,6 +179,44 @@ Capped<Session> Registry::add(const std::function<Result<Session>()>& make) {
   return TRY(std::move(made));
 }
 
+Capped<Session> Registry::create(const std::string& id, const Policy& policy) {
+  // A session that takes a sandbox needs descriptors for the start of its replacement.
+  const bool uses_pool =
+      pool_ && policy == ceiling_ && make_room(kRequestDescriptors + kStartDescriptors);
+  return add([&]() -> Result<Session> {
+    std::optional<Session> taken = uses_pool ? take_from_pool(id) : std::nullopt;
+    return taken ? *std::move(taken) : Session::open_or_create(host_, id, policy);
+  });
+}
+
+std::optional<Session> Registry::take_from_pool(const std::string& id) {
+  const std::uint64_t limit = ceiling_.limits.memory;
+  if (const std::scoped_lock lock(mutex_); !has_memory(limit)) return std::nullopt;
+  std::optional<session::ReadySandbox> ready = pool_->take();
+  if (!ready) return std::nullopt;
+  Result<Session> made = std::move(*ready).into_kept(id);
+  // The sandbox may just have died, or the ID have been taken. Any other error will come again.
+  if (!made) return std::nullopt;
+
+  // Only the entry keeps the sandbox up. Without one, it stops when this request ends.
+  const auto entry = std::make_shared<Entry>(*made, limit);
+  entry->has_sandbox = true;
+  const std::scoped_lock lock(mutex_);
+  if (has_memory(limit)) entries_.try_emplace(id, entry);
+  return *std::move(made);
+}
+
+Result<> Registry::start_pool() {
+  if (caps_.pool == 0) return {};
+  pool_ = std::make_shared<session::Standby>(host_, ceiling_, session::ReadySandbox::for_kept,
+                                             hooks_.report_pool_failure);
+  return pool_->fill(caps_.pool);
+}
+
+void Registry::close_pool() {
+  if (pool_) pool_->close();
+}
+
 Result<> Registry::remove(const std::string& id) {
   // If this fails, as it may on a full disk, the tokens still go with the session's directory.
   (void)revoke_tokens(host_, id);
@@ -221,7 +265,9 @@ void Registry::close_idle(std::chrono::milliseconds idle) {
 
 Registry::Load Registry::load() {
   const std::scoped_lock lock(mutex_);
-  return current_load();
+  Load load = current_load();
+  if (pool_) load.pool = pool_->stats();
+  return load;
 }
 
 Registry::Load Registry::current_load() const {

@@ -6,8 +6,12 @@
 #include <mutex>
 
 #include "base/sys/clock.hpp"
-#include "hutch/session.hpp"
+#include "hutch/pool.hpp"
 #include "service/registry/refusal.hpp"
+
+namespace hutch::session {
+class Standby;
+}
 
 namespace hutch::registry {
 
@@ -15,6 +19,7 @@ struct Caps {
   std::size_t sessions = 10'000;      ///< Sessions on disk.
   std::size_t commands = 256;         ///< Commands at once.
   std::size_t session_commands = 32;  ///< Commands at once in one session.
+  std::size_t pool = 0;               ///< Sandboxes that are kept ready for new sessions.
 };
 
 /// What a request needs of its session. Each includes those before it.
@@ -32,6 +37,9 @@ struct Hooks {
 
   /// How many descriptors to leave free for connections that may yet arrive.
   std::function<std::size_t()> reserved_descriptors;
+
+  /// Hears why a sandbox for the pool did not start.
+  std::function<void(const Error&)> report_pool_failure;
 };
 
 /// The sessions that a server has open, and the caps on them. It is thread-safe.
@@ -70,6 +78,7 @@ class Registry {
     std::size_t sandboxes = 0;
     std::size_t commands = 0;
     std::uint64_t memory = 0;  ///< The sum of the sandboxes' limits.
+    std::optional<PoolStats> pool;
   };
 
   /// No session may have a wider policy than `ceiling`. Unless that names an image, a session may
@@ -87,6 +96,14 @@ class Registry {
 
   /// Makes a session by calling `make`, if there is room for another.
   Capped<Session> add(const std::function<Result<Session>()>& make);
+
+  /// Makes the session `id`, if there is room for another, or opens it if another request has just
+  /// made it. With the ceiling as its policy, it gets one of the pool's sandboxes if any is ready.
+  Capped<Session> create(const std::string& id, const Policy& policy);
+
+  /// Fills the pool, if the caps ask for one. Call it before the first request.
+  Result<> start_pool();
+  void close_pool();
 
   /// Revokes the session's tokens, ends its requests and deletes it, in that order.
   Result<> remove(const std::string& id);
@@ -128,14 +145,19 @@ class Registry {
   /// Closes idle sessions, other than `keep`, until `descriptors` more can be opened.
   Capped<> make_room(std::size_t descriptors, const std::string& keep = {});
 
+  /// Gives nothing if the session has to be made in the usual way.
+  std::optional<Session> take_from_pool(const std::string& id);
+
   // These are called with the mutex held.
   [[nodiscard]] bool has_room(std::size_t descriptors) const;
+  [[nodiscard]] bool has_memory(std::uint64_t limit) const;
   [[nodiscard]] Load current_load() const;
 
   const Host host_;
   const Policy ceiling_;
   const Caps caps_;
   const Hooks hooks_;
+  std::shared_ptr<session::Standby> pool_;  ///< Null if there is none.
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Entry>> entries_;
   Reservations reservations_;

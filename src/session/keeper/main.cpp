@@ -5,7 +5,8 @@
 #include "isolation/host.hpp"
 #include "session/keeper.hpp"
 
-/// hutch-keeper HOME CAPACITY ID, with its first client on descriptor 3.
+/// hutch-keeper HOME CAPACITY ID, with its first client on descriptor 3. A draft has a path for its
+/// ID.
 int main(int argc, char** argv) {
   using namespace hutch;
   sys::Socket client{sys::Fd(3)};

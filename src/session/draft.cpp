@@ -1,0 +1,39 @@
+// Stores that are made before their session is asked for.
+
+#include <ctime>
+
+#include "session/store.hpp"
+
+namespace hutch::session {
+
+Result<std::shared_ptr<Store>> Store::draft(const Host& host, const Policy& policy) {
+  std::shared_ptr<Store> store = TRY(begin(host, policy, true, {}));
+  TRY(store->lay_out_kept(policy, {}));
+  // Its keeper reads the user from the record.
+  TRY(store->write_record());
+  return store;
+}
+
+Result<std::shared_ptr<Store>> Store::open_for_keeper(const Host& host, const std::string& name) {
+  if (!name.starts_with('/')) return open(host, name);
+  Home home = TRY(Home::open(host));
+  std::shared_ptr<Store> store(new Store(host, std::move(home)));
+  store->dir_ = TRY(TRY(store->home_.run()).open_dir(name.substr(name.rfind('/') + 1)));
+  store->id_ = name;
+  TRY(store->read_record());
+  return store;
+}
+
+Result<> Store::take_id(const std::string& id) {
+  TRY(check_name("session ID", id));
+  if (!is_draft_in_keeper())
+    return sys::fail(ErrorCode::InvalidArgument, "the session has an ID already");
+  std::string path = TRY(home_.sessions()).path_of(id);
+  dir_ = sys::Dir(TRY(dir_.fd().duplicate()), std::move(path));
+  id_ = id;
+  return {};
+}
+
+void Store::mark_created() { created_ = std::time(nullptr); }
+
+}  // namespace hutch::session
