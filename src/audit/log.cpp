@@ -89,6 +89,12 @@ Result<std::uint64_t> append(const sys::Dir& session_dir, std::uint64_t limit, c
   return writer.append_to_overflow(members, capacity);
 }
 
+Result<> create(const sys::Dir& session_dir) {
+  for (const char* name : {kLogFile, kHeadFile, kLedgerFile})
+    TRY(session_dir.create_file(name, {}));
+  return {};
+}
+
 Result<bool> fits_within(const sys::Dir& session_dir, std::uint64_t limit) {
   const Snapshot log = TRY(Snapshot::take(session_dir));
   return log.main.size <= main_capacity(limit) &&

@@ -16,6 +16,9 @@ namespace hutch::audit {
 Result<std::uint64_t> append(const sys::Dir& session_dir, std::uint64_t limit, const Event& event,
                              std::span<const std::string> secrets = {});
 
+/// Creates an empty log, so that the first `append` has less to do.
+Result<> create(const sys::Dir& session_dir);
+
 /// Whether the log could be held to `limit` without losing a record that it has now.
 Result<bool> fits_within(const sys::Dir& session_dir, std::uint64_t limit);
 

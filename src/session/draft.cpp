@@ -1,17 +1,25 @@
 // Stores that are made before their session is asked for.
 
+#include <fcntl.h>
+
 #include <ctime>
 
+#include "audit/format.hpp"
 #include "session/store.hpp"
 
 namespace hutch::session {
 
 Result<std::shared_ptr<Store>> Store::draft(const Host& host, const Policy& policy) {
   std::shared_ptr<Store> store = TRY(begin(host, policy, true, {}));
-  TRY(store->lay_out_kept(policy, {}));
-  // Its keeper reads the user from the record.
-  TRY(store->write_record());
+  TRY(TRY(store->lay_out_kept(policy, {})).sync());
   return store;
+}
+
+Result<std::shared_ptr<Store>> Store::keep_as(const std::string& id) {
+  mark_created();
+  NewFiles files(dir());
+  TRY(write_record(files));
+  return publish(id, {}, files);
 }
 
 Result<std::shared_ptr<Store>> Store::open_for_keeper(const Host& host, const std::string& name) {
@@ -34,6 +42,9 @@ Result<> Store::take_id(const std::string& id) {
   return {};
 }
 
-void Store::mark_created() { created_ = std::time(nullptr); }
+void Store::mark_created() {
+  created_ = std::time(nullptr);
+  utimensat(dir().fd().get(), audit::kLogFile, nullptr, AT_SYMLINK_NOFOLLOW);
+}
 
 }  // namespace hutch::session

@@ -36,8 +36,7 @@ Result<std::vector<std::string>> HostView::describe_grants() const {
   return grants;
 }
 
-bool HostView::is_current() const {
-  if (describe_grants() != grants_) return false;
+bool HostView::has_current_system() const {
   if (system_.empty()) return true;
   const Result<sys::Dir> system = sys::Dir::open(system_);
   return system && std::ranges::all_of(sources_, [&](const rootfs::Stamp& stamp) {

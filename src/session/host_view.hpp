@@ -13,8 +13,11 @@ class HostView {
   /// Take it before the sandbox starts, so that a change during the start counts as a later one.
   static Result<HostView> take(Store& store);
 
-  /// Whether a sandbox that started now would get the same.
-  [[nodiscard]] bool is_current() const;
+  /// Whether a sandbox that started now would get the same mounts and credentials.
+  [[nodiscard]] bool has_current_grants() const { return describe_grants() == grants_; }
+
+  /// Whether it would get the same prepared root. This examines some hundreds of files.
+  [[nodiscard]] bool has_current_system() const;
 
  private:
   [[nodiscard]] Result<std::vector<std::string>> describe_grants() const;

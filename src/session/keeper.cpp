@@ -185,6 +185,8 @@ std::vector<Blocked> Keeper::denials_since(sys::Instant since) const {
 Result<> keep_session(const Host& host, const std::string& id, sys::Socket first_member) {
   std::vector<sys::Socket> waiting;
   const Result<> kept = [&]() -> Result<> {
+    // Init makes its namespaces meanwhile. If this fails, the start tries again and says why.
+    sys::Local<isolation::Machine> begun = isolation::begin_machine(host).value_or(nullptr);
     const std::shared_ptr<Store> store = TRY(Store::open_for_keeper(host, id));
     const sys::Fd file = TRY(store->dir().open_file(kOwnerLock, O_RDWR | O_CREAT));
     // If another has it, the client finds that one, or tries again.
@@ -192,7 +194,7 @@ Result<> keep_session(const Host& host, const std::string& id, sys::Socket first
     if (!ownership) return {};
     (void)store->dir().remove_file(kKeeperSocket);
     sys::Socket listener = TRY(sys::Socket::listen(store->dir(), kKeeperSocket));
-    Result<sys::Local<Keeper>> keeper = Keeper::start(store, nullptr);
+    Result<sys::Local<Keeper>> keeper = Keeper::start(store, std::move(begun));
     if (keeper) waiting = (*keeper)->serve(std::move(first_member), listener);
     (void)store->dir().remove_file(kKeeperSocket);
     listener = {};

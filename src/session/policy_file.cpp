@@ -16,6 +16,10 @@ Result<> PolicyFile::write(const sys::Dir& session, const Policy& policy) {
   return session.replace_file(kPolicyFile, TRY(policy::to_stored(policy)));
 }
 
+Result<> PolicyFile::write(NewFiles& session, const Policy& policy) {
+  return session.write(kPolicyFile, TRY(policy::to_stored(policy)));
+}
+
 Result<Policy> PolicyFile::read(const sys::Dir& session, const std::string& id) {
   Result<sys::Fd> file = session.open_file(kPolicyFile, O_RDONLY);
   if (!file) return unreadable_session(id, file.error());

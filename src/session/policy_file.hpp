@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/sys/dir.hpp"
 #include "hutch/policy.hpp"
+#include "session/new_files.hpp"
 
 namespace hutch::session {
 
@@ -11,6 +11,7 @@ class PolicyFile {
  public:
   /// Fails, with nothing changed, unless the policy could be read back.
   static Result<> write(const sys::Dir& session, const Policy& policy);
+  static Result<> write(NewFiles& session, const Policy& policy);
 
   /// Reads the file that is there now, and keeps it open.
   Result<Policy> read(const sys::Dir& session, const std::string& id);

@@ -1,21 +1,26 @@
 #include "session/ready_sandbox.hpp"
 
+#include "audit/log.hpp"
 #include "session/state.hpp"
 
 namespace hutch::session {
 
-Result<ReadySandbox> ReadySandbox::for_temporary(const Host& host, const Policy& policy) {
+Result<ReadySandbox> ReadySandbox::prepare(std::shared_ptr<Store> store) {
   ReadySandbox ready;
-  ready.store_ = TRY(Store::temporary(host, policy, {}));
-  ready.view_ = TRY(HostView::take(*ready.store_));
+  ready.view_ = TRY(HostView::take(*store));
+  TRY(audit::create(store->dir()));
+  ready.store_ = std::move(store);
+  return ready;
+}
+
+Result<ReadySandbox> ReadySandbox::for_temporary(const Host& host, const Policy& policy) {
+  ReadySandbox ready = TRY(prepare(TRY(Store::temporary(host, policy, {}))));
   ready.link_ = TRY(Link::own(ready.store_, nullptr));
   return ready;
 }
 
 Result<ReadySandbox> ReadySandbox::for_kept(const Host& host, const Policy& policy) {
-  ReadySandbox ready;
-  ready.store_ = TRY(Store::draft(host, policy));
-  ready.view_ = TRY(HostView::take(*ready.store_));
+  ReadySandbox ready = TRY(prepare(TRY(Store::draft(host, policy))));
   ready.link_ = TRY(Link::join(*ready.store_));
   return ready;
 }
@@ -29,8 +34,7 @@ Session ReadySandbox::into_temporary() && {
 // The sandbox's mounts follow that directory.
 Result<Session> ReadySandbox::into_kept(const std::string& id) && {
   TRY(link_->ask(TakeId{id}));
-  store_->mark_created();
-  std::shared_ptr<Store> kept = TRY(store_->keep_as(id, {}));
+  std::shared_ptr<Store> kept = TRY(store_->keep_as(id));
   return Session::State::running(std::move(kept), std::move(link_));
 }
 

@@ -12,8 +12,8 @@ class ReadySandbox {
   static Result<ReadySandbox> for_temporary(const Host& host, const Policy& policy);
   static Result<ReadySandbox> for_kept(const Host& host, const Policy& policy);
 
-  /// Whether it is as good as one that started now.
-  [[nodiscard]] bool is_fresh() const { return link_->guest()->is_alive() && view_.is_current(); }
+  [[nodiscard]] bool is_alive() const { return link_->guest()->is_alive(); }
+  [[nodiscard]] const HostView& view() const { return view_; }
 
   Session into_temporary() &&;
 
@@ -22,6 +22,9 @@ class ReadySandbox {
 
  private:
   ReadySandbox() = default;
+
+  /// Does all that comes before the start.
+  static Result<ReadySandbox> prepare(std::shared_ptr<Store> store);
 
   HostView view_;
   std::shared_ptr<Store> store_;

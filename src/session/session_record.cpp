@@ -44,15 +44,15 @@ Result<SessionRecord> SessionRecord::read(const sys::Dir& session, const std::st
                        format == 3};
 }
 
-Result<> SessionRecord::write(const sys::Dir& session) const {
-  if (!workspace.empty()) TRY(session.replace_file(kWorkspacePath, workspace));
+Result<> SessionRecord::write(NewFiles& session) const {
+  if (!workspace.empty()) TRY(session.write(kWorkspacePath, workspace));
   const std::uint64_t plain_format = workspace.empty() ? 1 : 2;
   std::string text = "format " + std::to_string(has_image ? kSessionFormat : plain_format) +
                      "\nuser " + std::to_string(user.uid) + "\ncreated " + std::to_string(created) +
                      "\n";
   if (geteuid() == 0 && user.gid != user.uid) text += "group " + std::to_string(user.gid) + "\n";
   if (has_image && !workspace.empty()) text += "own_workspace 1\n";
-  return session.replace_file(kSessionRecord, text);
+  return session.write(kSessionRecord, text);
 }
 
 Result<std::set<uid_t>> recorded_users(const Home& home) {

@@ -4,6 +4,7 @@
 
 #include "base/sys/dir.hpp"
 #include "session/home.hpp"
+#include "session/new_files.hpp"
 
 namespace hutch::session {
 
@@ -15,7 +16,7 @@ struct SessionRecord {
   bool has_image = false;
 
   static Result<SessionRecord> read(const sys::Dir& session, const std::string& id);
-  [[nodiscard]] Result<> write(const sys::Dir& session) const;
+  [[nodiscard]] Result<> write(NewFiles& session) const;
 };
 
 /// The uids in the records of all of a home's kept sessions.

@@ -11,6 +11,10 @@ namespace {
 /// just taken. Only the first start of a series waits, so a burst is not held up for longer.
 constexpr std::chrono::milliseconds kHeadStart{5};
 
+/// A look at the host's system takes a third as long as a command, so the thread does it ahead of
+/// time. No sandbox is handed out on the strength of a look that is older than this.
+constexpr std::chrono::milliseconds kSystemCheckLifetime{1000};
+
 // The pause after a failed start doubles from the first of these to the second.
 constexpr std::chrono::milliseconds kShortestPause{100};
 constexpr std::chrono::milliseconds kLongestPause{10'000};
@@ -42,12 +46,23 @@ Result<> Standby::fill(std::size_t size) {
   return {};
 }
 
+// If the oldest has seen no change to the system, neither have the others.
+void Standby::set_aside_stale(std::chrono::milliseconds check_lifetime) {
+  const sys::Instant now = sys::Clock::now();
+  const bool checks_system = now >= system_checked_ + check_lifetime;
+  const auto is_fresh = [&](const ReadySandbox& ready) {
+    return ready.is_alive() && ready.view().has_current_grants() &&
+           (!checks_system || ready.view().has_current_system());
+  };
+  stale_.splice(stale_.end(), waiting_, waiting_.begin(), std::ranges::find_if(waiting_, is_fresh));
+  if (checks_system && !waiting_.empty()) system_checked_ = now;
+}
+
 std::optional<ReadySandbox> Standby::take() {
   std::optional<ReadySandbox> found;
   {
     const std::scoped_lock lock(mutex_);
-    while (!waiting_.empty() && !waiting_.front().is_fresh())
-      stale_.splice(stale_.end(), waiting_, waiting_.begin());
+    set_aside_stale(kSystemCheckLifetime);
     if (!waiting_.empty()) {
       found.emplace(std::move(waiting_.front()));
       waiting_.pop_front();
@@ -84,9 +99,11 @@ void Standby::refill() {
   const auto rest = [&](std::chrono::milliseconds time) {
     changed_.wait_for(lock, time, [&] { return closed_; });
   };
+  const auto has_work = [&] { return closed_ || waiting_.size() < stats_.size; };
   while (true) {
-    if (waiting_.size() == stats_.size) {
-      changed_.wait(lock, [&] { return closed_ || waiting_.size() < stats_.size; });
+    if (!has_work()) {
+      while (!changed_.wait_until(lock, system_checked_ + kSystemCheckLifetime / 2, has_work))
+        set_aside_stale({});
       rest(kHeadStart);
     }
     if (closed_) return;

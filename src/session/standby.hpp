@@ -39,6 +39,10 @@ class Standby {
  private:
   void refill();
 
+  /// Afterwards the first that waits is fit to use. The host's system is looked at only if the last
+  /// look is at least `check_lifetime` old. The caller holds `mutex_`.
+  void set_aside_stale(std::chrono::milliseconds check_lifetime);
+
   const Host host_;
   const Policy policy_;
   const Starter start_;
@@ -47,6 +51,7 @@ class Standby {
   std::condition_variable changed_;
   std::list<ReadySandbox> waiting_;  ///< The oldest is first.
   std::list<ReadySandbox> stale_;    ///< The thread stops them, so that no caller waits for that.
+  sys::Instant system_checked_;
   PoolStats stats_;
   bool closed_ = false;
   std::once_flag joined_;

@@ -89,28 +89,30 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
     return sys::fail(ErrorCode::SessionExists,
                      "the session " + sys::quoted(id) + " exists already");
   }
-  TRY(draft->lay_out_kept(policy, fill));
-  return draft->keep_as(id, origin);
+  return draft->publish(id, origin, TRY(draft->lay_out_kept(policy, fill)));
 }
 
-Result<> Store::lay_out_kept(const Policy& policy, const Filler& fill) {
+Result<NewFiles> Store::lay_out_kept(const Policy& policy, const Filler& fill) {
   user_ = TRY(user_for_sharing());
-  TRY(PolicyFile::write(dir(), policy));
+  NewFiles files(dir());
+  TRY(PolicyFile::write(files, policy));
+  TRY(write_record(files));
   TRY(make_volume(dir(), policy.limits, fill));
-  return {};
+  return files;
 }
 
-Result<std::shared_ptr<Store>> Store::keep_as(const std::string& id,
-                                              const audit::SessionEvent& origin) {
+Result<> Store::write_record(NewFiles& files) const {
+  return SessionRecord{user_, created_, workspace_, image_.has_value()}.write(files);
+}
+
+Result<std::shared_ptr<Store>> Store::publish(const std::string& id,
+                                              const audit::SessionEvent& origin,
+                                              const NewFiles& files) {
   TRY(record(origin));
   TRY(record(policy_event(rules_->stated, {})));
-  TRY(write_record());
+  TRY(files.sync());
   TRY(scratch_->keep_as(TRY(home_.sessions()), id));
   return open(host_, id);
-}
-
-Result<> Store::write_record() const {
-  return SessionRecord{user_, created_, workspace_, image_.has_value()}.write(dir());
 }
 
 Result<std::shared_ptr<Store>> Store::open(const Host& host, const std::string& id) {

@@ -40,13 +40,13 @@ class Store {
   /// A draft is a kept session with no ID yet. It is in `run`, where no client can find it, and
   /// goes with this object unless `keep_as` is called.
   static Result<std::shared_ptr<Store>> draft(const Host& host, const Policy& policy);
-  Result<std::shared_ptr<Store>> keep_as(const std::string& id, const audit::SessionEvent& origin);
+  Result<std::shared_ptr<Store>> keep_as(const std::string& id);
 
   /// `name` is an ID, or a draft's absolute path, which stands for its ID until `take_id`.
   static Result<std::shared_ptr<Store>> open_for_keeper(const Host& host, const std::string& name);
   Result<> take_id(const std::string& id);
 
-  /// For a session that was made in advance: it counts as created now.
+  /// For a session that was made in advance: it counts as created and used now.
   void mark_created();
 
   ~Store() {
@@ -139,8 +139,12 @@ class Store {
   static Result<std::shared_ptr<Store>> begin(const Host& host, const Policy& policy, bool kept,
                                               const std::string& workspace);
   [[nodiscard]] bool is_draft_in_keeper() const { return id_.starts_with('/'); }
-  Result<> lay_out_kept(const Policy& policy, const Filler& fill);
-  [[nodiscard]] Result<> write_record() const;
+  Result<NewFiles> lay_out_kept(const Policy& policy, const Filler& fill);
+  Result<> write_record(NewFiles& files) const;
+
+  /// Moves a session that has been laid out from `run` to `sessions`, once `files` are on the disk.
+  Result<std::shared_ptr<Store>> publish(const std::string& id, const audit::SessionEvent& origin,
+                                         const NewFiles& files);
   Result<> read_record();
   [[nodiscard]] Result<sys::Fd> lock_file(const char* name, int operation) const;
 

@@ -97,7 +97,9 @@ def test_a_session_is_like_any_other_throwaway(cli):
         filled = int(time.time())
         eventually(lambda: int(time.time()) > filled + 1)
         with pool.session() as box:
-            assert box.describe()["created"] > time.strftime("%FT%T", time.gmtime(filled + 1))
+            info, later = box.describe(), time.strftime("%FT%T", time.gmtime(filled + 1))
+            assert min(info["created"], info["last_used"]) >= later
+            assert box.audit_report().ok
             box.upload(b"data", "given")
             box.run("cp uploads/given copy; touch /tmp/mark")
             box.snapshot("saved")
@@ -105,6 +107,7 @@ def test_a_session_is_like_any_other_throwaway(cli):
             box.restore("saved")
             assert box.run("cat copy; ls /tmp").stdout == "data"
             box.tighten(hutch.Policy(pids=20))
+            assert box.audit_report().ok
         eventually(lambda: is_full(pool))
         with pool.session() as box:
             assert box.describe()["policy"]["limits"]["pids"] > 20
@@ -177,23 +180,27 @@ def test_a_sandbox_that_has_died_is_not_handed_out(cli):
         assert len(killed := inits() - others) == 2
         for pid in killed:
             os.kill(pid, signal.SIGKILL)
-            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+            # The pool may have reaped it already.
+            with contextlib.suppress(ChildProcessError):
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         with pool.session() as box:
-            assert box.describe()["running"] and counts(pool) == (0, 1)
+            assert box.describe()["running"]
         eventually(lambda: len(inits() - others) == len(list(cli.home.glob("run/*"))) == 2)
 
 
-def test_a_sandbox_from_before_a_change_to_the_system_is_not_handed_out(cli, tmp_path):
+def test_sandboxes_from_before_a_change_to_the_system_are_replaced(cli, tmp_path):
     root = tmp_path / "system"
     write_files(root, {"bin": Path("usr/bin"), "etc/fonts/local.conf": "first"})
     (root / "usr/bin").mkdir(parents=True)
     shutil.copy("/bin/busybox", root / "usr/bin/cat")
+    others = inits()
     with hutch.Pool(hutch.Policy(root=root), size=2) as pool:
-        for content in "first", "the second":
-            if content != "first":
-                (root / "etc/fonts/local.conf").write_text(content)
-            with pool.session() as box:
-                assert box.run(["cat", "/etc/fonts/local.conf"]).stdout == content
+        assert len(outdated := inits() - others) == 2
+        (root / "etc/fonts/local.conf").write_text("the second")
+        eventually(lambda: not outdated & inits() and is_full(pool))
+        with pool.session() as box:
+            assert box.run(["cat", "/etc/fonts/local.conf"]).stdout == "the second"
+        assert counts(pool) == (1, 0)
 
 
 def test_a_mount_is_the_one_that_the_host_has_now(cli, workspace):
