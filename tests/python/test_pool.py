@@ -52,7 +52,8 @@ def test_a_session_gets_a_waiting_sandbox_which_is_then_replaced(cli):
     others = inits()
     with hutch.Pool(hutch.Policy(memory="64M"), size=2) as pool:
         assert pool.stats() == hutch.PoolStats(size=2, ready=2, hits=0, misses=0, failures=0)
-        assert len(waiting := inits() - others) == 2
+        waiting = inits() - others
+        assert len(waiting) == 2
         with pool.session() as box:
             assert box.id is None and box.describe()["running"]
             assert box.run("echo hi").stdout == "hi\n"
@@ -177,7 +178,8 @@ def test_a_pool_takes_at_most_half_of_the_descriptors(cli, policy):
 def test_a_sandbox_that_has_died_is_not_handed_out(cli):
     others = inits()
     with hutch.Pool(size=2) as pool:
-        assert len(killed := inits() - others) == 2
+        killed = inits() - others
+        assert len(killed) == 2
         for pid in killed:
             os.kill(pid, signal.SIGKILL)
             # The pool may have reaped it already.
@@ -195,7 +197,8 @@ def test_sandboxes_from_before_a_change_to_the_system_are_replaced(cli, tmp_path
     shutil.copy("/bin/busybox", root / "usr/bin/cat")
     others = inits()
     with hutch.Pool(hutch.Policy(root=root), size=2) as pool:
-        assert len(outdated := inits() - others) == 2
+        outdated = inits() - others
+        assert len(outdated) == 2
         (root / "etc/fonts/local.conf").write_text("the second")
         eventually(lambda: not outdated & inits() and is_full(pool))
         with pool.session() as box:
@@ -253,7 +256,8 @@ def test_a_template_cannot_change_under_an_open_pool(cli):
 def test_a_forked_child_takes_none_of_its_parents_sandboxes(cli):
     others = inits()
     with hutch.Pool(size=2) as pool:
-        assert len(waiting := inits() - others) == 2
+        waiting = inits() - others
+        assert len(waiting) == 2
         if (pid := os.fork()) == 0:
             status = 1
             try:
@@ -313,8 +317,8 @@ def test_the_pools_thread_takes_no_signals(cli):
         return int(status.split("SigBlk:")[1].split()[0], 16) >> (signal.SIGINT - 1) & 1
 
     with hutch.Pool(size=1) as pool:
-        assert (threads := set(os.listdir("/proc/self/task")) - before)
-        eventually(lambda: all(map(blocks_ctrl_c, threads)))
+        (thread,) = set(os.listdir("/proc/self/task")) - before
+        eventually(lambda: blocks_ctrl_c(thread))
         pool.session().close()
         eventually(lambda: is_full(pool))
         with pool.session() as box:

@@ -191,7 +191,7 @@ def test_the_cap_on_sessions_holds(cli):
 
 
 def test_sandboxes_that_die_are_replaced(cli):
-    with serve_pool(cli, 2) as (server, client):
+    with serve_pool(cli, 2) as (_, client):
         for pid in (killed := keepers(cli)):
             os.kill(pid, signal.SIGKILL)
         for name in "ab":

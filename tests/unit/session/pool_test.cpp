@@ -13,7 +13,7 @@ namespace {
 
 using test::must;
 
-class Pools : public testing::Test {
+class PooledSessions : public testing::Test {
  protected:
   static std::size_t count_entries(const std::string& path) {
     return must(must(sys::Dir::open(path)).entries()).size();
@@ -23,7 +23,7 @@ class Pools : public testing::Test {
   Host host_{home_.path(), HUTCH_RELEASE_HELPERS};
 };
 
-TEST_F(Pools, ASessionIsRunningAndOutlivesItsPool) {
+TEST_F(PooledSessions, ASessionIsRunningAndOutlivesItsPool) {
   std::optional<Pool> pool = must(Pool::create(host_, {}, 2));
   EXPECT_EQ(pool->stats().ready, 2U);
   Session session = must(pool->session());
@@ -35,7 +35,7 @@ TEST_F(Pools, ASessionIsRunningAndOutlivesItsPool) {
   EXPECT_EQ(must(session.run({.line = "cat /tmp/mark"})).out, "kept");
 }
 
-TEST_F(Pools, ASizeOutOfRangeIsRefused) {
+TEST_F(PooledSessions, ASizeOutOfRangeIsRefused) {
   for (const std::size_t size : {std::size_t{0}, std::numeric_limits<std::size_t>::max()}) {
     const Result<Pool> pool = Pool::create(host_, {}, size);
     ASSERT_FALSE(pool);
@@ -43,7 +43,7 @@ TEST_F(Pools, ASizeOutOfRangeIsRefused) {
   }
 }
 
-TEST_F(Pools, ThreadsThatRaceWithCloseGetFreshSessionsAndLeakNothing) {
+TEST_F(PooledSessions, ThreadsThatRaceWithCloseGetFreshSessionsAndLeakNothing) {
   constexpr unsigned kThreads = 4;
   constexpr unsigned kSessions = 24;
   const std::size_t descriptors = count_entries("/proc/self/fd");
