@@ -4,13 +4,13 @@ import os
 import re
 import subprocess
 
-from harness import HUTCH
+from harness import BIN
 
 
 def test_a_new_session_is_synced_before_it_gets_its_name(cli, workspace, tmp_path):
     trace = tmp_path / "trace"
     strace = ["strace", "-y", "-e", "trace=fsync,renameat2", "-o", trace]
-    subprocess.run([*strace, HUTCH, "session", "create", "s", "-w", workspace], check=True)
+    subprocess.run([*strace, BIN / "hutch", "session", "create", "s", "-w", workspace], check=True)
     calls = re.findall(r"^(\w+)\(\d+<(.*?)>.* = 0$", trace.read_text(), re.MULTILINE)
     *files, draft, moved, parent = [(call, os.path.basename(path)) for call, path in calls]
     assert set(files) == {("fsync", name) for name in ("policy.toml", "session", "workspace.path")}
