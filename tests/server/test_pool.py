@@ -229,6 +229,7 @@ def test_what_a_killed_server_left_is_cleared(cli):
         assert "hutch_pool" not in ask(server, "GET", "/metrics")[1]
 
 
-def test_the_size_has_a_limit(cli):
-    assert "at most" in cli.error("serve", "--listen", "0", "--pool", str(1 << 31))["message"]
+def test_a_server_that_cannot_fill_its_pool_does_not_start(cli):
+    assert "at most" in cli.error("serve", "--pool", str(1 << 31))["message"]
+    assert not (cli.home / "serve.sock").exists()
     assert "not a number of sandboxes" in cli.error("serve", "--pool", "many")["message"]

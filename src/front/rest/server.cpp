@@ -116,7 +116,11 @@ Result<> serve(Settings settings) {
   const sys::Fd stop = TRY(listen_for_stop());
 
   Service service(std::move(settings));
-  TRY(service.registry.start_pool());
+  const auto stop_listening = [&] {
+    listener.socket.close();
+    if (listener.hosts.empty()) unlink(listener.address.c_str());
+  };
+  TRY(service.registry.start_pool().or_else([&](const Error&) { stop_listening(); }));
   const std::jthread tidier(tidy_idle_sessions, std::ref(service));
   // `Clients` enforces the cap. This leaves room for threads that are just ending.
   sys::Connections threads(2 * Clients::kMaxConnections);
@@ -124,8 +128,7 @@ Result<> serve(Settings settings) {
   accept_clients(service, listener, stop, threads);
 
   service.draining = true;
-  listener.socket.close();
-  if (listener.hosts.empty()) unlink(listener.address.c_str());
+  stop_listening();
   log_event("draining", Json::object());
   const sys::Instant drained = sys::Clock::now() + service.settings.drain;
   service.registry.close_pool();
