@@ -169,6 +169,11 @@ Result<wire::Done> Keeper::handle(const EndContext& request) {
   return {};
 }
 
+Result<wire::Done> Keeper::handle(const TakeId& request) {
+  TRY(store_->take_id(request.id));
+  return {};
+}
+
 Result<std::vector<Blocked>> Keeper::handle(const ListDenials& request) {
   return denials_since(sys::Instant(request.since));
 }
@@ -180,14 +185,16 @@ std::vector<Blocked> Keeper::denials_since(sys::Instant since) const {
 Result<> keep_session(const Host& host, const std::string& id, sys::Socket first_member) {
   std::vector<sys::Socket> waiting;
   const Result<> kept = [&]() -> Result<> {
-    const std::shared_ptr<Store> store = TRY(Store::open(host, id));
+    // Init makes its namespaces meanwhile. If this fails, the start tries again and says why.
+    sys::Local<isolation::Machine> begun = isolation::begin_machine(host).value_or(nullptr);
+    const std::shared_ptr<Store> store = TRY(Store::open_for_keeper(host, id));
     const sys::Fd file = TRY(store->dir().open_file(kOwnerLock, O_RDWR | O_CREAT));
     // If another has it, the client finds that one, or tries again.
     const Result<sys::FileLock> ownership = sys::FileLock::take(file, LOCK_EX | LOCK_NB, id);
     if (!ownership) return {};
     (void)store->dir().remove_file(kKeeperSocket);
     sys::Socket listener = TRY(sys::Socket::listen(store->dir(), kKeeperSocket));
-    Result<sys::Local<Keeper>> keeper = Keeper::start(store, nullptr);
+    Result<sys::Local<Keeper>> keeper = Keeper::start(store, std::move(begun));
     if (keeper) waiting = (*keeper)->serve(std::move(first_member), listener);
     (void)store->dir().remove_file(kKeeperSocket);
     listener = {};

@@ -116,6 +116,11 @@ Result<> serve(Settings settings) {
   const sys::Fd stop = TRY(listen_for_stop());
 
   Service service(std::move(settings));
+  const auto stop_listening = [&] {
+    listener.socket.close();
+    if (listener.hosts.empty()) unlink(listener.address.c_str());
+  };
+  TRY(service.registry.start_pool().or_else([&](const Error&) { stop_listening(); }));
   const std::jthread tidier(tidy_idle_sessions, std::ref(service));
   // `Clients` enforces the cap. This leaves room for threads that are just ending.
   sys::Connections threads(2 * Clients::kMaxConnections);
@@ -123,10 +128,11 @@ Result<> serve(Settings settings) {
   accept_clients(service, listener, stop, threads);
 
   service.draining = true;
-  listener.socket.close();
-  if (listener.hosts.empty()) unlink(listener.address.c_str());
+  stop_listening();
   log_event("draining", Json::object());
-  threads.await_none(sys::Clock::now() + service.settings.drain);
+  const sys::Instant drained = sys::Clock::now() + service.settings.drain;
+  service.registry.close_pool();
+  threads.await_none(drained);
   service.cancelling = true;
   threads.await_none(sys::Clock::now() + std::chrono::seconds(5));
   return {};
