@@ -8,7 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
-from harness import HUTCH, QUIET_MS, ROOT, SCALE, TRUE, Times, compare, interleave, median, race, report
+from harness import (
+    HUTCH,
+    QUIET_MS,
+    ROOT,
+    SCALE,
+    TRUE,
+    Times,
+    compare,
+    interleave,
+    median,
+    race,
+    report,
+)
 
 
 def cold_run(work: Path, *options: str) -> list[str]:

@@ -34,7 +34,8 @@ Result<> serve(const std::string& program, const sys::Socket& listener) {
   while (true) {
     std::vector<pollfd> waits{{listener.get(), POLLIN, 0}};
     for (const sys::Socket& client : clients) waits.push_back({client.get(), POLLIN, 0});
-    const int ready = sys::retry([&] { return poll(waits.data(), waits.size(), kIdleMilliseconds); });
+    const int ready =
+        sys::retry([&] { return poll(waits.data(), waits.size(), kIdleMilliseconds); });
     TRY(sys::check(ready, "wait for clients"));
     if (ready == 0 && clients.empty() && !has_children()) return {};
     for (std::size_t index = 0; index < clients.size(); ++index) {

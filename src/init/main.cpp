@@ -53,8 +53,8 @@ Result<> run(const sys::Socket& control) {
   root.close();
   listeners.proxy.close();
 
-  return Supervisor(control, plan, sys::Fd(wire::kOwnerFd), std::move(denials), std::move(listeners),
-                    std::move(links))
+  return Supervisor(control, plan, sys::Fd(wire::kOwnerFd), std::move(denials),
+                    std::move(listeners), std::move(links))
       .run();
 }
 

@@ -23,7 +23,9 @@ constexpr std::uint32_t kForPackages = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE 
                                        1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_KILL |
                                        1U << CAP_NET_BIND_SERVICE;
 
-bool is_for_packages(int capability) { return (std::uint64_t{kForPackages} >> capability & 1) != 0; }
+bool is_for_packages(int capability) {
+  return (std::uint64_t{kForPackages} >> capability & 1) != 0;
+}
 
 /// A hard limit can only be lowered, so one that is lower already stays.
 Result<> set_limit(__rlimit_resource resource, rlim_t soft, rlim_t hard) {

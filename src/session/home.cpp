@@ -103,7 +103,7 @@ void Home::sweep(const sys::Dir& run) const {
 
 Result<Scratch> Scratch::make(const Home& home) {
   const sys::Dir run = TRY(home.run());
-  home.sweep(run);
+  if (sys::is_sweep_due(run)) home.sweep(run);
   Scratch scratch(home, TRY(sys::claimed_name(kScratchPrefix)));
   TRY(run.make_dir(scratch.name_));
   scratch.dir_ = sys::Dir(TRY(sys::hold_claim(run, scratch.name_)), run.path_of(scratch.name_));

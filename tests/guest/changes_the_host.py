@@ -42,9 +42,7 @@ def test_starts_from_a_login_share_a_scope_while_it_is_in_use():
         scope=$({where} | grep -o '/.*[.]scope')
         kill $(cat /sys/fs/cgroup$scope/main/cgroup.procs); {where}""")
     assert started.returncode == 0, started
-    scope, sandbox, nice = zip(
-        *re.findall(r"(.*)\.scope/(.*) (\d+)", started.stdout), strict=True
-    )
+    scope, sandbox, nice = zip(*re.findall(r"(.*)\.scope/(.*) (\d+)", started.stdout), strict=True)
     assert len(set(sandbox)) == 6 and len(set(scope[:4])) == 1
     # A caller with other settings gets a new scope, and so does one that finds the last one dead.
     assert len(set(scope)) == 3 and nice == ("0", "0", "0", "0", "5", "0")

@@ -7,8 +7,8 @@
 #include <set>
 #include <thread>
 
-#include "base/sys/clock.hpp"
 #include "base/sys/claim.hpp"
+#include "base/sys/clock.hpp"
 
 namespace hutch::cgroup {
 namespace {
@@ -125,7 +125,8 @@ void sweep_with_pools(std::span<const Node> parents) {
     }
   }
   for (const std::string& pool : pools) {
-    if (const auto inside = make_everywhere(parents, pool)) sweep_groups(inside->front().dir, addresses_of(*inside));
+    if (const auto inside = make_everywhere(parents, pool))
+      sweep_groups(inside->front().dir, addresses_of(*inside));
     for (const Node& node : parents) (void)node.dir.remove_empty_dir(pool);
   }
 }

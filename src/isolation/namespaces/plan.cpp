@@ -55,12 +55,12 @@ std::string compile_filter(const Blueprint& blueprint, const wire::Plan& plan) {
   const std::optional<RootInside>& inside = blueprint.root_inside;
   const std::vector<sock_filter> code =
       syscalls::compile({.deny_unknown = policy.profile == Profile::Strict,
-                             .added = policy.syscalls,
-                             .watch = plan.debugging ? wire::Watch::Nothing : plan.watch,
-                             .marks = plan.marks,
-                             .debugging = plan.debugging,
-                             .root_inside = inside.has_value(),
-                             .pretends_users = inside && !inside->ids.has_range});
+                         .added = policy.syscalls,
+                         .watch = plan.debugging ? wire::Watch::Nothing : plan.watch,
+                         .marks = plan.marks,
+                         .debugging = plan.debugging,
+                         .root_inside = inside.has_value(),
+                         .pretends_users = inside && !inside->ids.has_range});
   return std::string(reinterpret_cast<const char*>(code.data()), code.size() * sizeof(sock_filter));
 }
 

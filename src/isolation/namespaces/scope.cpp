@@ -72,7 +72,8 @@ Result<sys::Socket> connect_to_scope(const std::string& init, const std::string&
   const std::string said = TRY(make_scope(init, slice, dir.path_of(name)));
   Result<sys::Socket> made = sys::Socket::connect(dir, name);
   if (made || said.empty()) return made;
-  return sys::fail(ErrorCode::HostNotReady, "systemd-run failed: " + sys::printable(sys::trim(said)));
+  return sys::fail(ErrorCode::HostNotReady,
+                   "systemd-run failed: " + sys::printable(sys::trim(said)));
 }
 
 Result<cgroup::Place> launch(const sys::Socket& scope, int control, int owner) {

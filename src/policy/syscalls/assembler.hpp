@@ -69,7 +69,8 @@ class Assembler {
     return add(instruction);
   }
 
-  /// A conditional jump can skip only 255 instructions, so a longer one goes by way of a plain jump.
+  /// A conditional jump can skip only 255 instructions, so a longer one goes by way of a plain
+  /// jump.
   Label within_reach(Label target) {
     Label& nearest = nearest_.try_emplace(target, target).first->second;
     if (distance(nearest) >= UINT8_MAX) nearest = add({BPF_JMP | BPF_JA, 0, 0, distance(target)});

@@ -239,8 +239,6 @@ class Compiler : Assembler {
 
 }  // namespace
 
-std::vector<sock_filter> compile(const Options& options) {
-  return Compiler(options).compile();
-}
+std::vector<sock_filter> compile(const Options& options) { return Compiler(options).compile(); }
 
 }  // namespace hutch::syscalls

@@ -153,11 +153,11 @@ TEST(WatchedCalls, AreNeverDenied) {
   int denials = 0;
   for (int choice = 0; choice < 48; ++choice) {
     const auto program = compile({.deny_unknown = (choice & 1) != 0,
-                                             .watch = static_cast<wire::Watch>(choice >> 4),
-                                             .marks = kMarks,
-                                             .debugging = (choice & 2) != 0,
-                                             .root_inside = (choice & 4) != 0,
-                                             .pretends_users = (choice & 8) != 0});
+                                  .watch = static_cast<wire::Watch>(choice >> 4),
+                                  .marks = kMarks,
+                                  .debugging = (choice & 2) != 0,
+                                  .root_inside = (choice & 4) != 0,
+                                  .pretends_users = (choice & 8) != 0});
     for (int number = 0; number < kTableSize; ++number) {
       const wire::PathCall* named = wire::find_path_call(number);
       const bool lets_run = named != nullptr && named->is_never_denied();
