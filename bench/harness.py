@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 HUTCH = str(ROOT / "build/installed/bin/hutch")
+RACE = ROOT / "build/release/tests/race"
 TRUE = ["/bin/sh", "-c", "true"]
 
 # Scales every count: 0.1 for a quick look, or for an emulated machine.
@@ -28,9 +29,8 @@ def scaled(count: int) -> int:
 def race(rounds: int, *commands: Sequence[str], quiet_ms: int = 0) -> list[Times]:
     """Seconds for each command, interleaved, with no Python in the timing."""
     words = [word for command in commands for word in ("::", *command)]
-    program = ROOT / "build/release/tests/race"
     output = subprocess.check_output(
-        [program, str(scaled(rounds)), str(quiet_ms), *words], stdin=subprocess.DEVNULL
+        [RACE, str(scaled(rounds)), str(quiet_ms), *words], stdin=subprocess.DEVNULL
     )
     return [
         [int(time) / 1e6 for time in line.split()] for line in output.splitlines()[-len(commands) :]

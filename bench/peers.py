@@ -36,7 +36,11 @@ def bubblewrap(work: Path) -> list[str]:
     for path in filter(os.path.exists, ("/usr", "/lib", "/lib64", "/bin", "/sbin")):
         command += ["--ro-bind", path, path]
     command += ["--bind", str(work), "/workspace", "--chdir", "/workspace"]
-    return [*command, *"--tmpfs /tmp --proc /proc --dev /dev --remount-ro /".split(), *TRUE]
+    return [
+        *command,
+        *["--tmpfs", "/tmp", "--proc", "/proc", "--dev", "/dev", "--remount-ro", "/"],
+        *TRUE,
+    ]
 
 
 def _bundle(work: Path) -> str:

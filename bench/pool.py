@@ -8,14 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import HUTCH, TRUE, Times, compare, median, percentile, report, scaled, timed
+from harness import HUTCH, QUIET_MS, TRUE, Times, compare, median, percentile, report, scaled, timed
 
 import hutch
 
 SIZE = 8
-
-# Real calls do not come back to back, so caches are cold and cores are idle when one arrives.
-QUIET = 0.02
 
 Open = Callable[[], hutch.Session]
 
@@ -39,7 +36,7 @@ def _compare_all(openers: dict[str, Open], settle: Callable[[], object]) -> None
     for _ in range(scaled(300)):
         for name in chance.sample(["", *openers], len(openers) + 1):
             settle()
-            time.sleep(QUIET)
+            time.sleep(QUIET_MS / 1000)
             if name:
                 times[name].append(_use(openers[name]))
             else:

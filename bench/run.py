@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 BENCHMARKS = {
-    "starts": ["cold", "guest", "steps", "rivals", "warm", "sustained", "workloads"],
+    "starts": ["cold", "counts", "guest", "steps", "rivals", "warm", "sustained", "workloads"],
     "pool": ["pool", "server_pool"],
     "density": ["running", "stopped", "neighbours"],
     "data": ["streams", "history", "watchdog"],

@@ -11,6 +11,7 @@ import peers
 from harness import (
     HUTCH,
     QUIET_MS,
+    RACE,
     ROOT,
     SCALE,
     TRUE,
@@ -47,10 +48,29 @@ def cold(work: Path) -> None:
         compare(name, own, times[0])
 
 
+def counts(work: Path) -> None:
+    """The system calls and context switches of a cold start, on the whole machine."""
+    rounds = 20
+
+    def count(command: list[str], starts: int) -> list[int]:
+        perf = ["perf", "stat", "-a", "-x,", "-e", "raw_syscalls:sys_enter,context-switches"]
+        timer = [str(RACE), str(starts), str(QUIET_MS), "::", *command]
+        done = subprocess.run([*perf, *timer], input=b"", capture_output=True, check=True)
+        return [int(line.split(b",")[0]) for line in done.stderr.splitlines()]
+
+    subprocess.run(cold_run(work), input=b"", check=True)
+    for name, command in ("bubblewrap", peers.bubblewrap(work)), ("hutch", cold_run(work)):
+        # The difference leaves out perf's own start, and the rounds that warm up.
+        both = zip(count(command, 1), count(command, rounds + 1), strict=True)
+        calls, switches = ((more - fewer) // rounds for fewer, more in both)
+        report(name, f"{calls:6} system calls {switches:5} context switches")
+
+
 def guest(work: Path) -> None:
-    """`cold` in an emulated guest with cgroup v2: as root, and from a login under systemd."""
-    cold = f"env HUTCH_BENCH_SCALE=0.1 /usr/bin/python3 {ROOT}/bench/run.py cold"
-    line = f"{cold}; useradd -m tester; runuser -l tester -c 'TMPDIR=/scratch {cold}'"
+    """`cold` and `counts` in an emulated guest with cgroup v2: as root, and from a login."""
+    both = f"env HUTCH_BENCH_SCALE=0.1 /usr/bin/python3 {ROOT}/bench/run.py cold counts"
+    line = f"""chmod -R a+rX /sys/kernel/tracing; echo -1 >/proc/sys/kernel/perf_event_paranoid
+        {both}; useradd -m tester; runuser -l tester -c 'TMPDIR=/scratch {both}'"""
     subprocess.run([ROOT / "scripts/run-in-guest", "--systemd", "sh", "-ec", line], check=True)
 
 

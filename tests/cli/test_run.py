@@ -1,10 +1,14 @@
 """`hutch run`: results, streams and limits."""
 
+import ctypes
 import os
 import random
+import select
 import signal
+import struct
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import SLOWDOWN, blocked, cgroups, eventually, python, running, unique_sleep
@@ -203,3 +207,23 @@ def test_a_command_cannot_lower_the_priority_of_later_ones(cli):
     lower = "renice 19 -u agent; renice 19 1; ionice -c3 -p1; ionice -c3 -u1000; chrt -ip 0 1; taskset -p 1 1"
     cli.run("-s", "s", lower)
     assert cli.ok("run", "-s", "s", show) == before
+
+
+@everywhere
+def test_the_mounts_of_a_run_go_soon_after_it(cli):
+    # The kernel takes them apart after hutch has exited. A watch does not keep its mount in use.
+    unmounted = 0x2000
+    libc = ctypes.CDLL(None)
+    sleep = unique_sleep()
+    with (
+        cli.spawn("run", "--", *sleep.split()) as run,
+        open(libc.inotify_init(), "rb", 0) as events,
+    ):
+        (pid,) = eventually(lambda: set(running(sleep)) - {run.pid})
+        tmp = Path(f"/proc/{pid}/root/tmp")
+        assert libc.inotify_add_watch(events.fileno(), bytes(tmp), unmounted) > 0
+        assert not select.select([events], [], [], 0)[0]
+        os.kill(pid, signal.SIGTERM)
+        run.wait()
+        assert select.select([events], [], [], 30 * SLOWDOWN)[0]
+        assert struct.unpack_from("iI", events.read(4096))[1] & unmounted
