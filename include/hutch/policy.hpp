@@ -29,7 +29,7 @@ enum class DiskEnforcement { Hard, Watchdog };
 /// How closely commands are watched. No guarantee depends on it.
 enum class AuditLevel {
   Minimal,   ///< Syscalls, limits, variables and refused command lines. Nothing is traced.
-  Standard,  ///< Also the names and addresses that a command tries to reach.
+  Standard,  ///< Also the names and addresses that a command tries to reach, and refused writes.
   Full,      ///< Also every program run, and the filesystem.
 };
 

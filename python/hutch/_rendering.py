@@ -67,6 +67,7 @@ def _compose(
     """The notes get their share of the budget first, then the errors, and then the output."""
     if budget < 0:
         raise ValueError("the budget cannot be negative")
+    notes = [note for note in notes if all(note != entry.hint for entry in blocked)]
     all_notes = "".join(f"[{note}]\n" for note in [*notes, *map(_describe, blocked)])
     ending = _fit(all_notes, budget // 2 if out or err else budget)
     room = budget - len(ending)

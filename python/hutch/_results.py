@@ -245,4 +245,5 @@ def hints_of(result: Result) -> str:
     """What was blocked, as lines to follow the output, for a framework that has no place for it."""
     blocked = [f"blocked: {b.layer} {b.action} {b.target}. {b.hint}" for b in result.blocked]
     # A command that succeeded may have been a framework's own, whose output it parses.
-    return "".join(f"\n[{line}]" for line in blocked + (result.hints if result.exit_code else []))
+    hints = [hint for hint in result.hints if all(hint != b.hint for b in result.blocked)]
+    return "".join(f"\n[{line}]" for line in blocked + (hints if result.exit_code else []))

@@ -29,12 +29,19 @@ Result<sys::Fd> NamedPath::find(bool follow) const {
                         {});
 }
 
-bool NamedPath::is_read_only(int error, bool follow) const {
-  // access(2) looks at a file's mode before its mount.
-  if (error != EROFS && error != EACCES) return false;
+bool NamedPath::is_mounted_with(unsigned long flag, bool follow) const {
   const Result<sys::Fd> file = find(follow);
   struct statfs mount {};
-  return file && fstatfs(file->get(), &mount) == 0 && (mount.f_flags & ST_RDONLY) != 0;
+  return file && fstatfs(file->get(), &mount) == 0 && (mount.f_flags & flag) != 0;
+}
+
+bool NamedPath::is_read_only(int error, bool follow) const {
+  // access(2) looks at a file's mode before its mount.
+  return (error == EROFS || error == EACCES) && is_mounted_with(ST_RDONLY, follow);
+}
+
+mode_t NamedPath::mode() const {
+  return find().and_then(&sys::Fd::status).value_or((struct stat){}).st_mode;
 }
 
 bool NamedPath::is_in_read_only_directory() const {
@@ -42,15 +49,27 @@ bool NamedPath::is_in_read_only_directory() const {
   return directory.is_read_only(directory.access_error(W_OK));
 }
 
+bool NamedPath::refuses_change(bool follow) const {
+  return is_read_only(access_error(W_OK, follow), follow);
+}
+
 bool NamedPath::refuses_write(bool creates) const {
   const int error = access_error(W_OK);
-  return error == ENOENT ? creates && refuses_creation() : is_read_only(error);
+  return error == ENOENT ? creates && refuses_creation() : is_read_only(error) && !S_ISDIR(mode());
 }
 
 bool NamedPath::refuses_creation() const { return is_in_read_only_directory() && !find(false); }
 
 bool NamedPath::refuses_replacement() const {
-  return is_in_read_only_directory() || is_read_only(access_error(W_OK, false), false);
+  // An entry is judged by its own mount: /tmp is writable, though the directory above it is not.
+  const int error = access_error(W_OK, false);
+  return error == ENOENT ? is_in_read_only_directory() : is_read_only(error, false);
+}
+
+bool NamedPath::refuses_execution() const {
+  if (access_error(X_OK) != EACCES) return false;
+  const mode_t found = mode();
+  return S_ISREG(found) && (found & S_IXUSR) != 0 && is_mounted_with(ST_NOEXEC, true);
 }
 
 }  // namespace hutch::init

@@ -25,14 +25,19 @@ class NamedPath {
   [[nodiscard]] Result<sys::Fd> find(bool follow = true) const;
 
   /// Whether a read-only mount stops each kind of change.
+  [[nodiscard]] bool refuses_change(bool follow) const;
   [[nodiscard]] bool refuses_write(bool creates) const;
   [[nodiscard]] bool refuses_creation() const;
   [[nodiscard]] bool refuses_replacement() const;
-  [[nodiscard]] bool refuses_removal() const { return refuses_replacement() && find(false); }
+
+  /// Whether it is a program that only its mount keeps from running.
+  [[nodiscard]] bool refuses_execution() const;
 
  private:
   /// `error` is that of `access_error(W_OK, follow)`, which is enough to clear nearly every path.
   [[nodiscard]] bool is_read_only(int error, bool follow = true) const;
+  [[nodiscard]] bool is_mounted_with(unsigned long flag, bool follow) const;
+  [[nodiscard]] mode_t mode() const;  ///< 0 if it cannot be found.
   [[nodiscard]] bool is_in_read_only_directory() const;
 
   const Thread& thread_;

@@ -1,5 +1,7 @@
 #include "init/path_watch.hpp"
 
+#include <cstdio>
+
 #include "base/sys/text.hpp"
 
 namespace hutch::init {
@@ -25,17 +27,23 @@ std::optional<Sighting> PathWatch::judge(const Thread& thread, const wire::PathC
     case Open: return judge_open(*path, arguments[call.path + 1]);
     case Rewrite: return judge_write(*path, path->refuses_write(true), true);
     case Change:
-    case SetMode: return judge_write(*path, path->refuses_write(false), false);
+    case SetMode: {
+      const bool follows = call.number != SYS_fchownat || (arguments[4] & AT_SYMLINK_NOFOLLOW) == 0;
+      return judge_write(*path, path->refuses_change(follows), false);
+    }
+    case ChangeLink: return judge_write(*path, path->refuses_change(false), false);
     case Create: return judge_write(*path, path->refuses_creation(), true);
     case Run:
-      if (path->access_error(X_OK) != EACCES) return std::nullopt;
+      if (!path->refuses_execution()) return std::nullopt;
       return Sighting{Sighted::Run, path->text(), EACCES};
     case Remove: break;
   }
-  std::optional<Sighting> seen = judge_write(*path, path->refuses_removal(), false);
+  std::optional<Sighting> seen = judge_write(*path, path->refuses_change(false), false);
   if (seen || call.second_path < 0) return seen;
   const std::optional<NamedPath> to = read(thread, arguments, call.second_dir, call.second_path);
-  return to ? judge_write(*to, to->refuses_replacement(), true) : std::nullopt;
+  if (!to) return std::nullopt;
+  const bool replaces = call.number != SYS_renameat2 || (arguments[4] & RENAME_NOREPLACE) == 0;
+  return judge_write(*to, replaces ? to->refuses_replacement() : to->refuses_creation(), true);
 }
 
 std::optional<NamedPath> PathWatch::read(const Thread& thread, Arguments arguments, int dir,
@@ -58,6 +66,8 @@ std::optional<Sighting> PathWatch::judge_open(const NamedPath& path, std::uint64
   if ((flags & wire::kWritingFlags) == 0) return judge_read(path, R_OK);
   const bool creates = (flags & O_CREAT) != 0;
   if (creates && (flags & O_EXCL) != 0) return judge_write(path, path.refuses_creation(), true);
+  if ((flags & wire::kWritingFlags) == O_CREAT && path.access_error(F_OK) == 0)
+    return judge_read(path, R_OK);
   // SQLite asks for every database in this way, and if it is refused, it settles for reading.
   constexpr std::uint64_t kTelling = O_ACCMODE | O_NOFOLLOW | O_TRUNC | O_APPEND;
   const bool only_asks = (flags & kTelling) == (O_RDWR | O_NOFOLLOW);

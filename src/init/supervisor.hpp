@@ -35,7 +35,7 @@ class Supervisor {
   Commands commands_;
   Trusted trusted_{plan_.marks};
   Observer observer_{plan_, commands_, trusted_};
-  Tracer tracer_{observer_, commands_, trusted_, plan_.denial_kills};
+  Tracer tracer_{observer_, commands_, trusted_, plan_};
   Lookups lookups_{observer_};
   sys::Pacer pacer_;
   bool someone_ended_ = false;

@@ -17,12 +17,28 @@ constexpr long kRestartIfAsked = -512;  // ERESTARTSYS
 constexpr long kRestartAlways = -513;         // ERESTARTNOINTR
 constexpr long kRestartUnlessHandled = -514;  // ERESTARTNOHAND
 
-bool names_fifo(const Thread& thread, int dir, std::uint64_t address, const Trusted& trusted) {
+/// Whether an interrupted call can only have been waiting for init to look at it. Of the calls that
+/// name a path, only the opening of a FIFO waits for anything else.
+bool waited_for_init(pid_t id, const user_regs_struct& registers, wire::Watch watch,
+                     const Trusted& trusted) {
+  using Use = wire::PathCall::Use;
+  const auto number = static_cast<long>(registers.orig_rax);
+  const wire::PathCall* call = wire::find_path_call(number == SYS_openat2 ? SYS_openat : number);
+  if (call == nullptr || watch == wire::Watch::Nothing) return false;
+  if (call->use != Use::Open && call->use != Use::Rewrite) return true;
+  const std::array arguments{registers.rdi, registers.rsi, registers.rdx};
+  if (call->use == Use::Open && number != SYS_openat2) {
+    const std::uint64_t flags = arguments[call->path + 1];
+    if (watch != wire::Watch::Everything && (flags & wire::kWritingFlags) == 0) return false;
+    if ((flags & (O_NONBLOCK | O_RDWR)) != 0) return true;
+  }
+  const Thread thread(id);
+  const int dir = call->dir < 0 ? AT_FDCWD : static_cast<int>(arguments[call->dir]);
   const Result<struct stat> file =
-      NamedPath(thread, dir, thread.read_path(address).value_or(""), trusted)
+      NamedPath(thread, dir, thread.read_path(arguments[call->path]).value_or(""), trusted)
           .find()
           .and_then(&sys::Fd::status);
-  return file && S_ISFIFO(file->st_mode);
+  return !file || !S_ISFIFO(file->st_mode);
 }
 #endif
 
@@ -113,7 +129,8 @@ bool Tracer::answer_trap(pid_t thread) {
   if (!registers) return false;
   seccomp_data call{trap.si_syscall, trap.si_arch};
   for (int index = 0; index < 4; ++index) call.args[index] = registers->argument(index);
-  const Answer answer = answer_denial(Thread(thread), call, commands_, trusted_, denial_kills_);
+  const Answer answer =
+      answer_denial(Thread(thread), call, commands_, trusted_, plan_.denial_kills);
   if (const auto* open = std::get_if<PlainOpen>(&answer)) {
     replacements_.insert_or_assign(thread, Replacement{*open});
     registers->repeat_call();
@@ -133,22 +150,14 @@ void Tracer::undo_interruption([[maybe_unused]] pid_t thread) const {
   if (static_cast<long>(registers.rax) == -EINTR && call >= 0 && call != SYS_close) {
     trace(PTRACE_POKEUSER, thread, kRestartUnlessHandled, offsetof(user_regs_struct, rax));
   }
-  // A signal must not fail a call that was only waiting for init. Of the calls that name a path,
-  // only the opening of a FIFO waits for anything else.
-  const wire::PathCall* named = wire::find_path_call(call == SYS_openat2 ? SYS_openat : call);
-  if (named == nullptr || static_cast<long>(registers.rax) != kRestartIfAsked) return;
+  if (static_cast<long>(registers.rax) != kRestartIfAsked) return;
+  // A signal must not fail a call that was only waiting for init, as an openat2 does at first.
   const auto found = replacements_.find(thread);
-  const bool may_have_run =
-      call != SYS_openat2 ||
-      (found != replacements_.end() && found->second.stage == Replacement::Stage::Interrupted);
-  const bool opens =
-      named->use == wire::PathCall::Use::Open || named->use == wire::PathCall::Use::Rewrite;
-  const bool has_dir = named->dir >= 0;
-  if (!may_have_run || !opens ||
-      !names_fifo(Thread(thread), has_dir ? static_cast<int>(registers.rdi) : AT_FDCWD,
-                  has_dir ? registers.rsi : registers.rdi, trusted_)) {
+  const bool has_run =
+      found != replacements_.end() && found->second.stage == Replacement::Stage::Interrupted;
+  if ((call == SYS_openat2 && !has_run) ||
+      waited_for_init(thread, registers, plan_.watch, trusted_))
     trace(PTRACE_POKEUSER, thread, kRestartAlways, offsetof(user_regs_struct, rax));
-  }
 #endif
 }
 

@@ -11,8 +11,8 @@ namespace hutch::init {
 /// of each signal, and undoes any EINTR that a program would not have got if it were not watched.
 class Tracer {
  public:
-  Tracer(Observer& observer, Commands& commands, const Trusted& trusted, bool denial_kills)
-      : observer_(observer), commands_(commands), trusted_(trusted), denial_kills_(denial_kills) {}
+  Tracer(Observer& observer, Commands& commands, const Trusted& trusted, const wire::Plan& plan)
+      : observer_(observer), commands_(commands), trusted_(trusted), plan_(plan) {}
 
   /// Takes over a main process that `spawn` left stopped. Its descendants follow by themselves.
   void seize(pid_t process) const;
@@ -50,7 +50,7 @@ class Tracer {
   Observer& observer_;
   Commands& commands_;
   const Trusted& trusted_;
-  bool denial_kills_;
+  const wire::Plan& plan_;
   std::map<pid_t, Replacement> replacements_;
 };
 

@@ -23,8 +23,9 @@ constexpr std::string_view kSensitive =
 
 /// Ordinary programs try to keep caches and locks here, and carry on when they cannot.
 constexpr std::string_view kNoise =
-    "/__pycache__ /var/cache  /.uuid /usr/lib/libreoffice/ /usr/lib64/libreoffice/ "
-    "/var/spool/libreoffice "
+    "/__pycache__ /.pytest_cache /pytest-cache-files- /var/cache /.uuid /usr/lib/libreoffice/ "
+    "/usr/lib64/libreoffice/ "
+    "/usr/lib/chromium/extensions /var/spool/libreoffice "
     "/var/lib/libreoffice /.~lock. /run/user /dev/shm /dev/tty";
 
 /// Tools look for a project's files in every directory above them, /home included.
@@ -103,8 +104,16 @@ std::string no_network(const Policy& policy) {
              : "This sandbox has no network. Work with the files in /workspace/uploads.";
 }
 
+std::string noexec_advice(std::string_view mount) {
+  return std::string(mount) +
+         " is mounted noexec, so programs cannot run from it. Put them in the workspace or "
+         "/var/tmp.";
+}
+
 void set_watched_paths(wire::Plan& plan, const Policy& policy) {
   for (const std::string_view part : sys::split(kNoise, " ")) plan.noise.emplace_back(part);
+  // Some hosts have each Python add their authority to this list, which the proxy's has replaced.
+  if (plan.proxy_port != 0) plan.noise.emplace_back("/etc/ssl/certs/ca-certificates.crt");
   if (plan.watch != wire::Watch::Everything) return;
   // An image has its own files at those paths.
   for (const std::string_view path : sys::split(plan.root_inside ? "" : kSensitive, " "))
@@ -162,7 +171,7 @@ void Findings::add(const wire::Observation& seen) {
 
 void Findings::add_path(const wire::Observation& seen) {
   const std::string& path = seen.target;
-  const auto filesystem = [&](const char* action, const char* hint) {
+  const auto filesystem = [&](const char* action, const std::string& hint) {
     add({Layer::Filesystem, action, path, seen.count, hint}, seen.at);
   };
   const bool upload = sys::is_within(path, kUploads);
@@ -174,18 +183,19 @@ void Findings::add_path(const wire::Observation& seen) {
   } else if (seen.kind == Seen::Run && seen.number == EACCES) {
     if ((sys::is_within(path, "/tmp") && !policy_.filesystem.tmp_exec) ||
         sys::is_within(path, "/dev/shm")) {
-      filesystem("execute", "Programs cannot run from here. Put them in /workspace.");
-    } else if (policy_.commands) {
+      filesystem("execute", noexec_advice(sys::is_within(path, "/tmp") ? "/tmp" : "/dev/shm"));
+    } else if (policy_.commands && policy_.audit.level == AuditLevel::Full) {
       add(refused_command(policy_, "execute", sys::name_of(path)), seen.at);
     }
   } else if (upload) {
     if (seen.kind == Seen::Write && sys::contains(std::array{EROFS, EBUSY, EXDEV}, seen.number)) {
-      filesystem("write",
-                 "Uploads are read-only. Copy the file into /workspace and change the copy.");
+      filesystem("write", kUploadsAdvice);
     }
   } else if (seen.kind == Seen::Write) {
-    if (seen.number != EEXIST)
-      filesystem("write", "This path is read-only. Write to another one, in /workspace or /tmp.");
+    if (seen.number == EEXIST) return;
+    filesystem("write", sys::is_within(path, kWorkspace)
+                            ? "This path is read-only. If it has to change, ask the user."
+                            : kSystemAdvice);
   } else if (path != "/home" && !is_search_upwards(path)) {
     filesystem("read", "This path is not part of the sandbox. Your files are in /workspace.");
   }

@@ -9,6 +9,14 @@
 /// here looks at the host, so a report cannot reveal what exists there.
 namespace hutch::isolation {
 
+/// A hint that is guessed from a command's output has the same words as the entry for what init
+/// saw, so that a text with both can say them once.
+inline constexpr const char* kUploadsAdvice =
+    "Uploads are read-only. Copy the file into /workspace and change the copy.";
+inline constexpr const char* kSystemAdvice =
+    "The system is read-only. Write in the workspace, the home directory or /tmp.";
+std::string noexec_advice(std::string_view mount);
+
 /// Which paths init is to report on.
 void set_watched_paths(wire::Plan& plan, const Policy& policy);
 

@@ -27,9 +27,10 @@ class Description {
                           return bundle.environment.contains(key);
                         }));
     }
-    constexpr std::array kWatched{"commands, and denied syscalls, limits and variables",
-                                  "commands, denials, and the names and addresses that they try",
-                                  "commands, denials, every program run, and sensitive paths"};
+    constexpr std::array kWatched{
+        "commands, and denied syscalls, limits and variables",
+        "commands, denials, refused writes, and the names and addresses that they try",
+        "commands, denials, every program run, and sensitive paths"};
     const bool watches_less = policy_.debugging && policy_.audit.level != AuditLevel::Minimal;
     line("Audit", watches_less ? "commands, denials, and the names that they look up; debugging "
                                  "leaves out addresses, programs and paths"

@@ -31,7 +31,7 @@ class Advisor {
           "directory that came with the image cannot be renamed at all. `mv` copies instead. For "
           "git, use `mv` and then `git add -A`.");
     }
-    files();
+    if (policy_.audit.level != AuditLevel::Full || !has_blocked(Layer::Filesystem)) files();
     if (!has_blocked(Layer::Network) &&
         printed({"Network is unreachable", "Could not resolve host", "Couldn't connect to server",
                  "Temporary failure in name resolution", "ENETUNREACH"}) &&
@@ -67,12 +67,9 @@ class Advisor {
 
   void files() {
     const bool denied = printed({"Permission denied", "EACCES"});
-    if (!has_blocked("execute") &&
-        (denied || status_ == 126 || printed({"failed to map segment"})) &&
+    if ((denied || status_ == 126 || printed({"failed to map segment"})) &&
         ((!policy_.filesystem.tmp_exec && mentions_path("/tmp")) || mentions_path("/dev/shm"))) {
-      hints_.push_back(std::string(policy_.filesystem.tmp_exec ? "/dev/shm" : "/tmp") +
-                       " is mounted noexec, so programs cannot run from it. Put them in the "
-                       "workspace or /var/tmp.");
+      hints_.push_back(isolation::noexec_advice(policy_.filesystem.tmp_exec ? "/dev/shm" : "/tmp"));
     }
     for (const std::string& path : policy_.filesystem.hide) {
       if (denied && mentions(sys::name_of(sys::normalise(path))))
@@ -85,13 +82,11 @@ class Advisor {
                        ", so it cannot be changed, and its directories cannot be renamed. If it "
                        "has to change, ask the user." +
                        (path == ".git/config" ? " `git config --global` works." : ""));
-    } else if (read_only && !has_blocked("write")) {
+    } else if (read_only) {
       hints_.emplace_back(
-          mentions("uploads/")
-              ? "Uploads are read-only. Copy the file into /workspace and change the copy."
-          : on_image_
-              ? "/dev, /sys, /proc/sys and the policy's mounts are read-only, even to root."
-              : "The system is read-only. Write in the workspace, the home directory or /tmp.");
+          mentions("uploads/") ? isolation::kUploadsAdvice
+          : on_image_ ? "/dev, /sys, /proc/sys and the policy's mounts are read-only, even to root."
+                      : isolation::kSystemAdvice);
     }
   }
 
@@ -112,12 +107,6 @@ class Advisor {
 
   [[nodiscard]] bool has_blocked(Layer layer) const {
     return std::ranges::count(blocked_, layer, &Blocked::layer) > 0;
-  }
-
-  [[nodiscard]] bool has_blocked(std::string_view action_on_file) const {
-    return std::ranges::any_of(blocked_, [&](const Blocked& entry) {
-      return entry.layer == Layer::Filesystem && entry.action == action_on_file;
-    });
   }
 
   [[nodiscard]] bool printed(Phrases phrases) const {

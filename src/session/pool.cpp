@@ -24,6 +24,7 @@ Result<Pool> Pool::create(const Host& host, const Policy& policy, std::size_t si
   state->host = host;
   // The program may change its directory while the pool runs.
   state->host.home = TRY(session::Home::open(host)).path();
+  state->host.helpers = sys::real_path(host.helpers).value_or(host.helpers);
   state->policy = policy;
   state->size = size;
   state->standby =

@@ -37,7 +37,10 @@ std::string on_screen(const std::string& output) {
 /// The notes matter most, and then the end of each stream.
 std::string compose(const std::string& out, const std::string& err, std::vector<std::string> notes,
                     const std::vector<Blocked>& blocked, std::size_t budget) {
-  for (const Blocked& entry : blocked) notes.push_back(render(entry));
+  for (const Blocked& entry : blocked) {
+    std::erase(notes, entry.hint);
+    notes.push_back(render(entry));
+  }
   std::string ending;
   for (const std::string& note : notes) ending += "[" + note + "]\n";
   const bool silent = out.empty() && err.empty();

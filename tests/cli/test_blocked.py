@@ -59,6 +59,9 @@ CHANGES = {
     "os.rename('uploads/given', 'uploads/other')": "/workspace/uploads/given",
     "os.rename('own', 'uploads/given')": "/workspace/uploads/given",
     "os.rename('uploads', 'moved')": "/workspace/uploads",
+    "os.lchown('uploads/given', -1, -1)": "/workspace/uploads/given",
+    "os.open('uploads/new', os.O_CREAT)": "/workspace/uploads/new",
+    "exit(os.system('mv own uploads') > 0)": "/workspace/uploads/own",
     "os.mkdir('/usr/new')": "/usr/new",
     "os.symlink('own', '/etc/new')": "/etc/new",
     "os.chdir('/usr/bin'); open('../new', 'w')": "/usr/new",
@@ -69,6 +72,12 @@ CHANGES = {
     "open('/dev/null', 'w'); open('/dev/stderr', 'w'); open('/tmp/new', 'w')": None,
     "os.makedirs('/usr/lib', exist_ok=True); os.makedirs('/tmp/a/b')": None,
     "os.rename('link', 'moved'); os.unlink('moved')": None,
+    "os.system('touch a b c; mv a /tmp; mv b ~/; mv c /var/tmp/; mv /tmp/a /workspace/')": None,
+    "os.system('mv -n own /etc/passwd')": None,
+    "os.makedirs('/workspace/x/y'); os.removedirs('/workspace/x/y')": None,
+    "os.system('ln -s /bin/sh l; cp -a l copy; chown -h agent l; mv l copy /tmp')": None,
+    "os.system('flock uploads/given true')": None,
+    "open('/etc', 'w')": None,
     "open('/usr/missing/new', 'w')": None,
     "open('uploads/missing', 'r+')": None,
     "os.chmod('own', 0); open('own', 'w')": None,
@@ -92,12 +101,21 @@ def test_a_change_is_reported_only_if_the_sandbox_refuses_it(cli, tmp_path, leve
     }
 
 
-def test_a_signal_still_interrupts_the_opening_of_a_fifo(cli):
-    code = """import os, signal
+def test_a_file_that_is_no_program_is_not_reported(cli):
+    result = cli.run("touch /tmp/id; PATH=/tmp:$PATH env id -un")
+    assert (result["stdout"], result["blocked"]) == ("agent\n", [])
+
+
+@pytest.mark.parametrize(
+    "opened",
+    ["'fifo', os.O_WRONLY", "f'/proc/self/fd/{os.open(\"fifo\", os.O_PATH)}', os.O_RDONLY"],
+)
+def test_a_signal_still_interrupts_the_opening_of_a_fifo(cli, opened):
+    code = f"""import os, signal
 signal.signal(signal.SIGALRM, lambda *_: exit(7))
 os.mkfifo('fifo')
 signal.setitimer(signal.ITIMER_REAL, 0.2)
-os.open('fifo', os.O_WRONLY)"""
+os.open({opened})"""
     assert cli.run("--timeout", "20s", *python(code))["exit_code"] == 7
 
 
@@ -121,6 +139,7 @@ def test_watching_gives_no_call_an_eintr(cli, level):
         #include <signal.h>
         #include <stdio.h>
         #include <sys/epoll.h>
+        #include <sys/stat.h>
         #include <sys/time.h>
         #include <unistd.h>
         static volatile int ticks;
@@ -132,7 +151,9 @@ def test_watching_gives_no_call_an_eintr(cli, level):
           failures += epoll_wait(epoll_create1(0), &event, 1, 200) < 0;
           sigaction(SIGALRM, &(struct sigaction){.sa_handler = tick}, NULL);
           setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+          failures += mkfifo("fifo", 0600) < 0 || open("fifo", O_RDWR) < 0;
           for (int i = 0; i < 10000; ++i) {
+            failures += close(open("fifo", O_WRONLY | O_NONBLOCK)) < 0;
             failures += close(open("new", O_RDWR | O_CREAT | O_EXCL, 0600)) < 0;
             failures += rename("new", "old") < 0 || unlink("old") < 0;
           }

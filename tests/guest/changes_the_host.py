@@ -46,7 +46,7 @@ def test_starts_from_a_login_share_a_scope_while_it_is_in_use():
     assert len(set(sandbox)) == 6 and len(set(scope[:4])) == 1
     # A caller with other settings gets a new scope, and so does one that finds the last one dead.
     assert len(set(scope)) == 3 and nice == ("0", "0", "0", "0", "5", "0")
-    eventually(lambda: not scopes(), 30)
+    eventually(lambda: not scopes())
     eventually(lambda: not list(Path("/sys/fs/cgroup").glob("user.slice/**/run-*.scope")))
 
 

@@ -46,7 +46,7 @@ def test_output_reads_as_it_would_on_a_screen(local, output, shown):
     ],
 )
 def test_a_failure_names_the_way_forward(local, line, advice):
-    assert advice in local.run(line).for_model()
+    assert local.run(line).for_model().count(advice) == 1
 
 
 @pytest.mark.parametrize(

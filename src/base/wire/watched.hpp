@@ -24,9 +24,10 @@ inline constexpr std::uint32_t kWritingFlags = O_WRONLY | O_RDWR | O_CREAT | O_T
 struct PathCall {
   enum class Use : std::uint8_t {
     Look,
-    Open,     ///< Its flags follow the path.
-    Rewrite,  ///< It empties a file, or makes it.
-    Change,   ///< It changes a file that exists.
+    Open,        ///< Its flags follow the path.
+    Rewrite,     ///< It empties a file, or makes it.
+    Change,      ///< It changes a file that exists.
+    ChangeLink,  ///< The same, but it does not follow a symlink.
     SetMode,
     Create,
     Remove,  ///< With a second path, it puts the file there.
@@ -81,6 +82,8 @@ inline constexpr auto kPathCalls = [] {
       {SYS_link, Create, kNone, 1},
       {SYS_chmod, SetMode, kNone, 0},
       {SYS_chown, Change, kNone, 0},
+      {SYS_lchown, ChangeLink, kNone, 0},
+      {SYS_mknod, Create, kNone, 0},
       {SYS_rename, Remove, kNone, 0, kNone, 1},
 #endif
   });

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 namespace hutch::cli {
@@ -59,7 +60,9 @@ void say_what_happened(const RunResult& result) {
   } else if (result.leftovers > 0) {
     say("killed " + left + " that the command left running; --background starts a job that lasts");
   }
-  for (const std::string& hint : result.hints) say(hint);
+  for (const std::string& hint : result.hints) {
+    if (std::ranges::count(result.blocked, hint, &Blocked::hint) == 0) say(hint);
+  }
   for (const Change& change : result.changes.value_or(std::vector<Change>())) {
     say(std::string(to_string(change.kind)) + " " + change.path);
   }

@@ -1,7 +1,9 @@
 #include "isolation/namespaces/scope.hpp"
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/sys/lock.hpp"
@@ -18,11 +20,16 @@ std::string runtime_directory() { return "/run/user/" + std::to_string(geteuid()
 /// A sandbox inherits from the process in the scope what it would otherwise inherit from its
 /// caller. So only callers that agree on those things share a scope.
 Result<std::string> socket_name(const std::string& init, const std::string& slice) {
-  std::vector<std::string> parts{init, std::to_string(wire::kVersion), slice,
-                                 std::to_string(getpriority(PRIO_PROCESS, 0))};
+  std::vector<std::string> parts{init, std::to_string(wire::kVersion), slice};
+  constexpr int kThisProcess = 1;  // IOPRIO_WHO_PROCESS
+  for (const long priority :
+       std::initializer_list<long>{getpriority(PRIO_PROCESS, 0), sched_getscheduler(0),
+                                   syscall(SYS_ioprio_get, kThisProcess, 0)})
+    parts.push_back(std::to_string(priority));
   for (const char* kind : {"mnt", "user", "pid", "cgroup"})
     parts.push_back(TRY(sys::read_link(std::string("/proc/self/ns/") + kind)));
-  for (const char* file : {"/proc/self/limits", "/proc/self/attr/current"})
+  for (const char* file :
+       {"/proc/self/limits", "/proc/self/attr/current", "/proc/self/oom_score_adj"})
     parts.push_back(sys::read_file(file).value_or(""));
   const std::string status = TRY(sys::read_file("/proc/self/status"));
   for (const char* key : {"Gid:", "Groups:", "NoNewPrivs:", "Seccomp_filters:"})
