@@ -74,6 +74,10 @@ Result<> seal_root(const wire::Plan& plan, const sys::Fd& root) {
   return kMissing == "sealed-root" ? Result<>() : init::seal_root(plan, root);
 }
 
+Result<> narrow_bounding_set() {
+  return kMissing == "dropped-capabilities" ? Result<>() : init::narrow_bounding_set();
+}
+
 Result<> drop_privilege(const wire::Plan& plan) {
   return kMissing == "dropped-capabilities" ? sys::check(prctl(PR_SET_DUMPABLE, 0), "hide")
                                             : init::drop_privilege(plan);
@@ -99,6 +103,7 @@ auto spawn(wire::Start start, std::vector<sys::Fd>& fds, bool traced, const Trus
 #define open_sources weak::open_sources
 #define enter_root weak::enter_root
 #define seal_root weak::seal_root
+#define narrow_bounding_set weak::narrow_bounding_set
 #define drop_privilege weak::drop_privilege
 #define spawn weak::spawn
 #include "init/main.cpp"
