@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import tarfile
 import time
@@ -35,6 +36,11 @@ class Hung(Exception):
     pass
 
 
+def is_draft(path):
+    """Linux cannot link over a name, so a written file has this one for a moment (docs/sessions.md)."""
+    return re.fullmatch(r"((workspace|uploads)/)?\.hutch-draft-[0-9a-f]{12}", path)
+
+
 def files_in(archive):
     """The workspace and uploads of an export, by their paths from /workspace."""
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
@@ -42,7 +48,9 @@ def files_in(archive):
         return {
             member.name.removeprefix("workspace/"): tar.extractfile(member).read().decode()
             for member in tar
-            if member.isfile() and member.name.startswith(("workspace/", "uploads/"))
+            if member.isfile()
+            and member.name.startswith(("workspace/", "uploads/"))
+            and not is_draft(member.name)
         }
 
 
@@ -91,6 +99,8 @@ class Operations:
         return result
 
     def check_change(self, path, kind):
+        if is_draft(path):
+            return
         assert path not in STABLE, f"a stable file is reported as {kind}"
         assert len(self.possible[path]) > 1 or self.is_rewritten(path), f"{path} is not {kind}"
 
@@ -128,6 +138,7 @@ class Operations:
 
     def ls(self, _):
         sizes = {file["name"]: file["size"] for file in self.json("files", "ls", "s")["files"]}
+        sizes = {name: size for name, size in sizes.items() if not is_draft(name)}
         for path in sorted({*sizes, *self.possible} - {"uploads", "uploads/given"}):
             expected = {
                 content if content is ABSENT else len(content) for content in self.possible[path]
@@ -312,4 +323,6 @@ def test_no_call_hangs_or_gives_a_wrong_answer(cli):
     trial.check_log()
     assert not trial.problems, "\n".join([f"With HUTCH_TEST_SEED={SEED}:", *trial.problems])
     # Refusing every call would satisfy the model. Each operation is tried about 44 times in a pass.
-    assert all(trial.successes[name] >= 10 * PASSES for name in OPERATIONS), trial.successes
+    # `get` and `rm` succeed only while their file exists, which under some seeds is seldom.
+    least = dict.fromkeys(OPERATIONS, 10 * PASSES) | {"get": PASSES, "rm": PASSES}
+    assert all(trial.successes[name] >= least[name] for name in OPERATIONS), trial.successes
