@@ -158,7 +158,7 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
     const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
     std::vector<FileInfo> files;
     std::size_t name_bytes = 0;
-    TRY(dir.for_each_entry([&](std::string_view name, unsigned char /*type*/) -> Result<> {
+    const auto add = [&](std::string_view name, unsigned char /*type*/) -> Result<> {
       name_bytes += name.size();
       if (files.size() == kMostListed || name_bytes > kMostNameBytes) {
         return sys::fail(ErrorCode::TooLarge,
@@ -170,8 +170,10 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
       // A command may have just removed it.
       return status || status.error().system_error == ENOENT ? Result<>()
                                                              : sys::Failure(status.error());
-    }));
+    };
+    const Result<> listed = dir.for_each_entry(add);
     TRY(check_mounted());
+    TRY(listed);
     std::ranges::sort(files, {}, &FileInfo::name);
     return files;
   });
@@ -240,7 +242,9 @@ Result<> Files::remove(const std::string& path) const {
     return sys::fail(ErrorCode::InvalidArgument, "cannot remove " + path);
   return rights_.use([&]() -> Result<> {
     const sys::Dir parent(TRY(pin(sys::parent_of(path), O_DIRECTORY)), sys::parent_of(path));
-    TRY(parent.status(name));
+    const Result<struct stat> found = parent.status(name);
+    TRY(check_mounted());
+    TRY(found);
     return tree::remove(parent, name, [&](const sys::Dir& dir, const std::string& entry) {
       return refuse_mount_point(dir, entry).and_then([&] { return check_mounted(); });
     });
