@@ -188,11 +188,8 @@ void Findings::add_path(const wire::Observation& seen) {
       add(refused_command(policy_, "execute", sys::name_of(path)), seen.at);
     }
   } else if (upload) {
-    if (seen.kind == Seen::Write && sys::contains(std::array{EROFS, EBUSY, EXDEV}, seen.number)) {
-      filesystem("write", kUploadsAdvice);
-    }
+    if (seen.kind == Seen::Write && seen.number == EROFS) filesystem("write", kUploadsAdvice);
   } else if (seen.kind == Seen::Write) {
-    if (seen.number == EEXIST) return;
     filesystem("write", sys::is_within(path, kWorkspace)
                             ? "This path is read-only. If it has to change, ask the user."
                             : kSystemAdvice);

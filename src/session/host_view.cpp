@@ -37,11 +37,7 @@ Result<std::vector<std::string>> HostView::describe_grants() const {
 }
 
 bool HostView::has_current_system() const {
-  if (system_.empty()) return true;
-  const Result<sys::Dir> system = sys::Dir::open(system_);
-  return system && std::ranges::all_of(sources_, [&](const rootfs::Stamp& stamp) {
-           return rootfs::Stamp::of(*system, stamp.path) == stamp;
-         });
+  return system_.empty() || rootfs::are_current(system_, sources_);
 }
 
 }  // namespace hutch::session

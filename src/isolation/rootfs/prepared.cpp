@@ -127,13 +127,15 @@ std::optional<Prepared> Prepared::find(const sys::Dir& cache, const std::string&
   return root;
 }
 
+bool are_current(const std::string& system, const std::vector<Stamp>& sources) {
+  const Result<sys::Dir> root = sys::Dir::open(system);
+  return root && std::ranges::all_of(sources, [&](const Stamp& stamp) {
+           return Stamp::of(*root, stamp.path) == stamp;
+         });
+}
+
 bool Prepared::is_stale() const {
-  if (!stale_) {
-    const Result<sys::Dir> system = sys::Dir::open(system_);
-    stale_ = !system || std::ranges::any_of(manifest_.sources, [&](const Stamp& stamp) {
-      return Stamp::of(*system, stamp.path) != stamp;
-    });
-  }
+  if (!stale_) stale_ = !are_current(system_, manifest_.sources);
   return *stale_;
 }
 

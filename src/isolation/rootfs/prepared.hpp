@@ -5,6 +5,9 @@
 
 namespace hutch::rootfs {
 
+/// Whether each of `sources` is still as it was in the system whose root is at `system`.
+bool are_current(const std::string& system, const std::vector<Stamp>& sources);
+
 /// A prepared root: the /etc that sandboxes on one system get, and the list of what else their
 /// programs need. It is made once and used until the system changes. While this object exists, the
 /// files stay in place.
