@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from harness import blocked, eventually, running, unique_sleep
+from harness import asleep, blocked, eventually, running, unique_sleep
 
 pytestmark = pytest.mark.everywhere
 
@@ -86,7 +86,7 @@ def test_the_watchdog_goes_on_while_the_callers_reader_is_stalled(cli):
         "run", "-p", cli.policy(WATCHDOG), "--", "sh", "-s", stdin=subprocess.PIPE
     ) as run:
         os.write(run.stdin.fileno(), f"yes & {sleep} &\n".encode())
-        eventually(lambda: running(sleep))
+        eventually(lambda: asleep(sleep))
         run.stdin.write(b"sleep 0.2; head -c 40M /dev/zero >f; wait")
         run.stdin.close()
         eventually(lambda: not running(sleep))

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import SLOWDOWN, eventually, running, unique_sleep
+from harness import SLOWDOWN, asleep, eventually, running, unique_sleep
 
 PROXIED = '[[network.allow]]\nhost = "a.test"\n[[network.allow]]\nhost = "b.test"\n'
 
@@ -108,7 +108,7 @@ def test_a_command_that_is_stopped_lists_no_false_changes(cli):
     for _ in range(8):
         sleep = unique_sleep()
         with cli.spawn("run", "-s", "s", "--json", "--changes", f"exec {sleep}") as client:
-            eventually(lambda: len(running(sleep)) == 2)  # noqa: B023
+            eventually(lambda: asleep(sleep))  # noqa: B023
             cli.ok("session", "stop", "s")
             result = json.load(client.stdout)
         assert (result["outcome"], result.get("changes") or []) == ("cancelled", [])
@@ -119,7 +119,7 @@ def test_every_command_gets_an_end_in_the_log(cli):
     assert cli.error("run", "-s", "s", "--cwd", "missing", "true")["code"] == "invalid_argument"
     sleep = unique_sleep()
     with cli.spawn("run", "-s", "s", f"exec {sleep}") as client:
-        eventually(lambda: len(running(sleep)) == 2)
+        eventually(lambda: asleep(sleep))
         assert len(open_commands(cli)) == 1
         client.kill()
     eventually(lambda: open_commands(cli) == set())
@@ -180,6 +180,6 @@ def test_gc_removes_the_pool_of_an_owner_that_was_killed(cli):
     sleep = unique_sleep()
     env = {**os.environ, "HUTCH_CAPACITY": "memory=1GiB"}
     with cli.spawn("run", f"exec {sleep}", env=env, stdout=subprocess.DEVNULL) as owner:
-        eventually(lambda: len(running(sleep)) == 2)
+        eventually(lambda: asleep(sleep))
         owner.kill()
     eventually(lambda: not running(sleep))

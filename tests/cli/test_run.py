@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import SLOWDOWN, blocked, cgroups, eventually, python, running, unique_sleep
+from harness import SLOWDOWN, asleep, blocked, cgroups, eventually, python, running, unique_sleep
 
 everywhere = pytest.mark.everywhere
 
@@ -219,7 +219,7 @@ def test_the_mounts_of_a_run_go_soon_after_it(cli):
         cli.spawn("run", "--", *sleep.split()) as run,
         open(libc.inotify_init(), "rb", 0) as events,
     ):
-        (pid,) = eventually(lambda: set(running(sleep)) - {run.pid})
+        (pid,) = eventually(lambda: asleep(sleep))
         tmp = Path(f"/proc/{pid}/root/tmp")
         assert libc.inotify_add_watch(events.fileno(), bytes(tmp), unmounted) > 0
         assert not select.select([events], [], [], 0)[0]

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fcntl import ioctl
 
 import pytest
-from harness import PATIENCE, blocked, eventually, running, unique_sleep
+from harness import PATIENCE, asleep, blocked, eventually, running, unique_sleep
 
 everywhere = pytest.mark.everywhere
 
@@ -103,7 +103,7 @@ def test_kept_leftovers_become_a_job(cli):
     assert result["stdout"] == "now\n"
     cli.ok("files", "put", "s", "-", "go")
     eventually(lambda: cli.ok("session", "logs", "s", str(result["job"])) == "late\n")
-    eventually(lambda: running(sleep))
+    eventually(lambda: asleep(sleep))
     cli.ok("session", "kill", "s", str(result["job"]))
     assert not running(sleep)
 

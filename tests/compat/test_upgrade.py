@@ -11,7 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Hutch, Server, eventually, running, unique_sleep
+from harness import Hutch, Server, asleep, eventually, running, unique_sleep
 
 import hutch
 
@@ -36,7 +36,7 @@ class Upgrade:
         self.old.ok("run", "-s", "kept", "-u", given, "echo made >made; echo home >~/note")
         self.old.ok("session", "snapshot", "kept", "before")
         self.job = self.old.ok("run", "-s", "kept", "--background", f"exec {self.sleep}").strip()
-        eventually(lambda: running(self.sleep))
+        eventually(lambda: asleep(self.sleep))
         assert self.old_keepers()
         self.records = self.old.json("audit", "kept")["records"]
 

@@ -8,7 +8,7 @@ import sys
 
 import httpx
 import pytest
-from harness import ROOT, eventually, running, unique_sleep
+from harness import ROOT, asleep, eventually, unique_sleep
 from providers import Anthropic, ChatCompletions, Provider, Refused, Responses, says
 
 sys.path.insert(0, str(ROOT / "examples"))
@@ -87,7 +87,7 @@ def test_each_providers_rules_are_kept(service, protocol):
 
             provider.script = [says(command=(sleep := unique_sleep()))]
             with visitor.stream("POST", "/chat", content="long"):
-                eventually(lambda: running(sleep))
+                eventually(lambda: asleep(sleep))
                 assert visitor.post("/chat", content="meanwhile").status_code == 409
                 service.process.kill()
             service.stop()

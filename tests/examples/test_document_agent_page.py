@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from browsing import PHONE, browser, fits_the_width
-from harness import ROOT, eventually, running, unique_sleep
+from harness import ROOT, asleep, eventually, running, unique_sleep
 from playwright.sync_api import expect
 from providers import Anthropic, Provider, Refused, says
 
@@ -166,7 +166,7 @@ def test_stopping_failures_pictures_and_markdown_on_a_phone(service, provider, t
         eventually(lambda: provider.requests)
         page.click("#stop")
         ask(page)
-        eventually(lambda: running(sleep))
+        eventually(lambda: asleep(sleep))
         page.click("#stop")
         expect(page.locator(".notice")).to_have_text(["Stopped."] * 2)
         assert not running(sleep)

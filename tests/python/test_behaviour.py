@@ -7,7 +7,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import eventually, running, unique_sleep
+from harness import asleep, eventually, running, unique_sleep
 
 import hutch
 
@@ -142,7 +142,7 @@ def test_cancelling_a_task_kills_its_command(box, kind):
             else session.python(f"import os; os.system('{sleep}')")
         )
         task = asyncio.create_task(work)
-        await asyncio.to_thread(eventually, lambda: running(sleep))
+        await asyncio.to_thread(eventually, lambda: asleep(sleep))
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task

@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import eventually, running, unique_sleep
+from harness import asleep, eventually, running, unique_sleep
 
 import hutch
 
@@ -65,7 +65,7 @@ def test_a_lost_node_fails_calls_and_the_last_export_comes_back(nodes):
     nodes.cluster.export(box.id)
     with ThreadPoolExecutor() as pool:
         call = pool.submit(box.run, f"echo later >>log; {sleep}")
-        eventually(lambda: running(sleep))
+        eventually(lambda: asleep(sleep))
         nodes.ray_cluster.remove_node(node, allow_graceful=False)
         assert call.exception(60).code == "node_lost"
     with pytest.raises(ConnectionError, match="recover"):

@@ -10,7 +10,7 @@ import threading
 import urllib.request
 
 import pytest
-from harness import eventually, running, unique_sleep
+from harness import asleep, eventually, running, unique_sleep
 
 import hutch
 
@@ -58,7 +58,7 @@ def test_ctrl_c_kills_the_command(cli, call):
     ) as process:
         process.stdin.write(script.encode())
         process.stdin.close()
-        eventually(lambda: running(sleep))
+        eventually(lambda: asleep(sleep))
         process.send_signal(signal.SIGINT)
         assert process.stdout.readline() == b"fine\n"
         assert not running(sleep)

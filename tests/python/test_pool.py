@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, cgroups, eventually, running, unique_sleep, write_files
+from harness import PATIENCE, asleep, cgroups, eventually, running, unique_sleep, write_files
 
 import hutch
 
@@ -86,7 +86,7 @@ def test_closing_a_session_ends_its_processes_and_removes_its_files(cli):
         with pool.session() as box:
             box.run(f"touch mark; setsid {sleep} >/dev/null 2>&1 &")
             box.python(f"import subprocess; subprocess.Popen({sleep.split()})")
-            eventually(lambda: len(running(sleep)) == 2)
+            eventually(lambda: len(asleep(sleep)) == 2)
             (mark,) = cli.home.glob("run/*/data/workspace/mark")
             pids = running(sleep)
         assert not any(map(command_line, pids))

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import eventually, running, unique_sleep
+from harness import asleep, eventually, unique_sleep
 from serving import TOKEN, ask, serve
 
 
@@ -96,7 +96,7 @@ def test_connections_with_no_token_make_way(cli, line):
         limit_descriptors(server, 256)
         new_session(server, "s")
         busy = pool.submit(post, server, "s", "run_command", command=sleep)
-        eventually(lambda: running(sleep))
+        eventually(lambda: asleep(sleep))
         for _ in range(150):
             stack.enter_context(begin(server, line))
         assert ask(server, "GET", "/health", token="") == (200, {"ok": True})

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import trustme
-from harness import Server, eventually, running, unique_sleep
+from harness import Server, asleep, eventually, running, unique_sleep
 from serving import TCP, TOKEN, ask, serve
 
 import hutch
@@ -102,10 +102,10 @@ def test_caps_answer_at_once_and_a_busy_session_leaves_room(cli):
             200
         ] * 4 + [503]
         held = [pool.submit(run, "a", sleep) for _ in range(2)]
-        eventually(lambda: len(running(sleep)) == 2)
+        eventually(lambda: len(asleep(sleep)) == 2)
         assert [run("a"), run("b"), run("c"), run("d")] == [429, 200, 200, 503]
         held.append(pool.submit(run, "b", sleep))
-        eventually(lambda: len(running(sleep)) == 3)
+        eventually(lambda: len(asleep(sleep)) == 3)
         assert run("c") == 503
         assert "hutch_running_commands 3" in ask(server, "GET", "/metrics")[1]
         for name in "ab":
@@ -160,7 +160,7 @@ def test_after_kill_9_all_is_there_and_nothing_runs_twice(cli):
         hutch.connect(server.url, token=TOKEN).session("s").upload(b"acknowledged", "file")
         first = ask(server, "POST", path, done, Idempotency_Key="1")
         pool.submit(ask, server, "POST", path, cut_off, Idempotency_Key="2")
-        eventually(lambda: running(sleep))
+        eventually(lambda: asleep(sleep))
         assert ask(server, "POST", path, cut_off, Idempotency_Key="2")[0] == 409
         server.process.kill()
     eventually(lambda: not running(sleep))

@@ -6,7 +6,7 @@ import os
 
 import httpx2
 import pytest
-from harness import Server, eventually, running, unique_sleep
+from harness import Server, asleep, eventually, running, unique_sleep
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
@@ -95,7 +95,7 @@ def test_cancelling_kills_the_command(with_client):
     async def scenario(client):
         sleep = unique_sleep()
         task = asyncio.create_task(client.call_tool("run_command", {"command": sleep}))
-        await asyncio.to_thread(eventually, lambda: running(sleep))
+        await asyncio.to_thread(eventually, lambda: asleep(sleep))
         task.cancel()
         await asyncio.to_thread(eventually, lambda: not running(sleep))
         assert not (await client.call_tool("list_files", {})).is_error

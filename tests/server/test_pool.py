@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import eventually, running, unique_sleep
+from harness import asleep, eventually, running, unique_sleep
 from serving import TOKEN, ask, serve
 
 import hutch
@@ -110,7 +110,7 @@ def test_deleting_it_ends_its_jobs_and_the_next_session_is_fresh(cli):
             box = client.session("again")
             assert box.run("find . /tmp -name mark; touch mark /tmp/mark").stdout == ""
             box.start(sleep)
-            eventually(lambda: running(sleep))
+            eventually(lambda: asleep(sleep))
             box.delete()
             assert not running(sleep)
         assert counts(server) == (2, 0)

@@ -117,6 +117,19 @@ def running(text):
     return pids
 
 
+def asleep(sleep):
+    """The processes that have become `sleep`. Unlike `running`, it leaves out their shells."""
+    pids = []
+    for pid in running(sleep):
+        with contextlib.suppress(OSError):
+            if (
+                Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")[:-1]
+                == sleep.split()
+            ):
+                pids.append(pid)
+    return pids
+
+
 def remove_tree(path):
     subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
     subprocess.run(["rm", "-rf", path], check=True)
