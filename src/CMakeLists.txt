@@ -51,7 +51,16 @@ hutch_folder(front/mcp USES base/sys session service/api)
 hutch_folder(front/cli USES base/sys policy audit isolation isolation/namespaces service/json service/report
              host front/args front/mcp)
 hutch_folder(front/rest USES base/sys base/http policy audit session service/json service/registry
-             service/api host front/args front/mcp)
+             service/api host front/mcp)
+hutch_folder(front/preview USES base/sys base/http policy audit session service/json service/registry service/api
+             front/args front/rest)
+
+hutch_folder(front/envd USES base/sys base/http policy audit service/json service/api front/rest)
+
+hutch_folder(front/e2b USES base/sys base/http policy audit service/json service/registry service/api
+             front/args front/rest front/envd)
+
+hutch_folder(front/serve USES base/sys policy service/registry front/args front/rest front/preview front/e2b)
 
 hutch_program(hutch-init init STATIC)
 hutch_program(hutch-enter enter STATIC)
@@ -59,7 +68,7 @@ hutch_program(hutch-keeper session/keeper PREFER_STATIC)
 hutch_program(hutch-probe host/probe STATIC)
 hutch_program(hutch front/cli PREFER_STATIC)
 hutch_program(hutch-proxy egress)
-hutch_program(hutch-serve front/rest)
+hutch_program(hutch-serve front/serve)
 
 file(GLOB tools CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/share/tools/*.toml)
 hutch_embed(hutch_policy tools kTools ${tools})

@@ -66,6 +66,7 @@ struct Filesystem {
   std::set<std::string> protect;  ///< Read-only paths, relative to the workspace.
   std::set<std::string> hide;     ///< Paths in the workspace that cannot be read.
   std::string image;              ///< An image or a template to start from, by name.
+  std::string account;            ///< The name of the sandbox's user, whose home is /home/NAME.
 
   bool operator==(const Filesystem&) const = default;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 
@@ -26,6 +27,9 @@ struct FileInfo {
   std::uint64_t size = 0;
   std::uint32_t mode = 0;
   std::int64_t modified = 0;  ///< Seconds since 1970.
+  std::uint32_t uid = 0;      ///< As the sandbox sees it.
+  std::uint32_t gid = 0;
+  std::string target;  ///< What a symlink says.
 };
 
 /// A job's output from some offsets on. Only the last `limits.output` bytes of a stream are kept.
@@ -37,6 +41,7 @@ struct JobState {
   std::uint64_t out_end = 0;  ///< The offsets to ask from next.
   std::uint64_t err_end = 0;
   std::optional<RunResult> result;  ///< Once it has ended. Its own `out` and `err` are empty.
+  std::int32_t pid = 0;             ///< Of its main process, as the sandbox sees it.
 };
 
 struct JobQuery {
@@ -90,11 +95,28 @@ struct Cell {
 
 std::string render(const Cell& cell, std::size_t budget = 8000);
 
+/// A program's own notes on a session. They change nothing about its sandbox.
+using Labels = std::map<std::string, std::string>;
+
+enum class SessionState { Stopped, Running, Paused };
+
 struct SessionInfo {
   std::string id;
   std::int64_t created = 0;  ///< Seconds since 1970.
   std::int64_t last_used = 0;
-  bool running = false;
+  bool running = false;  ///< It is true of a paused session too.
+  bool paused = false;
+  Labels labels;
+};
+
+/// What a session uses now. A stopped one uses only disk.
+struct SessionStats {
+  std::string id;
+  SessionState state = SessionState::Stopped;
+  std::uint64_t memory = 0;          ///< In bytes.
+  std::chrono::milliseconds cpu{0};  ///< Since the sandbox started.
+  std::uint64_t processes = 0;
+  std::uint64_t disk = 0;  ///< In bytes.
 };
 
 struct DiskUse {
@@ -147,6 +169,12 @@ class Session {
   [[nodiscard]] Result<DiskUse> disk_use() const;
   [[nodiscard]] Result<Policy> policy() const;
 
+  /// It neither starts the sandbox nor wakes it.
+  [[nodiscard]] Result<SessionStats> stats() const;
+
+  /// Replaces all of the labels.
+  Result<> set_labels(const Labels& labels);
+
   /// The directory of yours that it works in. It is empty if the workspace is the session's own.
   [[nodiscard]] std::filesystem::path own_workspace() const;
 
@@ -157,11 +185,19 @@ class Session {
   /// The keys in `toml` replace the policy's, if each is narrower.
   Result<> tighten(std::string_view toml);
 
+  /// Replaces the policy, wider or narrower. It is for the operator: never let a model reach it.
+  Result<> set_policy(const Policy& policy);
+
   /// Keeps the sandbox up until `stop`, even with no `Session` on it.
   Result<> start();
 
   /// Ends its processes, for everyone. The next command starts it again.
   Result<> stop();
+
+  /// Freezes its processes, which keep their memory and use no CPU. Any use of the sandbox resumes
+  /// it.
+  Result<> pause();
+  Result<> resume();
 
   Result<RunResult> run(Command command);
   Result<Process> spawn(Command command);
@@ -197,6 +233,12 @@ class Session {
   /// Everything beneath a directory. Each name is a path from there, and no symlink is followed.
   Result<std::vector<FileInfo>> list_tree(const std::string& path = ".");
   Result<FileInfo> stat_file(const std::string& path);
+
+  /// Makes missing parents too. It succeeds if the directory is already there.
+  Result<> make_directory(const std::string& path);
+
+  /// Replaces a file at `to`, and makes missing parents.
+  Result<> rename_file(const std::string& from, const std::string& to);
 
   /// A directory goes with all that is in it.
   Result<> remove_file(const std::string& path);

@@ -18,7 +18,7 @@ inline auto wire_fields(JobQuery& value) {
 }
 inline auto wire_fields(JobState& value) {
   return std::tie(value.id, value.command, value.out, value.err, value.out_end, value.err_end,
-                  value.result);
+                  value.result, value.pid);
 }
 
 }  // namespace hutch

@@ -69,7 +69,7 @@ Handled<> Clients::begin_request(Handle client, const std::string& session, bool
   std::size_t in_session = 0;
   std::size_t with_session_tokens = 0;
   for (const Client& other : clients_) {
-    if (!other.is_busy) continue;
+    if (!other.is_busy || &other == &*client) continue;
     with_session_tokens += other.is_operator ? 0 : 1;
     // The two kinds are counted apart, so that a token cannot keep the operator from its session.
     in_session += other.session == session && other.is_operator == is_operator ? 1 : 0;

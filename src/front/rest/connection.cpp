@@ -1,9 +1,7 @@
 #include "front/rest/connection.hpp"
 
-#include "audit/chain.hpp"
 #include "base/sys/text.hpp"
-#include "policy/address.hpp"
-#include "service/registry/tokens.hpp"
+#include "front/rest/access.hpp"
 
 namespace hutch::rest {
 namespace {
@@ -13,26 +11,6 @@ using namespace std::chrono_literals;
 constexpr auto kLongestPause = 30s;
 constexpr auto kTimeForHead = 10s;
 constexpr auto kKeepAlive = 120s;
-
-/// A hostile web page can make a browser send requests here. Such a request has the page's Origin,
-/// or a Host name that the page has pointed at this address.
-Result<> check_host_and_origin(const Service& service, const Listener& listener,
-                               const http::Head& head) {
-  if (head.count("origin") > 0 && !sys::contains(service.settings.origins, head.field("origin"))) {
-    return sys::fail(ErrorCode::PermissionDenied, "requests from that Origin are not allowed",
-                     "See --allow-origin.");
-  }
-  const std::string host =
-      http::Authority::parse(head.field("host"), 0).value_or(http::Authority()).host;
-  const auto is_it = [&](const std::string& known) {
-    return policy::normalise_host(known) == policy::normalise_host(host);
-  };
-  if (listener.hosts.empty() || policy::Address::parse(host) ||
-      (!host.empty() && std::ranges::any_of(listener.hosts, is_it)))
-    return {};
-  return sys::fail(ErrorCode::PermissionDenied, "the server is not known by that Host",
-                   "See --allow-host.");
-}
 
 /// Adds the CORS headers for an allowed origin. Returns true if it has answered a preflight
 /// request.
@@ -49,32 +27,11 @@ bool answer_preflight(Exchange& exchange) {
   return true;
 }
 
-/// Checks the bearer token, and counts the request towards the caps on connections.
-Handled<> authorise(Request& request) {
-  using Access = api::Operation::Access;
-  const api::Operation& operation = *request.operation;
-  const Settings& settings = request.service.settings;
-  if (operation.access == Access::Anyone) return {};
-
+std::string bearer_token(const http::Head& head) {
   constexpr std::string_view kScheme = "bearer ";
-  const std::string field = request.exchange.head().field("authorization");
-  const std::string token(
+  const std::string field = head.field("authorization");
+  return std::string(
       sys::lower(field).starts_with(kScheme) ? sys::trim(field.substr(kScheme.size())) : "");
-  // Hashes are compared, so the time that the comparison takes reveals nothing about the token.
-  const bool is_operator = token.size() + settings.token.size() == 0 ||
-                           audit::sha256({token}) == audit::sha256({settings.token});
-  if (!is_operator) {
-    if (!registry::is_token_of(settings.host, request.session, token))
-      return refuse(401, ErrorCode::PermissionDenied, "the bearer token is missing or wrong");
-    if (operation.access != Access::SessionToken)
-      return sys::fail(ErrorCode::PermissionDenied, "that takes the operator's token");
-    request.session_token = token;
-  }
-  // Deleting a session is not work in it, so the session's own requests cannot get in its way.
-  const std::string session = operation.is_on_session() ? request.session : "";
-  TRY(request.service.clients.begin_request(request.client, session, is_operator));
-  request.exchange.continue_while([&] { return request.check_not_deleted(); });
-  return {};
 }
 
 /// It also sets the request's `session`.
@@ -100,13 +57,20 @@ Handled<const Endpoint*> find_endpoint(Request& request) {
   return refuse(405, ErrorCode::InvalidArgument, "that route does not take this method");
 }
 
-Handled<> handle_request(Request& request, const Listener& listener) {
+Handled<> handle_request(Request& request) {
+  for (Front* front : request.service.fronts) {
+    if (front->claims(request)) return front->handle(request);
+  }
   const http::Head& head = request.exchange.head();
-  TRY(check_host_and_origin(request.service, listener, head));
+  TRY(check_host_and_origin(request));
   if (answer_preflight(request.exchange)) return {};
   const Endpoint& endpoint = *TRY(find_endpoint(request));
   request.operation = &endpoint.operation;
-  TRY(authorise(request));
+  request.route = endpoint.operation.name;
+  if (endpoint.operation.access != api::Operation::Access::Anyone) {
+    TRY(sign_in(request, bearer_token(head), std::string(request.session)));
+    TRY(authorise(request));
+  }
   if (request.service.draining)
     return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
   if (head.method == "POST" && !endpoint.operation.is_plain_call() &&
@@ -118,15 +82,14 @@ Handled<> handle_request(Request& request, const Listener& listener) {
 void answer_request(Service& service, const Listener& listener, Exchange& exchange,
                     Clients::Handle client) {
   const sys::Instant started = sys::Clock::now();
-  Request request{service, exchange, client};
-  const Handled<> handled = handle_request(request, listener);
+  Request request{service, listener, exchange, client};
+  const Handled<> handled = handle_request(request);
   if (!handled) exchange.reply(handled.error());
   service.clients.end_request(client);
 
-  const std::string name = request.operation != nullptr ? request.operation->name : "none";
   const std::chrono::microseconds duration = sys::since(started);
-  service.metrics.count_request(name, exchange.status(), duration);
-  Json details{{"route", name},
+  service.metrics.count_request(request.route, exchange.status(), duration);
+  Json details{{"route", request.route},
                {"session", request.session.substr(0, 128)},
                {"status", exchange.status()},
                {"duration_us", duration.count()}};

@@ -1,8 +1,8 @@
 // Turns an HTTP request into a call of a row in the table of operations.
 
 #include "base/sys/text.hpp"
+#include "front/rest/access.hpp"
 #include "front/rest/receipts.hpp"
-#include "front/rest/routes.hpp"
 
 namespace hutch::rest {
 namespace {
@@ -28,7 +28,7 @@ Handled<Json> read_arguments(const Request& request) {
 }
 
 Result<> check_rights_to_arguments(const Request& request, const Json& arguments) {
-  if (request.session_token.empty()) return {};
+  if (request.session_token.empty() || request.may_choose_user) return {};
   for (const api::Parameter& parameter : request.operation->parameters) {
     if (!parameter.for_operator || !arguments.contains(parameter.name)) continue;
     return sys::fail(ErrorCode::PermissionDenied,
@@ -37,12 +37,12 @@ Result<> check_rights_to_arguments(const Request& request, const Json& arguments
   return {};
 }
 
-Handled<> perform_on_registry(const Request& request, const Json& arguments) {
-  api::Answer answer = TRY(request.operation->call(
-      {request.service.registry, request.session, arguments, request.exchange.body()}));
+Handled<api::Answer> call_on_registry(const Request& request, const Json& arguments, Source input) {
+  api::Answer answer =
+      TRY(request.operation->call({request.service.registry, request.session, arguments,
+                                   std::move(input), request.service.preview_origin}));
   request.operation->redact(answer.data);
-  request.exchange.reply(200, answer.data);
-  return {};
+  return answer;
 }
 
 /// For an operation that takes or gives bytes, which are passed on as they come.
@@ -129,11 +129,36 @@ Result<api::Answer> call_for_client(const Request& request, const api::Operation
   return answer;
 }
 
+Handled<api::Answer> perform(Request& request, std::string_view operation, const Json& arguments,
+                             Streams streams) {
+  const auto row = std::ranges::find(api::operations(), operation, &api::Operation::name);
+  if (row == api::operations().end())
+    return sys::fail(ErrorCode::NotFound, "there is no operation " + sys::quoted(operation));
+  request.operation = &*row;
+  TRY(authorise(request));
+  if (request.service.draining)
+    return refuse(503, ErrorCode::HostNotReady, "the server is shutting down");
+  TRY(check_rights_to_arguments(request, arguments));
+  if (!row->is_on_session()) return call_on_registry(request, arguments, std::move(streams.input));
+  const auto lease = TRY(lease_session(request, *row));
+  api::Call call{.session = lease.session(),
+                 .arguments = arguments,
+                 .cancelled = std::move(streams.cancelled),
+                 .input = std::move(streams.input),
+                 .output = std::move(streams.output)};
+  call.defaults.on_output = std::move(streams.on_output);
+  return TRY(call_for_client(request, *row, std::move(call), Audience::Programs));
+}
+
 Handled<> perform_operation(const Request& request) {
   const api::Operation& operation = *request.operation;
   const Json arguments = TRY(read_arguments(request));
   TRY(check_rights_to_arguments(request, arguments));
-  if (!operation.is_on_session()) return perform_on_registry(request, arguments);
+  if (!operation.is_on_session()) {
+    request.exchange.reply(200,
+                           TRY(call_on_registry(request, arguments, request.exchange.body())).data);
+    return {};
+  }
   const auto lease = TRY(lease_session(request, operation));
   return operation.is_plain_call() ? perform_plain_call(request, lease.session(), arguments)
                                    : perform_transfer(request, lease.session(), arguments);

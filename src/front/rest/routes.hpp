@@ -11,6 +11,9 @@
 
 namespace hutch::rest {
 
+class Front;
+struct Listener;
+
 /// What the connections share.
 struct Service {
   explicit Service(Settings chosen) : settings(std::move(chosen)) {}
@@ -22,6 +25,8 @@ struct Service {
                               settings.caps,
                               {[this](const std::string& id) { clients.mark_deleted(id); },
                                [this] { return clients.vacancies(); }, log_pool_failure}};
+  std::vector<Front*> fronts;
+  std::string preview_origin;  ///< See `api::RegistryCall`.
   Metrics metrics;
   Cancellations cancellations;
   std::atomic<bool> draining = false;
@@ -30,10 +35,13 @@ struct Service {
 
 struct Request {
   Service& service;
+  const Listener& listener;
   Exchange& exchange;
   Clients::Handle client;
-  std::string session;        ///< The ID in its path.
-  std::string session_token;  ///< Empty unless it was let in by a token for one session.
+  std::string route = "none";    ///< Its name in the log and the metrics. No client chooses it.
+  std::string session;           ///< The ID under which the session is stored.
+  bool may_choose_user = false;  ///< Whether even a session's token may pass `user`.
+  std::string session_token;     ///< Empty unless it was let in by a token for one session.
   const api::Operation* operation = nullptr;
 
   /// Fails once its session has been deleted, which also revokes the session's tokens.

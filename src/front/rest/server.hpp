@@ -1,10 +1,10 @@
 #pragma once
 
-#include "front/rest/settings.hpp"
+#include "front/rest/front.hpp"
 
 namespace hutch::rest {
 
 /// Serves until SIGTERM or SIGINT, and then lets the requests under way finish.
-Result<> serve(Settings settings);
+Result<> serve(Settings settings, std::span<const FrontMaker> makers);
 
 }  // namespace hutch::rest

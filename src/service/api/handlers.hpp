@@ -32,7 +32,9 @@ Capped<Answer> list_sessions(const RegistryCall& call);
 Capped<Answer> open_session(const RegistryCall& call);
 Capped<Answer> delete_session(const RegistryCall& call);
 Capped<Answer> fork_session(const RegistryCall& call);
+Capped<Answer> set_policy(const RegistryCall& call);
 Capped<Answer> issue_token(const RegistryCall& call);
+Capped<Answer> revoke_token(const RegistryCall& call);
 
 Result<Answer> commit_session(const Call& call);
 Capped<Answer> list_images(const RegistryCall& call);

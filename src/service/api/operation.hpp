@@ -46,6 +46,9 @@ struct RegistryCall {
   const std::string& id;  ///< The session that the route names, if it names one.
   const Json& arguments;
   Source input;  ///< The bytes, for an operation that takes bytes.
+
+  /// The origin of previews, with "*" for each one's own name. It is empty if the server has none.
+  std::string_view preview_origin;
 };
 
 struct Image {
@@ -88,7 +91,8 @@ struct Operation {
   enum class Audience : std::uint8_t { Models, Programs };
 
   /// The least that a server's client must present. The operator's token opens everything.
-  enum class Access : std::uint8_t { Anyone, SessionToken, Operator };
+  /// `Owner` also lets in a tenant, for its own sessions and images.
+  enum class Access : std::uint8_t { Anyone, SessionToken, Owner, Operator };
 
   /// `Stops` is a change after which the server can close the session.
   enum class Effect : std::uint8_t { Reads, Changes, Stops };
@@ -99,7 +103,7 @@ struct Operation {
   const char* name;  ///< Also its operationId in OpenAPI.
   const char* description;
   Audience audience = Audience::Programs;
-  Access access = Access::Operator;
+  Access access = Access::Owner;
   Effect effect = Effect::Changes;
   registry::Need need = registry::Need::Storage;  ///< Whether it starts the sandbox or a command.
   Route route;

@@ -8,7 +8,11 @@
 namespace hutch::api {
 
 Capped<Answer> list_sessions(const RegistryCall& call) {
-  const std::vector<SessionInfo> sessions = TRY(Session::list(call.registry.host()));
+  std::vector<SessionInfo> sessions = TRY(Session::list(call.registry.host()));
+  const auto wanted = call.arguments.value("labels", Labels());
+  std::erase_if(sessions, [&](const SessionInfo& info) {
+    return !std::ranges::includes(info.labels, wanted);
+  });
   return Answer{json::view(json::Sessions{sessions})};
 }
 
@@ -21,6 +25,7 @@ Capped<Answer> open_session(const RegistryCall& call) {
   Result<Session> session = Session::open(host, id);
   if (!session && session.error().code == ErrorCode::SessionNotFound) {
     session = TRY(call.registry.create(id, policy));
+    if (arguments.contains("labels")) TRY(session->set_labels(arguments["labels"].get<Labels>()));
   } else if (session && arguments.contains("policy")) {
     session = Session::open_or_create(host, id, policy);
   }
@@ -44,6 +49,18 @@ Capped<Answer> fork_session(const RegistryCall& call) {
   const Session forked =
       TRY(call.registry.add([&] { return lease.session().fork_from(snapshot, id); }));
   return Answer{json::view(TRY(forked.info()))};
+}
+
+Capped<Answer> set_policy(const RegistryCall& call) {
+  const Policy policy = TRY(call.registry.narrowed(json::text(call.arguments, "policy")));
+  TRY(TRY(Session::open(call.registry.host(), call.id)).set_policy(policy));
+  return Answer();
+}
+
+// SEAM: one token at a time, and expiry.
+Capped<Answer> revoke_token(const RegistryCall& call) {
+  TRY(registry::revoke_tokens(call.registry.host(), call.id));
+  return Answer();
 }
 
 Capped<Answer> issue_token(const RegistryCall& call) {

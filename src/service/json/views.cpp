@@ -96,6 +96,10 @@ inline std::string_view word_for(Word<FileInfo::Type::Other> word) {
   return std::array{"file", "directory", "symlink", "other"}[static_cast<int>(word.value)];
 }
 
+inline std::string_view word_for(Word<SessionState::Paused> word) {
+  return std::array{"stopped", "running", "paused"}[static_cast<int>(word.value)];
+}
+
 inline std::string_view word_for(Word<Stream::Stderr> word) {
   return word.value == Stream::Stdout ? "stdout" : "stderr";
 }
@@ -204,6 +208,7 @@ void members(Form& form, const JobState& job) {
   form.always("job", job.id);
   form.always("command", job.command);
   form.always("running", !job.result);
+  form.always("pid", job.pid);
   form.always("stdout", job.out);
   form.always("stderr", job.err);
   form.always("stdout_end", job.out_end);
@@ -220,6 +225,9 @@ void members(Form& form, const FileInfo& file) {
   form.always("size", file.size);
   form.always("mode", file.mode);
   form.always("modified", timestamp(file.modified));
+  form.always("uid", file.uid);
+  form.always("gid", file.gid);
+  form.when(!file.target.empty(), "target", file.target);
   form.base64_if_needed("name_base64", file.name);
 }
 
@@ -237,6 +245,10 @@ void members(Form& form, const Description& session) {
   form.always("created", timestamp(session.info.created));
   form.always("last_used", timestamp(session.info.last_used));
   form.always("running", session.info.running);
+  const SessionState active = session.info.paused ? SessionState::Paused : SessionState::Running;
+  form.always("state",
+              Word<SessionState::Paused>{session.info.running ? active : SessionState::Stopped});
+  form.always("labels", Verbatim{session.info.labels, schema_of_variables});
   form.when_set("disk", session.disk);
   form.when_set("snapshots", session.snapshots);
   form.when(!session.policy.is_null(), "policy", Verbatim{session.policy, schema_of_policy});
@@ -340,6 +352,26 @@ void members(Form& form, const Report& report) {
 template <class Form>
 void members(Form& form, const Token& issued) {
   form.always("token", issued.token);
+  form.always("id", issued.id);
+  form.when(issued.expires.has_value(), "expires", timestamp(issued.expires.value_or(0)));
+}
+
+template <class Form>
+void members(Form& form, const Preview& preview) {
+  form.always("url", preview.url);
+  form.always("id", preview.id);
+  form.always("port", preview.port);
+  form.when(preview.expires.has_value(), "expires", timestamp(preview.expires.value_or(0)));
+}
+
+template <class Form>
+void members(Form& form, const SessionStats& stats) {
+  form.always("id", stats.id);
+  form.always("state", Word<SessionState::Paused>{stats.state});
+  form.always("memory_bytes", stats.memory);
+  form.always("cpu_ms", stats.cpu.count());
+  form.always("processes", stats.processes);
+  form.always("disk_bytes", stats.disk);
 }
 
 template <class Form>
@@ -365,6 +397,8 @@ Json view(const Output& output) { return Writer().write(output); }
 Json view(const Records& records) { return Writer().write(records); }
 Json view(const Report& report) { return Writer().write(report); }
 Json view(const Token& token) { return Writer().write(token); }
+Json view(const Preview& preview) { return Writer().write(preview); }
+Json view(const SessionStats& stats) { return Writer().write(stats); }
 Json view(const Health& health) { return Writer().write(health); }
 Json view(const RunResult& result, bool exact) { return Writer(exact).write(result); }
 Json view(const JobState& job, bool exact) { return Writer(exact).write(job); }
@@ -405,6 +439,8 @@ const Json& schemas() {
       {"Records", Describer::describe(Records())},
       {"Report", Describer::describe(Report())},
       {"Token", Describer::describe(Token())},
+      {"Preview", Describer::describe(Preview())},
+      {"Stats", Describer::describe(SessionStats())},
       {"Output", Describer::describe(Output())},
       {"Health", Describer::describe(Health())},
   };

@@ -61,6 +61,16 @@ struct Report {
 
 struct Token {
   std::string token;
+  std::string id;  ///< What to revoke it by.
+  std::optional<std::int64_t> expires;
+};
+
+/// An address that leads to a web server in a sandbox.
+struct Preview {
+  std::string url;
+  std::string id;  ///< What to close it by.
+  std::uint16_t port = 0;
+  std::optional<std::int64_t> expires;
 };
 
 struct Health {
@@ -86,6 +96,8 @@ Json view(const Output& output);
 Json view(const Records& records);
 Json view(const Report& report);
 Json view(const Token& token);
+Json view(const Preview& preview);
+Json view(const SessionStats& stats);
 Json view(const Health& health);
 
 /// With `exact`, output that is not UTF-8 is also given in base64.

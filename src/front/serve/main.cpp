@@ -1,6 +1,8 @@
 #include "base/sys/child.hpp"
 #include "base/sys/text.hpp"
 #include "front/args/policy_options.hpp"
+#include "front/e2b/front.hpp"
+#include "front/preview/front.hpp"
 #include "front/rest/server.hpp"
 #include "policy/units.hpp"
 
@@ -11,6 +13,7 @@ using namespace args;
 
 struct ServeOptions : PolicyOptions {
   Settings settings;
+  std::vector<FrontMaker> fronts;
   std::optional<std::string> sessions, commands, session_commands, total_memory, idle_stop,
       idle_expire, drain, pool;
 };
@@ -37,7 +40,7 @@ Result<int> run_server(ServeOptions& options, const Context& context) {
   if (settings.host.total_memory && *settings.host.total_memory < settings.ceiling.limits.memory) {
     settings.ceiling.limits.memory = *settings.host.total_memory;
   }
-  TRY(serve(std::move(settings)));
+  TRY(serve(std::move(settings), options.fronts));
   return 0;
 }
 
@@ -63,6 +66,7 @@ void define_serve(Parser parser) {
       .optional("--idle-expire", "DURATION", options.idle_expire,
                 "Delete a session after this long unused")
       .optional("--drain", "30s", options.drain, "How long SIGTERM waits for commands");
+  options.fronts = {preview::define(parser), e2b::define(parser)};
   options.add_to(parser);
   parser.does([&](Context& context) { return run_server(options, context); });
 }
