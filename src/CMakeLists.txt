@@ -48,8 +48,8 @@ hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/
 # Ways to turn a request into an operation.
 hutch_folder(front/args USES base/sys policy service/json)
 hutch_folder(front/mcp USES base/sys session service/api)
-hutch_folder(front/cli USES base/sys policy audit isolation isolation/namespaces service/json service/report
-             host front/args front/mcp)
+hutch_folder(front/cli USES base/sys policy audit isolation isolation/namespaces session service/json
+             service/report host front/args front/mcp)
 hutch_folder(front/rest USES base/sys base/http policy audit session service/json service/registry
              service/api host front/mcp)
 hutch_folder(front/preview USES base/sys base/http policy audit session service/json service/registry service/api

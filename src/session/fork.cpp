@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "session/history.hpp"
+#include "session/labels.hpp"
 #include "session/state.hpp"
 
 namespace hutch {
@@ -33,9 +34,14 @@ Result<Session> Session::fork_from(const std::string& snapshot, const std::strin
     };
     const std::string origin =
         "forked from " + store.id() + (saved ? ", at the snapshot " + snapshot : "");
+    const Labels labels = TRY(session::read_labels(store));
+    const auto label = [&](const session::Store& child) {
+      return labels.empty() ? Result<>() : session::write_labels(child.dir(), labels);
+    };
     forked = TRY(id.empty() ? session::Store::temporary(store.host(), inherited, {}, fill)
                             : session::Store::create(store.host(), id, inherited,
-                                                     {Action::Created, origin}, fill));
+                                                     {Action::Created, origin}, fill, {}, label));
+    if (id.empty()) TRY(label(*forked));
     return {};
   }));
   return Session(std::make_shared<State>(std::move(forked)));

@@ -10,6 +10,7 @@
 #include "base/sys/timed_lock.hpp"
 #include "isolation/backends/backends.hpp"
 #include "policy/keys.hpp"
+#include "session/labels.hpp"
 #include "session/state.hpp"
 
 namespace hutch {
@@ -21,7 +22,9 @@ Result<SessionInfo> info_of(const Store& store) {
   TRY(store.check_exists());
   const Result<struct stat> log = store.dir().status(audit::kLogFile);
   const bool running = TRY(session::find_keeper(store.dir())).has_value();
-  return SessionInfo{store.id(), store.created(), log ? log->st_mtime : store.created(), running};
+  SessionInfo info{store.id(), store.created(), log ? log->st_mtime : store.created(), running};
+  info.labels = TRY(session::read_labels(store));
+  return info;
 }
 
 /// It has just been deleted, or is some other file that was put among the sessions.

@@ -81,7 +81,8 @@ Result<std::shared_ptr<Store>> Store::temporary(const Host& host, const Policy& 
 Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string& id,
                                              const Policy& policy,
                                              const audit::SessionEvent& origin, const Filler& fill,
-                                             const std::string& workspace) {
+                                             const std::string& workspace,
+                                             const Furnisher& furnish) {
   TRY(check_name("session ID", id));
   const std::shared_ptr<Store> draft = TRY(begin(host, policy, true, workspace));
   const sys::Dir sessions = TRY(draft->home_.sessions());
@@ -89,7 +90,9 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
     return sys::fail(ErrorCode::SessionExists,
                      "the session " + sys::quoted(id) + " exists already");
   }
-  return draft->publish(id, origin, TRY(draft->lay_out_kept(policy, fill)));
+  const NewFiles files = TRY(draft->lay_out_kept(policy, fill));
+  if (furnish) TRY(furnish(*draft));
+  return draft->publish(id, origin, files);
 }
 
 Result<NewFiles> Store::lay_out_kept(const Policy& policy, const Filler& fill) {

@@ -29,12 +29,16 @@ class Store {
                                                   const std::string& workspace,
                                                   const Filler& fill = {});
 
+  /// Adds files to a new session's directory, before any other process can find it.
+  using Furnisher = std::function<Result<>(Store& draft)>;
+
   /// The session appears whole or not at all. `origin` is the first record of its audit log.
   static Result<std::shared_ptr<Store>> create(const Host& host, const std::string& id,
                                                const Policy& policy,
                                                const audit::SessionEvent& origin,
                                                const Filler& fill = {},
-                                               const std::string& workspace = {});
+                                               const std::string& workspace = {},
+                                               const Furnisher& furnish = {});
   static Result<std::shared_ptr<Store>> open(const Host& host, const std::string& id);
 
   /// A draft is a kept session with no ID yet. It is in `run`, where no client can find it, and

@@ -6,33 +6,71 @@
 #include "policy/describe.hpp"
 #include "policy/keys.hpp"
 #include "policy/units.hpp"
+#include "session/labels.hpp"
 
 namespace hutch::cli {
 namespace {
 
 struct SessionOptions : PolicyOptions {
   std::optional<std::string> new_id, idle, workspace;
-  std::vector<std::string> ids;
+  std::vector<std::string> ids, labels;
   std::string narrower;
 };
 
+Result<Labels> parse_label_flags(const std::vector<std::string>& flags) {
+  Labels labels;
+  for (const std::string& flag : flags) {
+    const std::size_t equals = flag.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      return sys::fail(ErrorCode::InvalidArgument, sys::quoted(flag) + " is not a label",
+                       "Write --label KEY=VALUE.");
+    }
+    if (!labels.emplace(flag.substr(0, equals), flag.substr(equals + 1)).second) {
+      return sys::fail(ErrorCode::InvalidArgument,
+                       "the label " + sys::quoted(flag.substr(0, equals)) + " is given twice");
+    }
+  }
+  TRY(session::check_labels(labels));
+  return labels;
+}
+
+/// Any word that is not plain is quoted, and a long one is cut. `--json` has them whole.
+std::string labels_in_brief(const Labels& labels) {
+  const auto word = [](const std::string& text) {
+    constexpr std::size_t kLongest = 64;
+    const bool is_plain = text.size() <= kLongest && text.find_first_of(" =\"'") == text.npos;
+    return is_plain ? text : sys::quoted(text);
+  };
+  std::vector<std::string> pairs;
+  for (const auto& [key, value] : labels) pairs.push_back(word(key) + "=" + word(value));
+  return sys::join(pairs, " ");
+}
+
 Result<int> create_session(const SessionOptions& options, const Context& context) {
+  const Labels labels = TRY(parse_label_flags(options.labels));
   const std::string id = options.new_id.value_or(TRY(sys::random_name()));
   // Where the session exists already, `create` gives the error.
   const bool in_directory = options.workspace && !Session::open(context.host, id);
-  const Session session =
-      TRY(in_directory
-              ? Session::in_directory(context.host, id, *options.workspace, TRY(options.policy()))
-              : Session::create(context.host, id, TRY(options.policy())));
+  Session session = TRY(in_directory ? Session::in_directory(context.host, id, *options.workspace,
+                                                             TRY(options.policy()))
+                                     : Session::create(context.host, id, TRY(options.policy())));
+  if (!labels.empty()) TRY(session.set_labels(labels));
   return context.report(TRY(json::describe(session)), id + "\n");
 }
 
-Result<int> list_sessions(Context& context) {
-  const std::vector<SessionInfo> sessions = TRY(Session::list(context.host));
+Result<int> list_sessions(const SessionOptions& options, const Context& context) {
+  const Labels wanted = TRY(parse_label_flags(options.labels));
+  std::vector<SessionInfo> sessions = TRY(Session::list(context.host));
+  std::erase_if(sessions, [&](const SessionInfo& info) {
+    return !std::ranges::includes(info.labels, wanted);
+  });
   std::vector<std::vector<std::string>> rows{{"ID", "STATE", "LAST USED"}};
   for (const SessionInfo& info : sessions) {
-    rows.push_back(
-        {info.id, info.running ? "running" : "stopped", json::timestamp(info.last_used)});
+    const char* active = info.paused ? "paused" : "running";
+    rows.push_back({info.id, info.running ? active : "stopped", json::timestamp(info.last_used)});
+    if (info.labels.empty()) continue;
+    rows.back().push_back(labels_in_brief(info.labels));
+    rows.front().resize(rows.back().size(), "LABELS");
   }
   return context.report(json::view(json::Sessions{sessions}), table(rows));
 }
@@ -43,15 +81,17 @@ Result<int> show_session(Session& session, Context& context) {
   Policy policy = TRY(session.policy());
   for (auto& [name, value] : policy.environment) value = "(set)";
   const std::vector<std::string> snapshots = TRY(session.snapshots());
+  const auto labels = view["labels"].get<Labels>();
   const std::string text = table(
-      {{"Session  ", session.id() + (view["running"] == true ? ", running" : ", stopped")},
+      {{"Session  ", session.id() + ", " + json::text(view, "state")},
        {"Created", view["created"]},
        {"Workspace",
         session.own_workspace().empty() ? "its own" : session.own_workspace().string()},
        {"Last used", view["last_used"]},
        {"Disk", policy::approximate_size(disk["used_bytes"]) + " in " + json::dump(disk["files"]) +
                     " files; enforcement: " + json::text(disk, "enforcement")},
-       {"Snapshots", snapshots.empty() ? "none" : sys::join(snapshots, " ")}});
+       {"Snapshots", snapshots.empty() ? "none" : sys::join(snapshots, " ")},
+       {"Labels", labels.empty() ? "none" : labels_in_brief(labels)}});
   return context.report(view,
                         text + policy::describe(TRY(policy::expand(policy, context.host.home))));
 }
@@ -83,11 +123,14 @@ void define_session(Parser parser) {
   auto& options = parser.make<SessionOptions>();
   Parser create = parser.verb("create", "Make a session, and print its ID");
   create.optional("ID", "", options.new_id, "Its ID; a random one unless given")
-      .optional("-w,--workspace", "DIR", options.workspace, "Your own directory as /workspace");
+      .optional("-w,--workspace", "DIR", options.workspace, "Your own directory as /workspace")
+      .repeated("--label", "KEY=VALUE", options.labels, "A label to find it by; repeatable");
   options.add_to(create);
   create.does([&](Context& context) { return create_session(options, context); });
 
-  parser.verb("list", "List the sessions").does(list_sessions);
+  parser.verb("list", "List the sessions")
+      .repeated("--label", "KEY=VALUE", options.labels, "Only those with this label; repeatable")
+      .does([&](Context& context) { return list_sessions(options, context); });
   SessionVerb(parser.verb("show", "Show a session's state, disk and policy")).does(show_session);
   parser.verb("delete", "Stop sessions and delete their files, snapshots and logs")
       .required("ID", options.ids, "The sessions")
