@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "base/http/hop.hpp"
 #include "base/sys/relay.hpp"
 #include "base/sys/text.hpp"
 #include "egress/rewrite.hpp"

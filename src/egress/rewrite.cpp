@@ -65,21 +65,4 @@ std::optional<std::string> literal_path(std::string_view target) {
   return sys::percent_decode(path);
 }
 
-void prepare_for_next_hop(http::Head& head, bool chunked) {
-  const std::string named = head.field("connection");
-  for (const std::string_view name : sys::split(named, ", ")) {
-    if (sys::lower(name) != "host") head.erase(name);
-  }
-  for (const char* name : {"connection", "proxy-connection", "proxy-authorization", "keep-alive",
-                           "te", "trailer", "upgrade", "expect", "transfer-encoding", "alt-svc"}) {
-    head.erase(name);
-  }
-  if (head.has_body || head.status == 0) head.erase("content-length");
-  if (chunked) {
-    head.fields.emplace_back("Transfer-Encoding", "chunked");
-  } else if (head.length && head.count("content-length") == 0) {
-    head.fields.emplace_back("Content-Length", std::to_string(*head.length));
-  }
-}
-
 }  // namespace hutch::egress

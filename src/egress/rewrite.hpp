@@ -21,7 +21,4 @@ std::string without_dot_segments(std::string_view target);
 /// The path as a server reads it that keeps "%2f" and empty segments.
 std::optional<std::string> literal_path(std::string_view target);
 
-/// Drops what was meant for this hop alone, and states the body's framing afresh.
-void prepare_for_next_hop(http::Head& head, bool chunked);
-
 }  // namespace hutch::egress

@@ -72,16 +72,18 @@ Result<std::size_t> Stream::read(std::span<char> buffer) {
   });
 }
 
+Result<std::size_t> Stream::write_some(std::string_view bytes) {
+  const std::size_t count = TRY(complete(POLLOUT, "write to the connection", [&]() -> long {
+    return tls_ ? SSL_write(tls_.get(), bytes.data(),
+                            static_cast<int>(std::min<std::size_t>(bytes.size(), 1 << 20)))
+                : send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  }));
+  if (count == 0) return sys::fail_errno("write to the connection", {}, EPIPE);
+  return count;
+}
+
 Result<> Stream::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const std::size_t count = TRY(complete(POLLOUT, "write to the connection", [&]() -> long {
-      return tls_ ? SSL_write(tls_.get(), bytes.data(),
-                              static_cast<int>(std::min<std::size_t>(bytes.size(), 1 << 20)))
-                  : send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    }));
-    if (count == 0) return sys::fail_errno("write to the connection", {}, EPIPE);
-    bytes.remove_prefix(count);
-  }
+  while (!bytes.empty()) bytes.remove_prefix(TRY(write_some(bytes)));
   return {};
 }
 

@@ -41,6 +41,9 @@ class Stream {
   Result<std::size_t> read(std::span<char> buffer);
   Result<> write(std::string_view bytes);
 
+  /// Writes at least one byte. If it times out, it may be called again with the very same `bytes`.
+  Result<std::size_t> write_some(std::string_view bytes);
+
   /// Whether a read would not have to wait, by `deadline`.
   [[nodiscard]] bool has_input(sys::Instant deadline) const;
 

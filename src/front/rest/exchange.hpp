@@ -48,6 +48,15 @@ class Exchange {
   Result<> stream(std::string_view type, std::string_view piece);
   void end_stream(std::string_view type);
 
+  /// For a proxy, which reads the body and writes the response by itself. It then has to call
+  /// `record_reply`, to say what it sent and whether the connection can take another request.
+  [[nodiscard]] http::Stream& connection() const { return stream_; }
+  [[nodiscard]] http::Reader& reader() const { return reader_; }
+  void record_reply(int status, bool keeps_alive) {
+    status_ = status;
+    closes_ = !keeps_alive;
+  }
+
   /// 0 until the response has begun.
   [[nodiscard]] int status() const { return status_; }
   [[nodiscard]] bool can_keep_alive() const { return !failed_ && !closes_ && !streaming_; }

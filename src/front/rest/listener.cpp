@@ -30,7 +30,7 @@ Result<Listener> open_socket(const std::string& path) {
   return Listener{TRY(sys::listen_at(address, kListenerType, path)), path};
 }
 
-Result<Listener> open_port(const Settings& settings) {
+Result<Listener> open_port(Settings& settings) {
   std::optional<http::Authority> place = http::Authority::parse(settings.listen, 0);
   if (settings.token.size() < kShortestToken) {
     return sys::fail(ErrorCode::InvalidArgument,
@@ -50,6 +50,7 @@ Result<Listener> open_port(const Settings& settings) {
       {},
       settings.hosts};
   place->port = TRY(sys::port_of(listener.socket));
+  settings.listen = place->text();
   listener.address = (settings.certificate_file.empty() ? "http://" : "https://") + place->text();
   listener.hosts.insert(listener.hosts.end(), {place->host, "localhost"});
   return listener;
@@ -57,8 +58,8 @@ Result<Listener> open_port(const Settings& settings) {
 
 }  // namespace
 
-Result<Listener> Listener::open(const Settings& settings) {
-  const std::string& place = settings.listen;
+Result<Listener> Listener::open(Settings& settings) {
+  const std::string place = settings.listen;
   const bool is_port = place.find(':') != std::string::npos && place.find('/') == std::string::npos;
   const std::string path =
       place.empty() ? TRY(session::Home::open(settings.host)).path() + "/serve.sock" : place;

@@ -12,7 +12,8 @@ struct Listener {
   std::vector<std::string> hosts;  ///< What a Host header may say. Empty for a Unix socket.
   http::TlsContext tls;            ///< Null for plain HTTP.
 
-  static Result<Listener> open(const Settings& settings);
+  /// If `settings.listen` has the port 0, it gets the port that the kernel chose.
+  static Result<Listener> open(Settings& settings);
 };
 
 }  // namespace hutch::rest
