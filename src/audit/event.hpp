@@ -19,7 +19,7 @@ struct SessionEvent {
 };
 
 struct PolicySet {
-  enum class Reason { Created, Tightened };
+  enum class Reason { Created, Tightened, Replaced };
 
   Reason reason = Reason::Created;
   std::string toml;  ///< With the values of its variables blanked.

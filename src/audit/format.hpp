@@ -32,7 +32,7 @@ inline constexpr Names<7> kEventNames{"session", "policy",  "command_started", "
                                       "file",    "network", "denial"};
 inline constexpr Names<9> kSessionActions{"created", "started", "stopped", "snapshot", "restore",
                                           "fork",    "export",  "import",  "commit"};
-inline constexpr Names<2> kPolicyReasons{"created", "tightened"};
+inline constexpr Names<3> kPolicyReasons{"created", "tightened", "replaced"};
 inline constexpr Names<3> kActivityKinds{"ran", "read", "blocked"};
 inline constexpr Names<4> kFileActions{"upload", "write", "read", "remove"};
 

@@ -124,7 +124,8 @@ Result<> check_narrower(const Policy& before, const Policy& after) {
     return sys::fail(
         ErrorCode::PolicyConflict,
         std::string(key.name) + (key.narrows ? " would be widened" : " cannot be changed"),
-        "A policy can only be narrowed. For a wider one, make a new session.");
+        "This can only narrow a policy. An operator can widen a session's with `hutch session "
+        "set-policy`, and a server's by changing the server's own policy.");
   }
   return {};
 }

@@ -105,12 +105,4 @@ Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& 
   return sys::check(fsync(to.fd().get()), "write", to.path());
 }
 
-Result<> change_volume(Store& store, const Limits& limits) {
-  const Scratch scratch = TRY(Scratch::make(store.home()));
-  const disk::Volume volume = TRY(store.volume());
-  TRY(store.make_volume(scratch.dir(), limits,
-                        copy_of(store, volume.root(), bounds_within(store, limits))));
-  return swap_in(scratch.dir(), kData, store.dir(), kData);
-}
-
 }  // namespace hutch::session

@@ -42,7 +42,4 @@ Result<> check_is_still_snapshot(const Store& store, const std::string& name,
 Result<> swap_in(const sys::Dir& from, const std::string& made, const sys::Dir& to,
                  const std::string& name);
 
-/// Moves the files to a volume of another kind. The sandbox must be stopped.
-Result<> change_volume(Store& store, const Limits& limits);
-
 }  // namespace hutch::session

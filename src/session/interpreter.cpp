@@ -50,7 +50,9 @@ Result<std::string> frames_for(const CellRequest& request) {
 
 std::string lasting_bounds(const isolation::Rules& rules) {
   const Policy& policy = rules.policy();
+  // A running sandbox can only gain variables, so their number shows a change.
   return std::to_string(policy.limits.file_size) + " " + std::to_string(policy.limits.output) +
+         " " + std::to_string(policy.environment.size()) +
          (policy.commands ? "\n" + sys::join(*policy.commands, {"\0", 1}) : "");
 }
 

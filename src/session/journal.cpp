@@ -16,10 +16,10 @@ Result<std::uint64_t> write_journal(const sys::Dir& session, const Policy& polic
   return audit::append(session, policy.limits.audit, event, secrets);
 }
 
-audit::PolicySet policy_event(Policy policy, std::vector<std::string> differences) {
-  using enum audit::PolicySet::Reason;
+audit::PolicySet policy_event(Policy policy, audit::PolicySet::Reason reason,
+                              std::vector<std::string> differences) {
   for (auto& variable : policy.environment) variable.second.clear();
-  return {differences.empty() ? Created : Tightened, policy.to_toml(), std::move(differences)};
+  return {reason, policy.to_toml(), std::move(differences)};
 }
 
 }  // namespace hutch::session

@@ -12,6 +12,7 @@ Result<std::uint64_t> write_journal(const sys::Dir& session, const Policy& polic
                                     const audit::Event& event, const Environment& more);
 
 /// The record of a policy, without its variables' values. A new session's has no `differences`.
-audit::PolicySet policy_event(Policy policy, std::vector<std::string> differences);
+audit::PolicySet policy_event(Policy policy, audit::PolicySet::Reason reason,
+                              std::vector<std::string> differences);
 
 }  // namespace hutch::session

@@ -68,8 +68,9 @@ Result<> check_has_policy(const Session& session, const Policy& policy) {
   return sys::fail(ErrorCode::PolicyConflict,
                    "the session " + sys::quoted(session.id()) + " has another policy (" +
                        sys::join(differences, "; ") + ")",
-                   "A session's policy is fixed. Leave it out, narrow it with `hutch session "
-                   "tighten`, or use a new ID.");
+                   "Leave the policy out to keep the session's own. To replace it, use `hutch "
+                   "session set-policy " +
+                       session.id() + " -p FILE`, or set_policy in a program.");
 }
 
 }  // namespace
@@ -202,7 +203,7 @@ Result<DiskUse> Session::disk_use() const {
   return DiskUse{std::string(to_string(volume.method())), space.bytes, space.inodes};
 }
 
-Result<Policy> Session::policy() const { return TRY(state_->store().rules())->stated; }
+Result<Policy> Session::policy() const { return state_->store().stated_policy(); }
 
 Result<> Session::start() {
   return session::despite_stops(state_->connector(), [&](const auto& link) -> Result<> {

@@ -32,9 +32,11 @@ Result<Policy> PolicyFile::read(const sys::Dir& session, const std::string& id) 
   return policy;
 }
 
-Result<bool> PolicyFile::is_current() const {
+Result<bool> PolicyFile::is_current(const sys::Dir& session) const {
   if (!file_) return false;
-  return TRY(file_.status()).st_nlink > 0;
+  // The count of links would not do, since a backup may have made one.
+  const Result<struct stat> named = session.status(kPolicyFile);
+  return named && named->st_ino == TRY(file_.status()).st_ino;
 }
 
 }  // namespace hutch::session

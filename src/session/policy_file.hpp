@@ -6,7 +6,7 @@
 namespace hutch::session {
 
 /// The file `policy.toml` in a kept session's directory. It is only ever replaced whole, so an
-/// open one that has lost its link is out of date.
+/// open one that no longer has that name is out of date.
 class PolicyFile {
  public:
   /// Fails, with nothing changed, unless the policy could be read back.
@@ -17,7 +17,7 @@ class PolicyFile {
   Result<Policy> read(const sys::Dir& session, const std::string& id);
 
   /// Whether the file has been read, and has not been replaced since.
-  [[nodiscard]] Result<bool> is_current() const;
+  [[nodiscard]] Result<bool> is_current(const sys::Dir& session) const;
 
  private:
   sys::Fd file_;

@@ -26,15 +26,14 @@ Result<bool> has_roots_files(const sys::Dir& session) {
   return home && home->st_uid == 0;
 }
 
-Result<> check_own_workspace(const std::string& workspace, const Limits& limits, const Home& home) {
-  TRY(policy::check_source(workspace, true, home.path()));
+}  // namespace
+
+Result<> check_can_cap_own_workspace(const Limits& limits) {
   if (!limits.disk || limits.disk_enforcement != DiskEnforcement::Hard) return {};
   return sys::fail(
       ErrorCode::InvalidArgument, "a hard limits.disk cannot be put on a directory of your own",
       "Let the session have its own workspace, or set limits.disk_enforcement = \"watchdog\".");
 }
-
-}  // namespace
 
 Result<std::string> resolve_workspace(const std::string& workspace) {
   const Result<sys::Fd> dir = sys::Fd::open(workspace, O_PATH | O_DIRECTORY);
@@ -49,7 +48,8 @@ Result<std::shared_ptr<Store>> Store::begin(const Host& host, const Policy& poli
   std::shared_ptr<Store> store(new Store(host, std::move(home)));
   if (!workspace.empty()) {
     store->workspace_ = TRY(resolve_workspace(workspace));
-    TRY(check_own_workspace(store->workspace_, policy.limits, store->home_));
+    TRY(policy::check_source(store->workspace_, true, store->home_.path()));
+    TRY(check_can_cap_own_workspace(policy.limits));
   }
   store->lasts_ = kept;
   store->created_ = std::time(nullptr);
@@ -112,7 +112,7 @@ Result<std::shared_ptr<Store>> Store::publish(const std::string& id,
                                               const audit::SessionEvent& origin,
                                               const NewFiles& files) {
   TRY(record(origin));
-  TRY(record(policy_event(rules_->stated, {})));
+  TRY(record(policy_event(rules_->stated, audit::PolicySet::Reason::Created, {})));
   TRY(files.sync());
   TRY(scratch_->keep_as(TRY(home_.sessions()), id));
   return open(host_, id);
@@ -193,7 +193,7 @@ Result<std::shared_ptr<const isolation::Rules>> Store::rules_for(const Policy& p
 
 Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
   const std::scoped_lock lock(mutex_);
-  if (!is_kept() || TRY(policy_file_.is_current())) return rules_;
+  if (!is_kept() || TRY(policy_file_.is_current(dir_))) return rules_;
   PolicyFile file;
   const Result<Policy> policy = file.read(dir_, id_);
   // A session that is being deleted has lost its files, and is not damaged.
@@ -206,9 +206,16 @@ Result<std::shared_ptr<const isolation::Rules>> Store::rules() {
   return rules_;
 }
 
-Result<> Store::set_policy(const Policy& policy, std::vector<std::string> differences) {
+Result<Policy> Store::stated_policy() {
+  const auto current = rules();
+  if (current) return (*current)->stated;
+  if (current.error().code != ErrorCode::InvalidPolicy) return sys::Failure(current.error());
+  return PolicyFile().read(dir_, id_);
+}
+
+Result<> Store::set_policy(const Policy& policy, const audit::PolicySet& event) {
   auto rules = TRY(rules_for(policy));
-  TRY(record(policy_event(policy, std::move(differences))));
+  TRY(record(event));
   if (is_kept()) {
     const Result<> written = PolicyFile::write(dir_, policy);
     TRY(check_exists());
@@ -222,8 +229,9 @@ Result<> Store::set_policy(const Policy& policy, std::vector<std::string> differ
 
 Result<std::uint64_t> Store::record(const audit::Event& event, const Environment& more) {
   if (once_) return 0;
-  const auto current = TRY(rules());
-  Result<std::uint64_t> number = write_journal(dir(), current->policy(), event, more);
+  const auto current = rules();
+  Result<std::uint64_t> number = current ? write_journal(dir(), (*current)->policy(), event, more)
+                                         : write_journal(dir(), TRY(stated_policy()), event, more);
   if (!number) TRY(check_exists());
   return number;
 }

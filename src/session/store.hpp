@@ -20,6 +20,9 @@ inline constexpr const char* kFilesLock = "files.lock";
 /// The absolute path of a caller's directory, with no symlink in it.
 Result<std::string> resolve_workspace(const std::string& workspace);
 
+/// A hard `limits.disk` cannot be put on a caller's directory.
+Result<> check_can_cap_own_workspace(const Limits& limits);
+
 /// A session's directory, and the locks on it. It ties together the session's record, policy file,
 /// audit log and volume, each of which has a file of its own here. It is thread-safe, and holds two
 /// descriptors at most.
@@ -83,9 +86,13 @@ class Store {
   [[nodiscard]] Result<std::shared_ptr<const isolation::Rules>> rules_for(
       const Policy& policy) const;
 
-  /// The rules in force now, which includes any tightening by another process.
+  /// The rules in force now, which includes any change by another process.
   Result<std::shared_ptr<const isolation::Rules>> rules();
-  Result<> set_policy(const Policy& policy, std::vector<std::string> differences);
+
+  /// The policy as it is stored. It can be read even if it no longer gives rules, as when one of
+  /// its tools has gone.
+  Result<Policy> stated_policy();
+  Result<> set_policy(const Policy& policy, const audit::PolicySet& event);
 
   /// Gives the record's number. The values of `more`, a call's own variables, are hidden.
   Result<std::uint64_t> record(const audit::Event& event, const Environment& more = {});

@@ -92,8 +92,20 @@ Result<int> show_session(Session& session, Context& context) {
                     " files; enforcement: " + json::text(disk, "enforcement")},
        {"Snapshots", snapshots.empty() ? "none" : sys::join(snapshots, " ")},
        {"Labels", labels.empty() ? "none" : labels_in_brief(labels)}});
-  return context.report(view,
-                        text + policy::describe(TRY(policy::expand(policy, context.host.home))));
+  // A policy whose tool has gone is shown as it is stored.
+  const Result<policy::Expanded> expanded = policy::expand(policy, context.host.home);
+  return context.report(view, text + (expanded ? policy::describe(*expanded) : policy.to_toml()));
+}
+
+/// With neither a file nor a profile, the flags change the policy that the session has.
+Result<> replace_policy(Session& session, const PolicyOptions& flags) {
+  if (flags.file || flags.profile) return session.set_policy(TRY(flags.policy()));
+  if (!flags.image && !flags.timeout && !flags.memory && !flags.pids && !flags.cpus &&
+      !flags.disk) {
+    return sys::fail(ErrorCode::InvalidArgument, "no policy was given",
+                     "Give -p FILE, --profile NAME, or a flag such as --memory.");
+  }
+  return session.set_policy(TRY(flags.policy(TRY(session.policy()))));
 }
 
 /// One that cannot be deleted does not keep the others. The error is about the first such.
@@ -149,6 +161,11 @@ void define_session(Parser parser) {
   tighten.does([&](Session& session, Context& context) -> Result<int> {
     return done(context, session.tighten(TRY(policy::read_policy_file(options.narrower))));
   });
+  Parser set_policy = parser.verb("set-policy", "Replace a session's policy, wider or narrower");
+  SessionVerb(set_policy).does([&](Session& session, Context& context) {
+    return done(context, replace_policy(session, options));
+  });
+  options.add_to(set_policy);
   define_jobs(parser);
   define_history(parser);
   define_forward(parser);

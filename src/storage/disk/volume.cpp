@@ -137,8 +137,11 @@ Result<> Volume::impose_cap() const {
   const sys::Fd ballast = TRY(root().open_file(kBallast, O_WRONLY | O_CREAT));
   const struct statfs statistics = TRY(statistics_of(root()));
   const std::uint64_t room = statistics.f_bavail * statistics.f_bsize + TRY(used()).bytes;
-  if (room <= cap_) return {};
   const off_t size = TRY(ballast.status()).st_size;
+  if (room <= cap_) {
+    const off_t freed = std::min(size, static_cast<off_t>(cap_ - room));
+    return sys::check(ftruncate(ballast.get(), size - freed), "cap", root().path());
+  }
   return sys::check(fallocate(ballast.get(), 0, size, static_cast<off_t>(room - cap_)), "cap",
                     root().path());
 }
@@ -156,17 +159,33 @@ Result<tree::Space> used_on(const sys::Dir& root) {
 }
 
 Result<> Volume::check_fits() const {
-  if (method_ == Method::None) return {};
+  return method_ == Method::None ? Result<>() : check_fits(cap_);
+}
+
+Result<> Volume::check_fits(std::uint64_t cap) const {
   const tree::Space space = TRY(tree::measure(root()));
   const Result<struct stat> ballast = root().status(kBallast);
   const std::uint64_t bytes = space.bytes - (ballast ? ballast->st_blocks * 512 : 0);
-  if (bytes > cap_ || space.inodes > inodes_for(cap_)) return does_not_fit(cap_);
+  if (bytes > cap || space.inodes > inodes_for(cap)) return does_not_fit(cap);
   return {};
 }
 
-Result<> Volume::resize(std::uint64_t cap) {
-  cap_ = cap;
-  TRY(check_fits());
+// A filesystem of its own has only as many blocks and inodes as it was made with.
+bool Volume::can_take(const Limits& limits) const {
+  const bool wants_hard = limits.disk && limits.disk_enforcement == DiskEnforcement::Hard;
+  if (wants_hard != is_hard()) return false;
+  return !wants_hard || method_ == Method::ProjectQuota || *limits.disk <= cap_;
+}
+
+Result<> Volume::set_cap(std::optional<std::uint64_t> cap) {
+  if (!cap) {
+    if (is_hard()) return sys::fail(ErrorCode::InvalidArgument, "a hard cap cannot be removed");
+    return std::exchange(method_, Method::None) == Method::None ? Result<>()
+                                                                : dir_.remove_file(kRecord);
+  }
+  if (method_ == Method::None || *cap < cap_) TRY(check_fits(*cap));
+  if (method_ == Method::None) method_ = Method::Watchdog;
+  cap_ = *cap;
   TRY(impose_cap());
   return write_record();
 }

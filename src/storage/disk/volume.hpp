@@ -58,8 +58,14 @@ class Volume {
   /// stops a write to a `Watchdog` volume, so ask after filling one.
   [[nodiscard]] Result<> check_fits() const;
 
-  /// Lowers the cap. What is in the volume must fit.
-  Result<> resize(std::uint64_t cap);
+  /// The same for a cap that it might be given.
+  [[nodiscard]] Result<> check_fits(std::uint64_t cap) const;
+
+  /// Whether `set_cap` can make it hold these limits. Otherwise that takes a new volume.
+  [[nodiscard]] bool can_take(const Limits& limits) const;
+
+  /// What is in the volume must fit a lower cap. A volume that had none becomes a `Watchdog` one.
+  Result<> set_cap(std::optional<std::uint64_t> cap);
 
  private:
   explicit Volume(sys::Dir dir) : dir_(std::move(dir)) {}
