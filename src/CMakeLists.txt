@@ -37,7 +37,7 @@ hutch_folder(session/keeper USES isolation session)
 hutch_folder(service/json USES base/sys policy audit session)
 hutch_folder(service/report USES base/sys policy/shell policy audit service/json)
 hutch_folder(service/registry USES base/sys policy audit session)
-hutch_folder(service/api USES base/sys policy isolation session service/json service/report
+hutch_folder(service/api USES base/sys policy storage/archive isolation session service/json service/report
              service/registry)
 
 # Checking and setting up a host.
@@ -60,7 +60,7 @@ hutch_folder(front/envd USES base/sys base/http policy audit service/json servic
 hutch_folder(front/e2b USES base/sys base/http policy audit service/json service/registry service/api
              front/args front/rest front/envd)
 
-hutch_folder(front/serve USES base/sys policy service/registry front/args front/rest front/preview front/e2b)
+hutch_folder(front/serve USES base/sys policy audit service/registry front/args front/rest front/preview front/e2b)
 
 hutch_program(hutch-init init STATIC)
 hutch_program(hutch-enter enter STATIC)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <sstream>
 
 #include "base/sys/text.hpp"
 #include "policy/units.hpp"
@@ -95,6 +96,10 @@ Value convert(const toml::node& node, std::string key, const std::string& name, 
   } else if (const auto* flag = node.as_boolean()) {
     value.type = Type::Flag;
     value.text = flag->get() ? "true" : "false";
+  } else if (node.is_date() || node.is_date_time()) {
+    std::ostringstream written;
+    node.is_date() ? written << node.as_date()->get() : written << node.as_date_time()->get();
+    value.text = written.str();
   } else if (node.is_number()) {
     value.type = Type::Number;
     value.text = node.is_integer() ? std::to_string(node.as_integer()->get())

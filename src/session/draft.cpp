@@ -33,7 +33,7 @@ Result<std::shared_ptr<Store>> Store::open_for_keeper(const Host& host, const st
 }
 
 Result<> Store::take_id(const std::string& id) {
-  TRY(check_name("session ID", id));
+  TRY(check_id(id));
   if (!is_draft_in_keeper())
     return sys::fail(ErrorCode::InvalidArgument, "the session has an ID already");
   std::string path = TRY(home_.sessions()).path_of(id);

@@ -44,7 +44,7 @@ Result<> Session::export_to(int archive) {
 
 Result<Session> Session::import_from(const Host& host, const std::string& id, int archive,
                                      const Policy& policy) {
-  TRY(session::check_name("session ID", id));
+  TRY(session::check_id(id));
   const std::unique_ptr<archive::Incoming> incoming = TRY(archive::Incoming::open(archive));
   const std::string& note = incoming->note();
   Policy chosen = policy;

@@ -9,7 +9,7 @@
 namespace hutch {
 
 Result<Session> Session::fork(const std::string& id) {
-  TRY(session::check_name("session ID", id));
+  TRY(session::check_id(id));
   return fork_from({}, id);
 }
 

@@ -163,4 +163,16 @@ Result<> check_name(std::string_view kind, const std::string& name) {
                    "Use 1 to 128 letters, digits, '.', '_' or '-', not starting with '.' or '-'.");
 }
 
+bool is_tenant_name(std::string_view name) {
+  constexpr std::size_t kLongest = 40;
+  return !name.empty() && name.size() <= kLongest &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string_view::npos;
+}
+
+Result<> check_id(const std::string& id) {
+  const std::size_t at = id.find('@');
+  const bool is_tenants = at != std::string::npos && is_tenant_name(id.substr(at + 1));
+  return check_name("session ID", is_tenants ? id.substr(0, at) : id);
+}
+
 }  // namespace hutch::session

@@ -81,4 +81,8 @@ class Scratch {
 /// Checks a session's ID or a snapshot's name. `kind` says which, for the message.
 Result<> check_name(std::string_view kind, const std::string& name);
 
+/// A session's ID is a name. A server adds "@TENANT" to those of its tenants' sessions.
+Result<> check_id(const std::string& id);
+bool is_tenant_name(std::string_view name);
+
 }  // namespace hutch::session

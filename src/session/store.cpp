@@ -83,7 +83,7 @@ Result<std::shared_ptr<Store>> Store::create(const Host& host, const std::string
                                              const audit::SessionEvent& origin, const Filler& fill,
                                              const std::string& workspace,
                                              const Furnisher& furnish) {
-  TRY(check_name("session ID", id));
+  TRY(check_id(id));
   const std::shared_ptr<Store> draft = TRY(begin(host, policy, true, workspace));
   const sys::Dir sessions = TRY(draft->home_.sessions());
   if (sessions.status(id)) {
@@ -119,7 +119,7 @@ Result<std::shared_ptr<Store>> Store::publish(const std::string& id,
 }
 
 Result<std::shared_ptr<Store>> Store::open(const Host& host, const std::string& id) {
-  TRY(check_name("session ID", id));
+  TRY(check_id(id));
   Home home = TRY(Home::open(host));
   std::shared_ptr<Store> store(new Store(host, std::move(home)));
   Result<sys::Dir> dir = TRY(store->home_.sessions()).open_dir(id);

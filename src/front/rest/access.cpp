@@ -2,11 +2,9 @@
 
 #include "front/rest/access.hpp"
 
-#include "audit/chain.hpp"
 #include "base/sys/text.hpp"
 #include "front/rest/listener.hpp"
 #include "policy/address.hpp"
-#include "service/registry/tokens.hpp"
 
 namespace hutch::rest {
 
@@ -32,26 +30,31 @@ Result<> check_host_and_origin(const Request& request) {
 }
 
 Handled<> sign_in(Request& request, const std::string& token, const std::string& id) {
-  const Settings& settings = request.service.settings;
-  // Hashes are compared, so the time that the comparison takes reveals nothing about the token.
-  const bool is_operator = token.size() + settings.token.size() == 0 ||
-                           audit::sha256({token}) == audit::sha256({settings.token});
-  if (!is_operator && !registry::is_token_of(settings.host, id, token))
-    return refuse(401, ErrorCode::PermissionDenied, "the bearer token is missing or wrong");
-  request.session = id;
-  request.session_token = is_operator ? "" : token;
+  std::optional<registry::Caller> caller =
+      request.service.registry.directory()->identify(request.service.settings.host, token, id);
+  if (!caller)
+    return refuse(401, ErrorCode::PermissionDenied,
+                  "the bearer token is missing, wrong or expired");
+  request.caller = *std::move(caller);
+  request.session = id.empty() ? id : TRY(request.caller.tenant->stored_id(id));
   return {};
 }
 
 Handled<> authorise(Request& request) {
+  using Access = api::Operation::Access;
   const api::Operation& operation = *request.operation;
-  const bool is_operator = request.session_token.empty();
-  if (!is_operator && operation.access != api::Operation::Access::SessionToken)
+  const registry::Caller& caller = request.caller;
+  if (!caller.tenant) return refuse(401, ErrorCode::PermissionDenied, "the request has no token");
+  const bool is_owner = caller.session_token.empty();
+  if (!caller.is_operator() && operation.access == Access::Operator)
     return sys::fail(ErrorCode::PermissionDenied, "that takes the operator's token");
+  if (!is_owner && operation.access == Access::Owner)
+    return sys::fail(ErrorCode::PermissionDenied, "that takes the operator's token or a tenant's");
   // Deleting a session is not work in it, so the session's own requests cannot get in its way.
   const std::string session = operation.is_on_session() ? request.session : "";
-  TRY(request.service.clients.begin_request(request.client, session, is_operator));
-  request.exchange.continue_while([&] { return request.check_not_deleted(); });
+  TRY(request.service.clients.begin_request(request.client, session, is_owner,
+                                            caller.tenant->name));
+  request.exchange.continue_while([&] { return request.check_still_allowed(); });
   return {};
 }
 

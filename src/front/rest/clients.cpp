@@ -63,25 +63,34 @@ bool Clients::drop_one(std::unique_lock<std::mutex>& lock) {
   return true;
 }
 
-Handled<> Clients::begin_request(Handle client, const std::string& session, bool is_operator) {
+Handled<> Clients::begin_request(Handle client, const std::string& session, bool is_owner,
+                                 std::string_view tenant) {
   const std::scoped_lock lock(mutex_);
   if (client->was_dropped) return refuse(503, ErrorCode::SessionBusy, "the connection was dropped");
+  // One request may perform several operations, and is counted once.
+  if (client->is_busy && client->session == session && client->is_owner == is_owner) return {};
   std::size_t in_session = 0;
-  std::size_t with_session_tokens = 0;
+  std::size_t of_tenant = 0;
+  std::size_t not_the_operators = 0;
   for (const Client& other : clients_) {
     if (!other.is_busy || &other == &*client) continue;
-    with_session_tokens += other.is_operator ? 0 : 1;
-    // The two kinds are counted apart, so that a token cannot keep the operator from its session.
-    in_session += other.session == session && other.is_operator == is_operator ? 1 : 0;
+    not_the_operators += other.is_operator() ? 0 : 1;
+    // The two kinds are counted apart, so that a session's token cannot keep its owner out.
+    if (other.is_owner != is_owner) continue;
+    in_session += other.session == session ? 1 : 0;
+    of_tenant += other.tenant == tenant ? 1 : 0;
   }
   using Cap = registry::Refusal::Cap;
   if (!session.empty() && in_session >= max_session_requests_)
     return registry::at_cap(Cap::Session, "the session has too many requests open");
-  if (!is_operator && with_session_tokens >= capacity() * 3 / 4)
+  if (!tenant.empty() && of_tenant >= capacity() / 4)
+    return registry::at_cap(Cap::Tenant, "the tenant has too many requests open");
+  if (!(is_owner && tenant.empty()) && not_the_operators >= capacity() * 3 / 4)
     return registry::at_cap(Cap::Server, "the server has too many requests open");
   client->has_shown_token = true;
   client->is_busy = true;
-  client->is_operator = is_operator;
+  client->is_owner = is_owner;
+  client->tenant = tenant;
   client->session = session;
   client->session_was_deleted = false;
   return {};
@@ -95,11 +104,12 @@ void Clients::end_request(Handle client) {
 
 Handled<> Clients::hold_body(Handle client, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
-  if (client->is_operator) return {};
+  if (client->is_operator()) return {};
   client->body_bytes = bytes;
   std::size_t total = 0;
   for (const Client& other : clients_)
-    total += other.session == client->session ? other.body_bytes : 0;
+    total +=
+        other.session == client->session && other.tenant == client->tenant ? other.body_bytes : 0;
   if (total <= kMaxSessionBodyBytes) return {};
   client->body_bytes = 0;
   return registry::at_cap(registry::Refusal::Cap::Session,

@@ -10,8 +10,8 @@
 
 namespace hutch::rest {
 
-/// The open connections, and what each is doing. It shares them out so that neither peers with no
-/// token nor the holders of session tokens can keep the operator out. It is thread-safe.
+/// The open connections, and what each is doing. It shares them out so that nobody can keep the
+/// operator out, and no tenant the others. It is thread-safe.
 ///
 /// A connection is busy while it has a request with a valid token. Any other connection may be
 /// dropped to make room for a new one.
@@ -28,10 +28,13 @@ class Clients {
 
     // These describe its present request.
     bool is_busy = false;
-    bool is_operator = false;
+    bool is_owner = false;
+    std::string tenant;
     std::string session;
     std::size_t body_bytes = 0;
     std::atomic<bool> session_was_deleted = false;
+
+    [[nodiscard]] bool is_operator() const { return is_owner && tenant.empty(); }
   };
 
  public:
@@ -55,7 +58,9 @@ class Clients {
   bool drop_one();
 
   /// Marks the connection busy. `session` is empty unless the request works in a session.
-  Handled<> begin_request(Handle client, const std::string& session, bool is_operator);
+  /// `is_owner` is false for a session's token. `tenant` is empty for the operator.
+  Handled<> begin_request(Handle client, const std::string& session, bool is_owner,
+                          std::string_view tenant);
   void end_request(Handle client);
 
   /// Records how much of the request's body is held in memory.

@@ -90,9 +90,11 @@ void answer_request(Service& service, const Listener& listener, Exchange& exchan
   const std::chrono::microseconds duration = sys::since(started);
   service.metrics.count_request(request.route, exchange.status(), duration);
   Json details{{"route", request.route},
-               {"session", request.session.substr(0, 128)},
+               {"session", request.session.substr(0, 200)},
                {"status", exchange.status()},
                {"duration_us", duration.count()}};
+  if (request.caller.tenant && !request.caller.tenant->is_operator())
+    details["tenant"] = request.caller.tenant->name;
   if (!handled) details["error"] = handled.error().error.message.substr(0, 1000);
   log_event("request", details);
 }

@@ -28,20 +28,36 @@ Handled<Json> read_arguments(const Request& request) {
 }
 
 Result<> check_rights_to_arguments(const Request& request, const Json& arguments) {
-  if (request.session_token.empty() || request.may_choose_user) return {};
+  if (request.caller.session_token.empty() || request.may_choose_user) return {};
   for (const api::Parameter& parameter : request.operation->parameters) {
     if (!parameter.for_operator || !arguments.contains(parameter.name)) continue;
     return sys::fail(ErrorCode::PermissionDenied,
-                     sys::quoted(parameter.name) + " takes the operator's token");
+                     sys::quoted(parameter.name) + " takes the operator's token or a tenant's");
   }
   return {};
 }
 
+/// Takes out what tells of the host, and gives sessions and images the names that the caller uses.
+void fit_for_client(const Request& request, const api::Operation& operation, Json& data) {
+  operation.redact(data);
+  const registry::Tenant& tenant = *request.caller.tenant;
+  if (tenant.is_operator()) return;
+  const auto rename_in = [&](Json& item) {
+    for (const char* path : {"/id", "/name", "/image", "/source", "/policy/filesystem/image"}) {
+      const Json::json_pointer place(path);
+      if (item.contains(place)) item[place] = tenant.shown(item[place].get<std::string>());
+    }
+  };
+  if (sys::contains(std::array{"Session", "Stats", "Image"}, operation.result)) rename_in(data);
+  if (operation.result == "Sessions") std::ranges::for_each(data["sessions"], rename_in);
+  if (operation.result == "Images") std::ranges::for_each(data["images"], rename_in);
+}
+
 Handled<api::Answer> call_on_registry(const Request& request, const Json& arguments, Source input) {
   api::Answer answer =
-      TRY(request.operation->call({request.service.registry, request.session, arguments,
-                                   std::move(input), request.service.preview_origin}));
-  request.operation->redact(answer.data);
+      TRY(request.operation->call({request.service.registry, request.caller, request.session,
+                                   arguments, std::move(input), request.service.preview_origin}));
+  fit_for_client(request, *request.operation, answer.data);
   return answer;
 }
 
@@ -50,7 +66,7 @@ Handled<> perform_transfer(const Request& request, Session& session, const Json&
   Exchange& exchange = request.exchange;
   const api::Operation& operation = *request.operation;
   const auto send = [&](std::string_view bytes) -> Result<> {
-    TRY(request.check_not_deleted());
+    TRY(request.check_still_allowed());
     return exchange.stream(operation.result, bytes);
   };
   const api::Answer answer = TRY(call_for_client(
@@ -108,9 +124,11 @@ Handled<> perform_plain_call(const Request& request, Session& session, const Jso
 
 Handled<registry::Registry::Lease> lease_session(const Request& request,
                                                  const api::Operation& operation) {
-  auto lease = TRY(request.service.registry.lease(request.session, operation.need));
+  const bool adds = operation.effect == api::Operation::Effect::Changes;
+  auto lease = TRY(request.service.registry.lease(
+      request.session, operation.need, adds ? registry::Use::Add : registry::Use::ReadOrRemove));
   // Since the token was checked, the session may have been deleted and another made with its ID.
-  TRY(request.check_not_deleted());
+  TRY(request.check_still_allowed());
   return lease;
 }
 
@@ -118,14 +136,19 @@ Result<api::Answer> call_for_client(const Request& request, const api::Operation
                                     api::Call call, Audience audience) {
   Service& service = request.service;
   call.cancelled = [&, by_client = std::move(call.cancelled)] {
-    return service.cancelling || (by_client && by_client()) || !request.check_not_deleted();
+    return service.cancelling || (by_client && by_client()) || !request.check_still_allowed();
   };
-  if (!request.session_token.empty()) call.max_listed = kMaxListedForSessionTokens;
+  if (!request.caller.session_token.empty()) call.max_listed = kMaxListedForSessionTokens;
   call.cell_defaults = api::shared_interpreter();
+  call.image_suffix = request.caller.tenant->suffix();
   api::Answer answer = TRY(operation.call(call, audience));
-  operation.redact(answer.data);
+  fit_for_client(request, operation, answer.data);
   if (operation.effect == api::Operation::Effect::Stops) service.registry.close(request.session);
-  if (operation.need == registry::Need::Command) service.metrics.count_command(answer.data);
+  // This comes before the answer, so a job that a client knows of survives a crash.
+  if (operation.need == registry::Need::LastingCommand ||
+      (operation.result == "Result" && json::member(answer.data, "job").is_number()))
+    service.registry.keep_across_restarts(request.session);
+  service.metrics.count_answer(request.session, operation, answer.data);
   return answer;
 }
 

@@ -54,7 +54,7 @@ Problem::Problem(Error reason) : status(status_of(reason)), error(std::move(reas
 
 Problem::Problem(registry::Refusal refusal) : Problem(std::move(refusal.error)) {
   using Cap = registry::Refusal::Cap;
-  if (refusal.cap != Cap::None) status = refusal.cap == Cap::Session ? 429 : 503;
+  if (refusal.cap != Cap::None) status = refusal.cap == Cap::Server ? 503 : 429;
 }
 
 }  // namespace hutch::rest

@@ -1,7 +1,5 @@
 #include "front/rest/routes.hpp"
 
-#include "service/registry/tokens.hpp"
-
 namespace hutch::rest {
 namespace {
 
@@ -18,7 +16,7 @@ Handled<> send_openapi(const Request& request) {
 
 Handled<> send_metrics(const Request& request) {
   request.exchange.reply(200, "text/plain; version=0.0.4",
-                         request.service.metrics.text(request.service.registry.load()));
+                         request.service.metrics.text(request.service.registry));
   return {};
 }
 
@@ -48,6 +46,7 @@ std::vector<Endpoint> make_endpoints() {
       {{.name = "mcp",
         .description = "The session's tools, over MCP.",
         .access = SessionToken,
+        .effect = api::Operation::Effect::Reads,  // Each tool is admitted as it is called.
         .route = {"POST", "/v1/sessions/{id}/mcp", Body::Bytes}},
        serve_mcp},
   };
@@ -63,13 +62,27 @@ std::span<const Endpoint> endpoints() {
   return all;
 }
 
-Result<> Request::check_not_deleted() const {
-  // Only the token's absence shows that another process has deleted the session.
-  if (!Clients::is_marked_deleted(client) &&
-      (session_token.empty() ||
-       registry::is_token_of(service.settings.host, session, session_token)))
+Service::Service(Settings chosen, std::shared_ptr<const registry::Directory> directory)
+    : settings(std::move(chosen)),
+      registry(settings.host, std::move(directory), settings.caps,
+               {[this](const std::string& id) { clients.mark_deleted(id); },
+                [this] { return clients.vacancies(); }, log_pool_failure,
+                [this](const std::string& id, const char* reason) {
+                  metrics.count_stop(reason);
+                  log_event("stopped", {{"session", id}, {"reason", reason}});
+                }}) {}
+
+Result<> Request::check_still_allowed() const {
+  const bool was_deleted = Clients::is_marked_deleted(client);
+  if (!was_deleted &&
+      (!caller.tenant || caller.is_operator() ||
+       service.registry.directory()->still_admits(service.settings.host, caller, session)))
     return {};
-  return sys::fail(ErrorCode::SessionNotFound, "the session was deleted during the request");
+  // Only the token's absence shows that another process has deleted the session.
+  if (was_deleted || (!session.empty() && !Session::open(service.settings.host, session)))
+    return sys::fail(ErrorCode::SessionNotFound, "the session was deleted during the request");
+  return sys::fail(ErrorCode::PermissionDenied,
+                   "the token expired or was revoked during the request");
 }
 
 Handled<Json> Request::json_body() const {

@@ -16,15 +16,11 @@ struct Listener;
 
 /// What the connections share.
 struct Service {
-  explicit Service(Settings chosen) : settings(std::move(chosen)) {}
+  Service(Settings chosen, std::shared_ptr<const registry::Directory> directory);
 
   const Settings settings;
   Clients clients{2 * settings.caps.session_commands};
-  registry::Registry registry{settings.host,
-                              settings.ceiling,
-                              settings.caps,
-                              {[this](const std::string& id) { clients.mark_deleted(id); },
-                               [this] { return clients.vacancies(); }, log_pool_failure}};
+  registry::Registry registry;
   std::vector<Front*> fronts;
   std::string preview_origin;  ///< See `api::RegistryCall`.
   Metrics metrics;
@@ -41,11 +37,11 @@ struct Request {
   std::string route = "none";    ///< Its name in the log and the metrics. No client chooses it.
   std::string session;           ///< The ID under which the session is stored.
   bool may_choose_user = false;  ///< Whether even a session's token may pass `user`.
-  std::string session_token;     ///< Empty unless it was let in by a token for one session.
+  registry::Caller caller;       ///< It has no tenant until the request has signed in.
   const api::Operation* operation = nullptr;
 
-  /// Fails once its session has been deleted, which also revokes the session's tokens.
-  [[nodiscard]] Result<> check_not_deleted() const;
+  /// Fails once its session has been deleted, or its token has expired or been revoked.
+  [[nodiscard]] Result<> check_still_allowed() const;
 
   /// The body as JSON. It counts towards the memory that the session's requests may hold.
   [[nodiscard]] Handled<Json> json_body() const;

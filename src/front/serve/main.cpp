@@ -1,10 +1,14 @@
+#include "audit/chain.hpp"
 #include "base/sys/child.hpp"
 #include "base/sys/text.hpp"
 #include "front/args/policy_options.hpp"
 #include "front/e2b/front.hpp"
 #include "front/preview/front.hpp"
 #include "front/rest/server.hpp"
+#include "policy/tools.hpp"
 #include "policy/units.hpp"
+#include "policy/validate.hpp"
+#include "service/registry/config.hpp"
 
 namespace hutch::rest {
 namespace {
@@ -15,13 +19,37 @@ struct ServeOptions : PolicyOptions {
   Settings settings;
   std::vector<FrontMaker> fronts;
   std::optional<std::string> sessions, commands, session_commands, total_memory, idle_stop,
-      idle_expire, drain, pool;
+      idle_expire, drain, pool, config, overcommit;
 };
+
+Result<double> read_overcommit(const std::string& text, const Host& host) {
+  const double factor = TRY(policy::parse_number(text));
+  if (factor < 1) return sys::fail(ErrorCode::InvalidArgument, "--overcommit must be 1 or more");
+  if (!host.total_memory)
+    return sys::fail(ErrorCode::InvalidArgument, "--overcommit needs --max-memory");
+  return factor;
+}
+
+Result<std::shared_ptr<const registry::Directory>> read_directory(const ServeOptions& options) {
+  const Settings& settings = options.settings;
+  const Policy ceiling = TRY(options.policy());
+  std::vector<registry::Tenant> tenants;
+  if (options.config) tenants = TRY(registry::read_tenants(*options.config, ceiling));
+  tenants.insert(tenants.begin(),
+                 {.tokens = {{audit::sha256({settings.token})}}, .ceiling = ceiling});
+  for (registry::Tenant& tenant : tenants) {
+    std::uint64_t& memory = tenant.ceiling.limits.memory;
+    memory = std::min(memory, settings.host.total_memory.value_or(memory));
+    // Sessions are held to these at once, so a mistake must be found before that.
+    TRY(policy::resolve_mounts(TRY(policy::expand(tenant.ceiling, settings.host.home)).policy,
+                               settings.host.home));
+  }
+  return registry::Directory::of(std::move(tenants));
+}
 
 Result<int> run_server(ServeOptions& options, const Context& context) {
   Settings& settings = options.settings;
   settings.host = context.host;
-  settings.ceiling = TRY(options.policy());
   settings.token = sys::trim(sys::own_variable("HUTCH_TOKEN"));
   unsetenv("HUTCH_TOKEN");
   if (options.sessions)
@@ -34,13 +62,18 @@ Result<int> run_server(ServeOptions& options, const Context& context) {
   if (options.pool) settings.caps.pool = TRY(parse_count(*options.pool, "a number of sandboxes"));
   if (options.total_memory)
     settings.host.total_memory = TRY(policy::parse_size(*options.total_memory));
-  if (options.idle_stop) settings.idle_stop = TRY(policy::parse_duration(*options.idle_stop));
+  if (options.idle_stop) settings.caps.idle_stop = TRY(policy::parse_duration(*options.idle_stop));
   if (options.idle_expire) settings.idle_expire = TRY(policy::parse_duration(*options.idle_expire));
   if (options.drain) settings.drain = TRY(policy::parse_duration(*options.drain));
-  if (settings.host.total_memory && *settings.host.total_memory < settings.ceiling.limits.memory) {
-    settings.ceiling.limits.memory = *settings.host.total_memory;
+  if (options.overcommit)
+    settings.caps.overcommit = TRY(read_overcommit(*options.overcommit, settings.host));
+  if (options.config && settings.token.size() < registry::kShortestToken) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "--config needs an operator's token of 16 or more characters",
+                     "Without one, any tenant could act as the operator. Set HUTCH_TOKEN.");
   }
-  TRY(serve(std::move(settings), options.fronts));
+  settings.read_directory = [&options] { return read_directory(options); };
+  TRY(serve(settings, options.fronts));
   return 0;
 }
 
@@ -50,6 +83,8 @@ void define_serve(Parser parser) {
   parser
       .optional("--listen", "HOST:PORT|SOCKET", settings.listen,
                 "HUTCH_HOME/serve.sock unless given. TCP needs HUTCH_TOKEN")
+      .optional("--config", "FILE", options.config,
+                "The tenants. SIGHUP reads it and the policies again")
       .optional("--tls-cert", "FILE", settings.certificate_file, "A certificate chain in PEM")
       .optional("--tls-key", "FILE", settings.key_file, "Its key")
       .repeated("--allow-host", "NAME", settings.hosts,
@@ -60,6 +95,8 @@ void define_serve(Parser parser) {
       .optional("--max-session-commands", "32", options.session_commands,
                 "Commands at once in one session")
       .optional("--max-memory", "SIZE", options.total_memory, "For all running sandboxes together")
+      .optional("--overcommit", "1", options.overcommit,
+                "Let the sandboxes' memory limits add up to this many times --max-memory")
       .optional("--pool", "N", options.pool, "Keep this many sandboxes ready for new sessions")
       .optional("--idle-stop", "15m", options.idle_stop,
                 "Stop a sandbox after this long with no request")

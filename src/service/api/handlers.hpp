@@ -28,6 +28,11 @@ Result<Answer> audit_report(const Call& call);
 Result<Answer> export_session(const Call& call);
 Capped<Answer> import_session(const RegistryCall& call);
 
+/// Opens the route's session, for a call that needs no sandbox and takes up nothing.
+inline Capped<registry::Registry::Lease> lease_record(const RegistryCall& call) {
+  return call.registry.lease(call.id, registry::Need::Storage, registry::Use::ReadOrRemove);
+}
+
 Capped<Answer> list_sessions(const RegistryCall& call);
 Capped<Answer> open_session(const RegistryCall& call);
 Capped<Answer> delete_session(const RegistryCall& call);

@@ -34,6 +34,7 @@ struct Call {
   Sink output;                        ///< Where the bytes go, for an operation that gives bytes.
   std::size_t max_listed = SIZE_MAX;  ///< The most entries that a directory's listing may have.
   CellOptions cell_defaults;          ///< Only its `context` and `linger` are used.
+  std::string image_suffix;           ///< What follows the name of a template that it makes.
 };
 
 /// The cells of a server's or an agent's session share one interpreter, unless they name another.
@@ -43,7 +44,8 @@ inline CellOptions shared_interpreter() { return {.context = "main", .linger = {
 /// A call of an operation that makes, lists or deletes a server's sessions or images.
 struct RegistryCall {
   registry::Registry& registry;
-  const std::string& id;  ///< The session that the route names, if it names one.
+  const registry::Caller& caller;
+  const std::string& id;  ///< The stored ID of the session that the route names, if it names one.
   const Json& arguments;
   Source input;  ///< The bytes, for an operation that takes bytes.
 
@@ -94,8 +96,9 @@ struct Operation {
   /// `Owner` also lets in a tenant, for its own sessions and images.
   enum class Access : std::uint8_t { Anyone, SessionToken, Owner, Operator };
 
-  /// `Stops` is a change after which the server can close the session.
-  enum class Effect : std::uint8_t { Reads, Changes, Stops };
+  /// `Frees` is a change that takes up nothing more, so a session may make it when it is past a
+  /// limit. `Stops` is one after which the server can also close the session.
+  enum class Effect : std::uint8_t { Reads, Changes, Frees, Stops };
 
   using OnSession = Result<Answer> (*)(const Call&);
   using OnRegistry = registry::Capped<Answer> (*)(const RegistryCall&);

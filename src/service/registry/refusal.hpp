@@ -8,7 +8,7 @@ namespace hutch::registry {
 
 /// An error, and the cap that caused it if one did.
 struct Refusal {
-  enum class Cap : std::uint8_t { None, Session, Server };
+  enum class Cap : std::uint8_t { None, Session, Tenant, Server };
 
   /// It is implicit so that TRY can pass on an ordinary error.
   Refusal(Error reason, Cap reached = Cap::None) : error(std::move(reason)), cap(reached) {}

@@ -1,28 +1,20 @@
+// Opening sessions, and admitting requests to them.
+
 #include "service/registry/registry.hpp"
 
-#include <sys/time.h>
-
-#include "audit/format.hpp"
-#include "policy/keys.hpp"
+#include "base/sys/text.hpp"
+#include "policy/units.hpp"
 #include "service/registry/descriptors.hpp"
 #include "service/registry/tokens.hpp"
-#include "session/home.hpp"
-#include "session/standby.hpp"
 
 namespace hutch::registry {
 namespace {
 
-using Cap = Refusal::Cap;
-
-// How many descriptors one request opens, and how many more the start of a sandbox does.
-constexpr std::size_t kRequestDescriptors = 16;
-constexpr std::size_t kStartDescriptors = 32;
-
-/// These stay free, so that the operator can always list and delete sessions.
-constexpr std::size_t kSpareDescriptors = 24;
-
-/// After this long, a request has opened its descriptors and they show in the count of open ones.
-constexpr std::chrono::seconds kTimeToOpen{1};
+Error past_ceiling(const Error& cause) {
+  return {ErrorCode::PolicyConflict,
+          "the session cannot be held to the server's policy: " + cause.message,
+          "Its files can still be exported. If they are too large, remove some with remove_file."};
+}
 
 }  // namespace
 
@@ -44,6 +36,22 @@ Registry::Lease::~Lease() {
   entry_->last_used = sys::Clock::now();
 }
 
+std::shared_ptr<const Directory> Registry::directory() const {
+  const std::scoped_lock lock(directory_mutex_);
+  return directory_;
+}
+
+Result<std::shared_ptr<const Tenant>> Registry::owner_of(const std::string& id) const {
+  if (std::shared_ptr<const Tenant> tenant = directory()->find(tenant_in(id))) return tenant;
+  return sys::fail(ErrorCode::InvalidArgument, "there is no tenant " + sys::quoted(tenant_in(id)),
+                   "In a session's ID, '@' is followed by a tenant of --config.");
+}
+
+Totals Registry::totals_of(const std::string& tenant) const {
+  const std::shared_ptr<const Tenant> found = directory()->find(tenant);
+  return found ? found->totals : Totals();
+}
+
 Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
   std::shared_ptr<Entry> known;
   {
@@ -56,51 +64,110 @@ Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
   // Another process may have deleted the session, and even made it again.
   if (known) {
     const Result<Policy> policy = known->session.policy();
-    if (policy) {
-      known->memory = policy->limits.memory;
-      return known;
-    }
+    if (policy) return known;
     if (is_descriptor_shortage(policy.error())) return sys::Failure(policy.error());
     close(id);
   }
-  Session session = TRY(Session::open(host_, id));
-  const Policy policy = TRY(session.policy());
-  if (const Result<> within = check_within_ceiling(policy); !within) {
-    return sys::fail(ErrorCode::PolicyConflict,
-                     "the session's policy is not within the server's: " + within.error().message,
-                     "Narrow it with `hutch session tighten`, or delete it.");
-  }
+  const auto entry = std::make_shared<Entry>(TRY(Session::open(host_, id)));
+  TRY(entry->session.policy());
   const std::scoped_lock lock(mutex_);
-  return entries_.try_emplace(id, std::make_shared<Entry>(std::move(session), policy.limits.memory))
-      .first->second;
+  return entries_.try_emplace(id, entry).first->second;
 }
 
-Capped<Registry::Lease> Registry::lease(const std::string& id, Need need) {
+Standing Registry::hold(Entry& entry, bool retry) {
+  const std::scoped_lock lock(entry.holding);
+  const Result<std::shared_ptr<const Tenant>> tenant = owner_of(entry.session.id());
+  Result<Policy> policy = entry.session.policy();
+  if (!policy) return {policy.error(), false};
+  entry.memory = policy->limits.memory;
+  // The operator can still fetch the files of a tenant that has left.
+  if (!tenant) return {tenant.error(), true};
+  if (*tenant == entry.held_for && *policy == entry.held_policy &&
+      !(retry && entry.standing.problem))
+    return entry.standing;
+
+  entry.standing = hold_to_ceiling(entry.session, (*tenant)->ceiling);
+  policy = entry.session.policy();
+  if (!policy) return {policy.error(), false};
+  // What was already running must not go on under a policy that could not be taken from it.
+  if (entry.standing.problem && *tenant != entry.held_for) (void)entry.session.stop();
+  entry.memory = policy->limits.memory;
+  entry.held_policy = *std::move(policy);
+  entry.held_for = *tenant;
+  return entry.standing;
+}
+
+Result<> Registry::check_disk(const Tenant& tenant) {
+  const auto has_space = [&] { return disks_.of(tenant.name).bytes < *tenant.totals.disk; };
+  if (!tenant.totals.disk || has_space()) return {};
+  // It may just have deleted something.
+  disks_.measure({tenant.name}, sys::Clock::now() + std::chrono::milliseconds(500));
+  if (has_space()) return {};
+  return sys::fail(ErrorCode::NoSpace,
+                   "the tenant's files take " +
+                       policy::approximate_size(disks_.of(tenant.name).bytes) + " of its " +
+                       policy::format_size(*tenant.totals.disk),
+                   "Delete sessions, snapshots or templates, or remove files with remove_file.");
+}
+
+Capped<Registry::Lease> Registry::lease(const std::string& id, Need need, Use use) {
+  const bool starts = need >= Need::Sandbox;
   std::size_t descriptors = kRequestDescriptors;
   {
     const std::scoped_lock lock(mutex_);
     const auto found = entries_.find(id);
-    if (need >= Need::Sandbox && (found == entries_.end() || !found->second->has_sandbox))
+    if (starts && (found == entries_.end() || !found->second->has_sandbox))
       descriptors += kStartDescriptors;
   }
   // A request that needs no sandbox may use the spare descriptors. It may be a `stop`.
-  if (Capped<> room = make_room(descriptors, id); !room && need >= Need::Sandbox) TRY(room);
-  return admit(id, need, descriptors);
+  if (Capped<> room = make_room(descriptors, id); !room && starts) TRY(room);
+
+  while (true) {
+    const std::shared_ptr<Entry> entry = TRY(find(id));
+    Standing standing = hold(*entry, use == Use::Add);
+    if (standing.problem && starts && !standing.may_start) standing = hold(*entry, true);
+    if (standing.problem && (use == Use::Add || (starts && !standing.may_start))) {
+      const bool is_gone = standing.problem->code == ErrorCode::SessionNotFound;
+      return sys::Failure(is_gone ? *standing.problem : past_ceiling(*standing.problem));
+    }
+    if (use == Use::Add) TRY(check_disk(*TRY(owner_of(id))));
+
+    std::unique_lock lock(mutex_);
+    // It may have been closed meanwhile, and only a listed entry is counted.
+    if (const auto listed = entries_.find(id); listed == entries_.end() || listed->second != entry)
+      continue;
+    const bool takes_memory = starts && !entry->has_sandbox;
+    const bool tenant_is_full = takes_memory && !tenant_has_memory(entry->tenant, entry->memory);
+    if (!tenant_is_full && (!takes_memory || server_has_memory(entry->memory)))
+      return admit(entry, need, descriptors);
+    lock.unlock();
+    const auto frees_memory = [&](const Entry& other) {
+      return other.has_sandbox && (!tenant_is_full || other.tenant == entry->tenant);
+    };
+    if (close_one_idle(frees_memory, "memory")) continue;
+    return at_cap(tenant_is_full ? Refusal::Cap::Tenant : Refusal::Cap::Server,
+                  std::string(tenant_is_full ? "the tenant" : "the server") +
+                      " has no memory for another sandbox, and all the others have work",
+                  "Try again shortly, or stop a session.");
+  }
 }
 
-Capped<Registry::Lease> Registry::admit(const std::string& id, Need need, std::size_t descriptors) {
-  const std::shared_ptr<Entry> entry = TRY(find(id));
+// The caller holds the mutex.
+Capped<Registry::Lease> Registry::admit(const std::shared_ptr<Entry>& entry, Need need,
+                                        std::size_t descriptors) {
+  using Cap = Refusal::Cap;
   const bool runs = need >= Need::Command;
-  const std::scoped_lock lock(mutex_);
-  if (runs && entry->commands >= caps_.session_commands)
-    return at_cap(Cap::Session, "the session is running all the commands that it may");
-  if (runs && commands_ >= caps_.commands)
-    return at_cap(Cap::Server, "the server is running all the commands that it may");
-  if (need >= Need::Sandbox && !entry->has_sandbox) {
-    if (!has_memory(entry->memory))
-      return at_cap(Cap::Server, "the server has no memory for another sandbox");
-    entry->has_sandbox = true;
+  if (runs) {
+    if (entry->commands >= caps_.session_commands)
+      return at_cap(Cap::Session, "the session is running all the commands that it may");
+    const auto is_its_tenants = [&](const Entry& other) { return other.tenant == entry->tenant; };
+    const std::optional<std::uint64_t> most = totals_of(entry->tenant).commands;
+    if (most && load_of(is_its_tenants).commands >= *most)
+      return at_cap(Cap::Tenant, "the tenant is running all the commands that it may");
+    if (commands_ >= caps_.commands)
+      return at_cap(Cap::Server, "the server is running all the commands that it may");
   }
+  if (need >= Need::Sandbox) entry->has_sandbox = true;
   entry->has_lasting_processes |= need == Need::LastingCommand;
   ++entry->requests;
   entry->commands += runs ? 1 : 0;
@@ -109,112 +176,24 @@ Capped<Registry::Lease> Registry::admit(const std::string& id, Need need, std::s
                reservations_.insert(reservations_.end(), {descriptors, sys::Clock::now()}));
 }
 
-bool Registry::has_memory(std::uint64_t limit) const {
-  return !host_.total_memory || current_load().memory + limit <= *host_.total_memory;
-}
-
-bool Registry::has_room(std::size_t descriptors) const {
-  std::size_t wanted = descriptors + kSpareDescriptors + hooks_.reserved_descriptors();
-  const sys::Instant recent = sys::Clock::now() - kTimeToOpen;
-  // On average, a recent request has opened half of its descriptors already.
-  for (const Reservation& reservation : reservations_)
-    wanted += reservation.made > recent ? reservation.descriptors / 2 : 0;
-  // Counting is slow on older kernels, so it is skipped while the limit is certainly far off.
-  constexpr std::size_t kMostEach = 64;
-  constexpr std::size_t kMostBesides = 2048;
-  const std::size_t most_open =
-      kMostEach * (entries_.size() + reservations_.size() + caps_.pool) + kMostBesides;
-  return most_open + wanted < descriptor_limit() || wanted <= free_descriptors();
-}
-
-Capped<> Registry::make_room(std::size_t descriptors, const std::string& keep) {
-  while (true) {
-    // It is declared before the lock, so that its sandbox stops after the lock is released.
-    std::shared_ptr<Entry> oldest;
-    std::unique_lock lock(mutex_);
-    if (has_room(descriptors)) return {};
-    for (const auto& [id, entry] : entries_) {
-      if (id != keep && entry->is_closable() && (!oldest || entry->last_used < oldest->last_used))
-        oldest = entry;
-    }
-    if (!oldest) return tl::make_unexpected(Refusal(descriptor_shortage(), Cap::Server));
-
-    // What a command leaves running can become a job without any request having started one.
-    const sys::Instant last_used = oldest->last_used;
-    lock.unlock();
-    const Result<std::vector<JobState>> jobs = oldest->session.jobs();
-    lock.lock();
-    if (!jobs && is_descriptor_shortage(jobs.error())) return sys::Failure(jobs.error());
-    if (jobs && !jobs->empty()) oldest->has_lasting_processes = true;
-    if (oldest->is_closable() && oldest->last_used == last_used)
-      std::erase_if(entries_, [&](const auto& named) { return named.second == oldest; });
-  }
-}
-
-Result<> Registry::check_health() {
-  const std::scoped_lock lock(mutex_);
-  const auto is_closable = [](const auto& named) { return named.second->is_closable(); };
-  if (has_room(kRequestDescriptors + kStartDescriptors) ||
-      (std::ranges::any_of(entries_, is_closable) && free_descriptors() >= kSpareDescriptors))
-    return {};
-  return sys::Failure(descriptor_shortage());
-}
-
-Capped<Session> Registry::add(const std::function<Result<Session>()>& make) {
-  TRY(make_room(kRequestDescriptors));
-  const sys::Dir sessions = TRY(TRY(session::Home::open(host_)).sessions());
+Capped<> Registry::set_policy(const Lease& lease, const Policy& policy) {
+  Entry& entry = *lease.entry_;
+  const std::scoped_lock holding(entry.holding);
   {
     const std::scoped_lock lock(mutex_);
-    // A directory's link count is its subdirectories plus two, where the filesystem keeps that.
-    const std::size_t links = TRY(sessions.fd().status()).st_nlink;
-    const std::size_t count = links >= 2 ? links - 2 : TRY(sessions.entries()).size();
-    if (count + being_made_ >= caps_.sessions)
-      return at_cap(Cap::Server, "the server has all the sessions that it may",
-                    "Delete one first.");
-    ++being_made_;
+    const std::uint64_t more =
+        policy.limits.memory - std::min<std::uint64_t>(entry.memory, policy.limits.memory);
+    if (entry.has_sandbox && more > 0 &&
+        !(tenant_has_memory(entry.tenant, more) && server_has_memory(more))) {
+      return at_cap(Refusal::Cap::Tenant, "there is no memory for the running sandbox to grow",
+                    "Stop this session or another first.");
+    }
+    entry.memory += more;
   }
-  Result<Session> made = make();
-  const std::scoped_lock lock(mutex_);
-  --being_made_;
-  return TRY(std::move(made));
-}
-
-Capped<Session> Registry::create(const std::string& id, const Policy& policy) {
-  // A session that takes a sandbox needs descriptors for the start of its replacement.
-  const bool uses_pool =
-      pool_ && policy == ceiling_ && make_room(kRequestDescriptors + kStartDescriptors);
-  return add([&]() -> Result<Session> {
-    std::optional<Session> taken = uses_pool ? take_from_pool(id) : std::nullopt;
-    return taken ? *std::move(taken) : Session::open_or_create(host_, id, policy);
-  });
-}
-
-std::optional<Session> Registry::take_from_pool(const std::string& id) {
-  const std::uint64_t limit = ceiling_.limits.memory;
-  if (const std::scoped_lock lock(mutex_); !has_memory(limit)) return std::nullopt;
-  std::optional<session::ReadySandbox> ready = pool_->take();
-  if (!ready) return std::nullopt;
-  Result<Session> made = std::move(*ready).into_kept(id);
-  // The sandbox may just have died, or the ID have been taken. Any other error will come again.
-  if (!made) return std::nullopt;
-
-  // Only the entry keeps the sandbox up. Without one, it stops when this request ends.
-  const auto entry = std::make_shared<Entry>(*made, limit);
-  entry->has_sandbox = true;
-  const std::scoped_lock lock(mutex_);
-  if (has_memory(limit)) entries_.try_emplace(id, entry);
-  return *std::move(made);
-}
-
-Result<> Registry::start_pool() {
-  if (caps_.pool == 0) return {};
-  pool_ = std::make_shared<session::Standby>(host_, ceiling_, session::ReadySandbox::for_kept,
-                                             hooks_.report_pool_failure);
-  return pool_->fill(caps_.pool);
-}
-
-void Registry::close_pool() {
-  if (pool_) pool_->close();
+  const Result<> replaced = entry.session.set_policy(policy);
+  entry.memory = TRY(entry.session.policy()).limits.memory;
+  TRY(replaced);
+  return {};
 }
 
 Result<> Registry::remove(const std::string& id) {
@@ -233,50 +212,13 @@ void Registry::close(const std::string& id) {
   dropped = entries_.extract(id);
 }
 
-Result<Policy> Registry::narrowed(std::string_view toml) const {
-  Policy policy = TRY(policy::overlay(ceiling_, toml));
-  TRY(check_within_ceiling(policy));
-  return policy;
-}
-
-Result<> Registry::check_within_ceiling(const Policy& policy) const {
-  // No image is narrower than another, so a ceiling either names one or leaves the choice open.
-  Policy bound = ceiling_;
-  if (bound.filesystem.image.empty()) bound.filesystem.image = policy.filesystem.image;
-  return policy::check_narrower(bound, policy);
-}
-
-void Registry::close_idle(std::chrono::milliseconds idle) {
-  std::vector<std::shared_ptr<Entry>> closed;
+std::vector<std::shared_ptr<Registry::Entry>> Registry::entries_where(const Filter& fits) {
+  std::vector<std::shared_ptr<Entry>> found;
   const std::scoped_lock lock(mutex_);
-  const sys::Instant last_time = std::exchange(last_idle_check_, sys::Clock::now());
   for (const auto& [id, entry] : entries_) {
-    // A session's last use is the time of its log, and some requests write nothing there.
-    if (entry->requests > 0 || entry->last_used >= last_time)
-      utimes((entry->session.directory() / audit::kLogFile).c_str(), nullptr);
+    if (fits(*entry)) found.push_back(entry);
   }
-  std::erase_if(entries_, [&](const auto& named) {
-    const Entry& entry = *named.second;
-    if (entry.requests > 0 || sys::Clock::now() < entry.last_used + idle) return false;
-    closed.push_back(named.second);
-    return true;
-  });
-}
-
-Registry::Load Registry::load() {
-  const std::scoped_lock lock(mutex_);
-  Load load = current_load();
-  if (pool_) load.pool = pool_->stats();
-  return load;
-}
-
-Registry::Load Registry::current_load() const {
-  Load load{.commands = commands_};
-  for (const auto& [id, entry] : entries_) {
-    load.sandboxes += entry->has_sandbox ? 1 : 0;
-    load.memory += entry->has_sandbox ? entry->memory.load() : 0;
-  }
-  return load;
+  return found;
 }
 
 }  // namespace hutch::registry
