@@ -52,6 +52,12 @@ struct Command {
 
   /// On an image, who runs it: USER or USER:GROUP, by name or number. Otherwise it is the image's.
   std::string user;
+
+  /// For a job: up to 16 KiB of your own text, which is kept with it.
+  std::string note;
+
+  /// For a job: a reader that it waits for from its first byte. See `JobQuery::reader`.
+  std::string reader;
 };
 
 enum class Outcome { Exited, Signaled, Timeout, OutOfMemory, SyscallDenied, Refused, Cancelled };

@@ -19,8 +19,22 @@ Source source_of(std::string_view bytes);
 Source source_of(int fd);
 Sink sink_of(int fd);
 
+/// A file's extended attributes in the "user." namespace, by their names without that prefix.
+using FileAttributes = std::map<std::string, std::string>;
+
 struct FileInfo {
   enum class Type { File, Directory, Symlink, Other };
+
+  /// All but `path`, `owner` and `group` describe the file that a symlink leads to.
+  struct Details {
+    std::string path;  ///< Absolute.
+    std::string owner;
+    std::string group;
+    std::string real_path;  ///< It is empty unless this is a symlink that leads somewhere.
+    Type real_type = Type::Other;
+    std::uint32_t real_mode = 0;
+    FileAttributes attributes;
+  };
 
   std::string name;
   Type type = Type::File;
@@ -29,7 +43,8 @@ struct FileInfo {
   std::int64_t modified = 0;  ///< Seconds since 1970.
   std::uint32_t uid = 0;      ///< As the sandbox sees it.
   std::uint32_t gid = 0;
-  std::string target;  ///< What a symlink says.
+  std::string target;              ///< What a symlink says.
+  std::optional<Details> details;  ///< Only `examine_files` gives these.
 };
 
 /// A job's output from some offsets on. Only the last `limits.output` bytes of a stream are kept.
@@ -42,6 +57,10 @@ struct JobState {
   std::uint64_t err_end = 0;
   std::optional<RunResult> result;  ///< Once it has ended. Its own `out` and `err` are empty.
   std::int32_t pid = 0;             ///< Of its main process, as the sandbox sees it.
+
+  /// Set once its main process has ended, if it left others running.
+  std::optional<int> main_exit_code;
+  std::string note;  ///< See `Command::note`.
 };
 
 struct JobQuery {
@@ -49,6 +68,11 @@ struct JobQuery {
   std::uint64_t err_from = 0;
   std::chrono::milliseconds patience{0};  ///< How long to wait for new output or the end.
   bool until_end = false;                 ///< New output does not end the wait.
+
+  /// A reader that names itself loses no output, because the job waits when it is far ahead. The
+  /// end of the main process ends its wait too. It is forgotten after a minute away, or when it
+  /// asks from past the end of both streams.
+  std::string reader;
 };
 
 /// A rich representation that is not a PNG image, such as HTML or a plotly figure.
@@ -228,11 +252,19 @@ class Session {
 
   /// The same, and makes it executable.
   Result<> write_program(const std::string& path, const Source& source);
+
+  /// The same as `write_file`, and the file has these attributes.
+  Result<> write_file_with(const std::string& path, const Source& source,
+                           const FileAttributes& attributes);
   Result<std::vector<FileInfo>> list_files(const std::string& path = ".");
 
   /// Everything beneath a directory. Each name is a path from there, and no symlink is followed.
   Result<std::vector<FileInfo>> list_tree(const std::string& path = ".");
   Result<FileInfo> stat_file(const std::string& path);
+
+  /// With their details, the files down to `depth` levels beneath a directory, each before what is
+  /// in it. A `depth` of 0 gives the file at `path` alone.
+  Result<std::vector<FileInfo>> examine_files(const std::string& path, std::uint32_t depth);
 
   /// Makes missing parents too. It succeeds if the directory is already there.
   Result<> make_directory(const std::string& path);

@@ -1,16 +1,21 @@
 // The first program of each command on an image. Init runs nothing that commands could have
 // written, and reads none of their files, so this finds the user, the directory and the program.
 // It has only the rights of any other command. Under the name `sudo` it stands in for that.
+// With --watch it reports the changes in a directory, for E2B's API.
 
 #include <unistd.h>
 
 #include "base/sys/text.hpp"
 #include "enter/become.hpp"
 #include "enter/sudo.hpp"
+#include "enter/watch.hpp"
 
 int main(int argc, char** argv) {
   using namespace hutch;
   if (argc > 0 && sys::name_of(argv[0]) == "sudo") return enter::sudo({argv + 1, argv + argc});
+  const std::vector<std::string_view> words(argv, argv + argc);
+  if (argc == 5 && words[0] != "hutch-enter" && words[1] == "--watch")
+    return enter::watch(argv[2], words[3] == "recursive", words[4] == "polled");
   if (argc < 5)
     return enter::complain("hutch", "hutch-enter is started by hutch, not by hand", 125);
   const char* directory = argv[2];

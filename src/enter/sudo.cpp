@@ -67,8 +67,15 @@ std::vector<std::string> in_a_shell(const Request& request) {
   return argv;
 }
 
+/// Only a sandbox on an image has a root.
+bool has_root() {
+  const std::string map = sys::read_file("/proc/self/uid_map").value_or("0");
+  return sys::trim(map).starts_with('0');
+}
+
 Result<> switch_user(const Request& request) {
-  const sys::Account account = TRY(find_account(request.user + ":" + request.group));
+  sys::Account account = TRY(find_account(request.user + ":" + request.group));
+  if (account.owner.uid == 0 && !has_root()) account = TRY(find_account(std::to_string(geteuid())));
   if (geteuid() == 0) {
     TRY(become(account));
   } else if (account.owner.uid != geteuid()) {

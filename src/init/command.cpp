@@ -30,7 +30,9 @@ Command::Command(const wire::Start& start, std::span<sys::Fd> fds, pid_t main)
       cgroup_(start.cgroup),
       main_(main),
       keep_leftovers_(start.keep_leftovers),
-      deadline_(start.timeout ? started_ + *start.timeout : sys::kNever) {}
+      deadline_(start.timeout ? started_ + *start.timeout : sys::kNever) {
+  report_.pid = main;
+}
 
 void Command::take_order() {
   const auto order = wire::receive<wire::Order>(channel_, "the host");

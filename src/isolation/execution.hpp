@@ -84,6 +84,17 @@ class Execution {
   [[nodiscard]] virtual bool has_failed() const = 0;
   [[nodiscard]] virtual bool lingers() const = 0;
 
+  /// The main process's ID in the sandbox. It is 0 until `ask_for_pid` has been answered, which a
+  /// later `step` notices.
+  [[nodiscard]] virtual std::int32_t pid() const = 0;
+  virtual void ask_for_pid() const = 0;
+
+  /// How the main process ended, while what it left running is kept.
+  [[nodiscard]] virtual int main_exit_code() const = 0;
+
+  /// While it is held, output is left in the command's pipes, so the command comes to wait.
+  virtual void hold_output(bool held) = 0;
+
   /// These two are thread-safe.
   virtual void signal(int number) const = 0;
   virtual void cancel() = 0;

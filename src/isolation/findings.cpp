@@ -6,6 +6,7 @@
 
 #include "base/sys/text.hpp"
 #include "isolation/paths.hpp"
+#include "policy/environment.hpp"
 #include "policy/syscalls/table.hpp"
 #include "policy/units.hpp"
 
@@ -122,6 +123,7 @@ void set_watched_paths(wire::Plan& plan, const Policy& policy) {
     plan.watched_paths.push_back(sys::normalise(path));
   plan.watched_paths.emplace_back(kUploads);
   plan.own_paths.emplace_back(kHome);
+  if (!policy.filesystem.account.empty()) plan.own_paths.push_back(policy::home_of(policy));
   for (const Mount& mount : policy.filesystem.mounts)
     plan.own_paths.push_back(sys::normalise(mount.target));
 }

@@ -61,7 +61,12 @@ class Files {
   [[nodiscard]] virtual Result<std::vector<FileInfo>> list(const std::string& path) const = 0;
   [[nodiscard]] virtual Result<tree::Listing> list_tree(const std::string& path) const = 0;
   [[nodiscard]] virtual Result<FileInfo> stat(const std::string& path) const = 0;
+  [[nodiscard]] virtual Result<std::vector<FileInfo>> examine(const std::string& path,
+                                                              std::uint32_t depth) const = 0;
   virtual Result<> remove(const std::string& path) const = 0;
+
+  /// It also makes the directories above `to`.
+  virtual Result<> rename(const std::string& from, const std::string& to) const = 0;
 
   /// Where hutch keeps the state of named shells and interpreters.
   [[nodiscard]] virtual std::string state_directory() const = 0;

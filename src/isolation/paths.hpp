@@ -7,6 +7,9 @@ namespace hutch::isolation {
 
 inline constexpr const char* kWorkspace = "/workspace";
 inline constexpr const char* kUploads = "/workspace/uploads";
+
+/// The home directory, or a symlink to it if the policy names another account. A template stores
+/// the home directory here too.
 inline constexpr const char* kHome = "/home/agent";
 inline constexpr const char* kVarTmp = "/var/tmp";
 

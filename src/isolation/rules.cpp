@@ -77,6 +77,12 @@ Result<> check_fits_image(const Policy& policy, bool has_system, const std::stri
   return {};
 }
 
+/// With another account, the usual home is a symlink, so nothing can be mounted beneath it.
+bool is_in_the_way_of_home(const std::string& path, const Policy& policy) {
+  const std::string home = policy::home_of(policy);
+  return sys::is_within(home, path) || (home != kHome && sys::is_within(path, kHome));
+}
+
 }  // namespace
 
 Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::string& home,
@@ -94,7 +100,7 @@ Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::
   // A path beneath /workspace could be shown only by making directories in the project itself.
   const bool at_own_path = policy.profile == Profile::Coding && !workspace.empty() &&
                            !sys::is_within(workspace, kWorkspace) &&
-                           !sys::is_within(kHome, workspace) && workspace != kVarTmp;
+                           !is_in_the_way_of_home(workspace, policy) && workspace != kVarTmp;
   if (at_own_path) rules.project_path = workspace;
   rules.base_directory = image && workspace.empty() && !image->directory.empty()
                              ? sys::normalise(image->directory)
@@ -104,7 +110,7 @@ Result<std::shared_ptr<const Rules>> Rules::of(const Policy& policy, const std::
   return std::make_shared<const Rules>(std::move(rules));
 }
 
-std::string Rules::home() const { return image ? image->home : kHome; }
+std::string Rules::home() const { return image ? image->home : policy::home_of(stated); }
 
 Result<std::string> Rules::locate(const std::string& path) const {
   return inside_path(path, base_directory, home());

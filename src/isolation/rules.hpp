@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/sys/dir.hpp"
 #include "hutch/command.hpp"
 #include "policy/tools.hpp"
 
@@ -14,6 +15,7 @@ struct ImageSettings {
   std::string user;
   std::string home;
   bool has_users = false;  ///< Otherwise there is only root.
+  sys::Owner owner;        ///< The numbers of `user`.
 };
 
 /// A policy, with what every command under it needs worked out once.

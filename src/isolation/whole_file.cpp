@@ -1,9 +1,11 @@
 #include "isolation/whole_file.hpp"
 
 #include <fcntl.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/sys/random.hpp"
+#include "base/sys/text.hpp"
 #include "base/sys/transfer.hpp"
 
 namespace hutch::isolation {
@@ -42,6 +44,7 @@ class Draft {
     if (named_) file = dir_.open_file(draft_, O_WRONLY | O_CREAT | O_EXCL, at_first);
     if (!file) return sys::fail_errno("write", path(), file.error().system_error);
     file_ = *std::move(file);
+    for (const auto& [name, value] : attributes.extended) TRY(set_attribute(name, value));
     return is_exact ? sys::check(fchmod(file_.get(), mode), "write", path()) : Result<>();
   }
 
@@ -72,6 +75,19 @@ class Draft {
 
  private:
   [[nodiscard]] std::string path() const { return dir_.path_of(name_); }
+
+  Result<> set_attribute(const std::string& name, const std::string& value) const {
+    const std::string whole = std::string(kUserAttribute) + name;
+    const bool is_name = name.find('\0') == std::string::npos;
+    if (is_name && fsetxattr(file_.get(), whole.c_str(), value.data(), value.size(), 0) == 0)
+      return {};
+    Error error = sys::fail_errno("set the attribute " + sys::quoted(name) + " of", path(),
+                                  is_name ? errno : EINVAL)
+                      .value();
+    if (sys::contains(std::array{EINVAL, ERANGE, E2BIG, EOPNOTSUPP}, error.system_error))
+      error.code = ErrorCode::InvalidArgument;
+    return sys::Failure(std::move(error));
+  }
 
   const sys::Dir& dir_;
   std::string name_;

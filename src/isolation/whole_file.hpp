@@ -16,6 +16,8 @@ struct SizeCheck {
   std::function<Result<sys::Fd>(std::uint64_t)> when_whole;
 };
 
+inline constexpr std::string_view kUserAttribute = "user.";
+
 struct Attributes {
   std::optional<mode_t> mode;            ///< Without it, a file that is replaced keeps its own.
   std::optional<std::int64_t> modified;  ///< In seconds since 1970.
@@ -23,6 +25,7 @@ struct Attributes {
   /// A file that is replaced takes only the execute bits from `mode`, so a private one stays so.
   bool keeps_access = false;
   bool obeys_umask = false;  ///< For a new file.
+  FileAttributes extended;
 };
 
 /// Gives `name` in `dir` all of `source`, or leaves it as it was.

@@ -47,8 +47,9 @@ class Description {
                                        : "the image or template " + files.image) +
                       ", and /workspace/uploads");
     mounts("Reads", false);
-    line("Writes", files.image.empty() ? "/workspace, /home/agent and /var/tmp, which are kept"
-                                       : "its own copy of all that is in that, which is kept");
+    line("Writes", files.image.empty()
+                       ? "/workspace, " + home_of(policy_) + " and /var/tmp, which are kept"
+                       : "its own copy of all that is in that, which is kept");
     line("Writes",
          "/tmp, up to " + format_size(policy_.limits.tmp) +
              (files.tmp_exec ? ", where programs can run" : ", where programs cannot run"));

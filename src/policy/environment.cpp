@@ -27,15 +27,16 @@ constexpr std::size_t kMaxVariable = (128 << 10) - 2;
 
 /// The system's directories are read-only, so tools install in the home directory.
 void add_home_installs(Environment& variables, const Policy& policy) {
+  const std::string home = home_of(policy);
   variables["PIP_BREAK_SYSTEM_PACKAGES"] = "1";
   // The prefix is set in that file, so that a user's own settings win over it.
   variables["NPM_CONFIG_GLOBALCONFIG"] = "/etc/npmrc";
-  variables["NODE_PATH"] += ":/home/agent/.local/lib/node_modules";
-  variables["GEM_HOME"] = "/home/agent/.gem";
+  variables["NODE_PATH"] += ":" + home + "/.local/lib/node_modules";
+  variables["GEM_HOME"] = home + "/.gem";
   // An allowlist admits a name from anywhere on PATH, so under one PATH gains as little as it can.
-  if (!policy.commands || !policy.network.empty()) variables["PATH"] += ":/home/agent/.local/bin";
+  if (!policy.commands || !policy.network.empty()) variables["PATH"] += ":" + home + "/.local/bin";
   if (!policy.commands)
-    variables["PATH"] += ":/home/agent/.cargo/bin:/home/agent/go/bin:/home/agent/.gem/bin";
+    variables["PATH"] += ":" + home + "/.cargo/bin:" + home + "/go/bin:" + home + "/.gem/bin";
 }
 
 void add_proxy(Environment& variables, const std::string& trust_dir) {
@@ -91,6 +92,11 @@ void add_from_policy(Environment& variables, const Policy& policy, const std::st
 
 }  // namespace
 
+std::string home_of(const Policy& policy) {
+  const std::string& account = policy.filesystem.account;
+  return "/home/" + (account.empty() ? kDefaultAccount : account);
+}
+
 bool loads_code(std::string_view name) {
   return sys::contains(sys::split(kLoaders, " "), name) ||
          std::ranges::any_of(sys::split(kLoaderPrefixes, " "),
@@ -131,10 +137,14 @@ Environment base_environment(const Policy& policy) {
   const bool strict = policy.profile == Profile::Strict;
   Environment variables{
       {"PATH", "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"},
-      {"HOME", "/home/agent"},
+      {"HOME", home_of(policy)},
       {"TMPDIR", strict ? "/tmp" : "/var/tmp"},
       {"NODE_PATH", "/usr/local/lib/node_modules:/usr/lib/node_modules:/usr/share/nodejs"},
   };
+  if (const std::string& account = policy.filesystem.account; !account.empty()) {
+    variables["USER"] = variables["LOGNAME"] = account;
+    variables["PATH"].insert(0, std::string(kStandInsDir) + ":");
+  }
   add_for_programs(variables, policy);
   if (!strict || !policy.network.empty()) add_home_installs(variables, policy);
   add_from_policy(variables, policy, kTrustDir);

@@ -14,6 +14,15 @@ inline constexpr const char* kTrustDir = "/etc/hutch";
 inline constexpr const char* kTrustFile = "/etc/hutch/ca-certificates.crt";
 inline constexpr const char* kJavaTrustFile = "/etc/hutch/cacerts";
 
+/// The sandbox's user when `filesystem.account` is not set.
+inline constexpr const char* kDefaultAccount = "agent";
+
+/// With `filesystem.account`, the directory of hutch's stand-in for sudo.
+inline constexpr const char* kStandInsDir = "/.hutch/bin";
+
+/// The home directory of a sandbox that has no system image.
+std::string home_of(const Policy& policy);
+
 /// Whether a variable makes a program load code before its own. Only a policy may set one.
 bool loads_code(std::string_view name);
 

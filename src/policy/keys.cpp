@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/sys/text.hpp"
+#include "policy/environment.hpp"
 #include "policy/network.hpp"
 #include "policy/units.hpp"
 
@@ -108,6 +109,29 @@ std::string write_environment(const Environment& variables) {
   return lines;
 }
 
+/// The account's name grants nothing, unless its home would land on a path that the policy relies
+/// on: commands could then write programs that are allowed, or hide their use of a sensitive path.
+Key account_key() {
+  Key key = make_key(
+      "filesystem.account", FIELD(filesystem.account), std::mem_fn(&Value::as_text),
+      [](const std::string& name) { return name.empty() ? name : toml_string(name); }, nullptr);
+  key.narrows = [](const Policy& before, const Policy& after) {
+    // On an image, another name could mean root.
+    if (!before.filesystem.image.empty() && !before.filesystem.account.empty()) return false;
+    const std::string home = home_of(after);
+    const auto is_in_home = [&](std::string_view path) {
+      return path.starts_with('/') && sys::is_within(sys::normalise(std::string(path)), home);
+    };
+    if (std::ranges::any_of(before.audit.sensitive, is_in_home)) return false;
+    if (!before.commands) return true;
+    const auto search = before.environment.find("PATH");
+    return std::ranges::none_of(*before.commands, is_in_home) &&
+           (search == before.environment.end() ||
+            std::ranges::none_of(sys::split(search->second, ":"), is_in_home));
+  };
+  return key;
+}
+
 std::vector<Key> make_keys() {
   const auto size = [](std::string_view name, auto field) {
     return make_key(name, field, read_size, write_size, kNoMore);
@@ -150,6 +174,7 @@ std::vector<Key> make_keys() {
       make_key(
           "filesystem.image", FIELD(filesystem.image), std::mem_fn(&Value::as_text),
           [](const std::string& name) { return name.empty() ? name : toml_string(name); }, nullptr),
+      account_key(),
       make_key("filesystem.tmp_exec", FIELD(filesystem.tmp_exec), std::mem_fn(&Value::as_flag),
                write_flag, kNoMore),
       make_key("filesystem.mounts", FIELD(filesystem.mounts), read_mounts, write_mounts,

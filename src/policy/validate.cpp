@@ -64,8 +64,9 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
   TRY(check_absolute("filesystem.mounts", mount.target));
   TRY(check_source(sys::normalise(mount.source), mount.writable, {}));
   const std::string target = sys::normalise(mount.target);
-  for (const char* own :
-       {"/workspace", "/home/agent", "/tmp", "/var/tmp", "/proc", "/dev", "/.hutch"}) {
+  const std::string home = home_of(policy);
+  for (const char* own : {"/workspace", "/home/agent", home.c_str(), "/tmp", "/var/tmp", "/proc",
+                          "/dev", "/.hutch"}) {
     if (!overlap(target, own)) continue;
     return invalid("filesystem.mounts: the target " + sys::quoted(target) +
                        " overlaps the sandbox's own " + own,
@@ -78,6 +79,19 @@ Result<> check_mount(const Mount& mount, const Policy& policy) {
     return invalid("limits.disk cannot count what is written to the mount " + sys::quoted(target),
                    "Make the mount read-only, or unset limits.disk.");
   }
+  return {};
+}
+
+Result<> check_account(const std::string& name) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyz";
+  if (name.empty()) return {};
+  if (name.size() > 32 || kLetters.find(name[0]) == std::string_view::npos ||
+      name.find_first_not_of(std::string(kLetters) + "0123456789_-") != std::string::npos) {
+    return invalid("filesystem.account: " + sys::quoted(name) + " is not a user name",
+                   "Use up to 32 of a-z, 0-9, _ and -, and start with a letter.");
+  }
+  if (name == "root" || name == "nobody" || name == "nogroup")
+    return invalid("filesystem.account: " + sys::quoted(name) + " is a system account");
   return {};
 }
 
@@ -202,6 +216,7 @@ Result<> Policy::validate() const {
   TRY(check_limits(limits));
   TRY(check_absolute("filesystem.root", filesystem.root));
   if (!is_plain_text(filesystem.image)) return invalid("filesystem.image is not a name");
+  TRY(check_account(filesystem.account));
   if (filesystem.mounts.size() > kMaxMounts) return invalid("there are more than 100 mounts");
   for (const Mount& mount : filesystem.mounts) TRY(check_mount(mount, *this));
   TRY(check_workspace_paths("filesystem.protect", filesystem.protect));

@@ -2,8 +2,12 @@
 
 #include <fcntl.h>
 
+#include "base/sys/accounts.hpp"
+#include "base/sys/text.hpp"
+#include "base/sys/transient.hpp"
 #include "base/tree/builder.hpp"
 #include "base/tree/copy.hpp"
+#include "base/tree/cursor.hpp"
 
 namespace hutch::session {
 namespace {
@@ -20,6 +24,25 @@ Result<> link_uploads(const sys::Dir& from, const sys::Dir& to, const tree::Laye
                    return true;
                  }}));
   return builder.finish();
+}
+
+/// The highest layer's that has one.
+Result<std::string> read_passwd(const BaseImage& image) {
+  std::string text;
+  TRY(image.store->with_rights([&]() -> Result<> {
+    for (const std::string& layer : image.layer_paths()) {
+      const Result<sys::Fd> file =
+          TRY(sys::Dir::open(layer)).open_dir("etc").and_then([](const sys::Dir& etc) {
+            return tree::open_regular(etc, "passwd");
+          });
+      if (!file && sys::is_transient(file.error())) return sys::Failure(file.error());
+      if (!file) continue;
+      text = TRY(sys::read_all(file->get(), "the image's /etc/passwd", 16 << 20));
+      break;
+    }
+    return {};
+  }));
+  return text;
 }
 
 }  // namespace
@@ -39,10 +62,19 @@ Result<BaseImage> BaseImage::of(const Host& host, const sys::Dir& session) {
   return image;
 }
 
-std::optional<isolation::ImageSettings> BaseImage::settings() const {
+Result<std::optional<isolation::ImageSettings>> BaseImage::settings(
+    const std::string& account) const {
   if (!record.has_system) return std::nullopt;
-  return isolation::ImageSettings{record.environment, record.working_directory, record.user,
-                                  record.home, method.ids.has_range};
+  isolation::ImageSettings settings{record.environment, record.working_directory, record.user,
+                                    record.home,        method.ids.has_range,     record.owner};
+  if (account.empty() || !settings.has_users || record.owner.uid != 0) return settings;
+  const Result<sys::Account> found = sys::Account::find(account, TRY(read_passwd(*this)), {});
+  if (!found) return settings;
+  settings.user = account;
+  settings.owner = found->owner;
+  settings.home = sys::normalise(found->home);
+  settings.environment.erase("HOME");
+  return settings;
 }
 
 std::vector<std::string> BaseImage::layer_paths() const {

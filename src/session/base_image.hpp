@@ -20,8 +20,10 @@ struct BaseImage {
   /// The one that a kept session has.
   static Result<BaseImage> of(const Host& host, const sys::Dir& session);
 
-  /// Nothing for a template that uses the host's system.
-  [[nodiscard]] std::optional<isolation::ImageSettings> settings() const;
+  /// Nothing for a template that uses the host's system. If the image's own user is root and it has
+  /// a user named `account`, that one takes root's place.
+  [[nodiscard]] Result<std::optional<isolation::ImageSettings>> settings(
+      const std::string& account) const;
 
   /// The layers' directories, from the highest down.
   [[nodiscard]] std::vector<std::string> layer_paths() const;

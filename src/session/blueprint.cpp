@@ -29,13 +29,14 @@ Share share_part(const Store& store, const disk::Volume& volume, const char* par
 }
 
 /// On an image, the directory's owner becomes the image's user.
-Result<Share> share_callers(const Store& store, const Mount& mount) {
+Result<Share> share_callers(Store& store, const Mount& mount) {
   const std::optional<BaseImage>& image = store.image();
   if (!image) return isolation::share_foreign(mount, store.user());
   const bool has_users = image->record.has_system && image->method.ids.has_range;
+  const auto rules = TRY(store.rules());
   Result<Share> share =
       has_users ? isolation::share_foreign(
-                      mount, image->method.layering().stored(image->record.owner), store.user())
+                      mount, image->method.layering().stored(rules->image->owner), store.user())
                 : isolation::share_foreign(mount, store.user());
   if (!share && share.error().code == ErrorCode::HostNotReady && mount.writable) {
     share.error().hint =
@@ -45,7 +46,7 @@ Result<Share> share_callers(const Store& store, const Mount& mount) {
   return share;
 }
 
-Result<std::optional<Share>> share_own_uploads(const Store& store, const disk::Volume& volume,
+Result<std::optional<Share>> share_own_uploads(Store& store, const disk::Volume& volume,
                                                Profile profile, const Lender& lend) {
   const std::string path = store.workspace() + "/uploads";
   const bool has_uploads = volume.root().status("uploads").has_value();
@@ -105,12 +106,17 @@ Result<isolation::Layers> layers_for(const Store& store, const BaseImage& image,
   return layers;
 }
 
-Result<isolation::RootInside> root_inside_for(const Store& store, const BaseImage& image) {
+Result<Share> share_enter(const Store& store) {
   const std::string enter =
       TRY(sys::real_path(TRY(isolation::helper_program(store.host(), "hutch-enter"))));
+  return share_from_home({enter, wire::kEnter}, store.user());
+}
+
+Result<isolation::RootInside> root_inside_for(const Store& store, const BaseImage& image,
+                                              sys::Owner owner) {
   const sys::IdMap& ids = image.method.ids;
-  return isolation::RootInside{ids, ids.has_range ? image.record.owner : sys::Owner(),
-                               share_from_home({enter, wire::kEnter}, store.user())};
+  Share enter = TRY(share_enter(store));
+  return isolation::RootInside{ids, ids.has_range ? owner : sys::Owner(), std::move(enter)};
 }
 
 Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Volume& volume,
@@ -130,7 +136,7 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
       shares.push_back(*std::move(uploads));
   }
   if (!store.image()) {
-    shares.push_back(share_part(store, volume, "home", isolation::kHome));
+    shares.push_back(share_part(store, volume, "home", rules->home().c_str()));
     shares.push_back(share_part(store, volume, "tmp", isolation::kVarTmp));
   }
   for (const Mount& mount : TRY(policy::resolve_mounts(blueprint.policy, store.home().path()))) {
@@ -143,8 +149,11 @@ Result<isolation::Blueprint> draw_for_present_user(Store& store, const disk::Vol
   blueprint.is_for_one_command = !store.outlives_command();
   if (const std::optional<BaseImage>& image = store.image()) {
     blueprint.layers = TRY(layers_for(store, *image, volume));
-    if (image->record.has_system) blueprint.root_inside = TRY(root_inside_for(store, *image));
+    if (rules->image)
+      blueprint.root_inside = TRY(root_inside_for(store, *image, rules->image->owner));
   }
+  if (!rules->image && !blueprint.policy.filesystem.account.empty())
+    shares.push_back(TRY(share_enter(store)));
   return blueprint;
 }
 

@@ -37,6 +37,10 @@ Result<std::uint64_t> Session::start_job(Command command) {
     return sys::fail(ErrorCode::InvalidArgument,
                      "a job takes no descriptors, and lists no changes");
   }
+  if (command.note.size() > 16 << 10 || command.reader.size() > 64) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "a job's note can have up to 16KiB, and a reader's name 64 bytes");
+  }
   return TRY(start_run(*state_, std::move(command), Run::Kind::Background))->make_job();
 }
 

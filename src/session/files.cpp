@@ -31,12 +31,12 @@ Result<T> with_hint(session::Store& store, Result<T> result) {
 }
 
 Result<> store_file(Session::State& state, const std::string& path, const Source& source,
-                    std::optional<mode_t> mode) {
+                    const isolation::Attributes& attributes) {
   const std::string inside = TRY(state.locate(path));
   const isolation::SizeCheck fits = TRY(size_check_of(state.store()));
   const std::uint64_t bytes =
       TRY(with_hint(state.store(), session::write_files(state, [&](const Files& files) {
-                      return files.write(inside, source, fits, {.mode = mode});
+                      return files.write(inside, source, fits, attributes);
                     })));
   return record_transfer(state.store(), Transfer::Write, inside, bytes);
 }
@@ -73,11 +73,16 @@ Result<> Session::read_file(const std::string& path, const Sink& sink) {
 }
 
 Result<> Session::write_file(const std::string& path, const Source& source) {
-  return store_file(*state_, path, source, std::nullopt);
+  return store_file(*state_, path, source, {});
+}
+
+Result<> Session::write_file_with(const std::string& path, const Source& source,
+                                  const FileAttributes& attributes) {
+  return store_file(*state_, path, source, {.extended = attributes});
 }
 
 Result<> Session::write_program(const std::string& path, const Source& source) {
-  return store_file(*state_, path, source, 0755);
+  return store_file(*state_, path, source, {.mode = 0755});
 }
 
 Result<std::vector<FileInfo>> Session::list_files(const std::string& path) {
@@ -88,6 +93,11 @@ Result<std::vector<FileInfo>> Session::list_files(const std::string& path) {
 Result<FileInfo> Session::stat_file(const std::string& path) {
   const std::string inside = TRY(state_->locate(path));
   return use_files(*state_, [&](const Files& files) { return files.stat(inside); });
+}
+
+Result<std::vector<FileInfo>> Session::examine_files(const std::string& path, std::uint32_t depth) {
+  const std::string inside = TRY(state_->locate(path));
+  return use_files(*state_, [&](const Files& files) { return files.examine(inside, depth); });
 }
 
 Result<> Session::remove_file(const std::string& path) {

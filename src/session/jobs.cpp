@@ -35,7 +35,7 @@ Result<std::uint64_t> Jobs::adopt(const Adopt& request, std::span<sys::Fd> fds) 
     return sys::fail(ErrorCode::SessionBusy, "the session has 64 jobs running already",
                      "Kill one first.");
   }
-  if (ended >= kMaxEnded) jobs_.erase(std::ranges::find_if(jobs_, has_ended));
+  if (ended >= kMaxEnded) forget_an_ended_job();
 
   const auto rules = TRY(store_.rules());
   budget_ = std::max<std::uint64_t>(kMaxUnsent, rules->policy().limits.memory / 4);
@@ -45,9 +45,18 @@ Result<std::uint64_t> Jobs::adopt(const Adopt& request, std::span<sys::Fd> fds) 
   auto running = std::make_unique<AuditedExecution>(store_, guest_, rules, denials_);
   TRY(running->adopt(request.execution, fds));
   const Tail empty(std::min(rules->policy().limits.output, kMaxKeptOutput));
-  jobs_.emplace(take_number(),
-                Job{request.label, request.record, empty, empty, std::move(running)});
+  running->execution().ask_for_pid();
+  Job job{request.label, request.record, empty, empty, std::move(running), {}, request.note};
+  (void)job.backlog.move_reader({.reader = request.reader}, sys::Clock::now());
+  jobs_.emplace(take_number(), std::move(job));
   return last_id_;
+}
+
+// The oldest goes, but one that a named reader has yet to finish goes last.
+void Jobs::forget_an_ended_job() {
+  jobs_.erase(std::ranges::min_element(jobs_, {}, [](const auto& entry) {
+    return std::pair(entry.second.running != nullptr, entry.second.backlog.has_readers());
+  }));
 }
 
 // A number outlasts its sandbox, so that an old handle cannot reach a new job. A full disk must not
@@ -68,10 +77,20 @@ Result<Jobs::Job*> Jobs::find(std::uint64_t id) {
                    "Jobs last only as long as the running sandbox.");
 }
 
+JobState Jobs::state_of(std::uint64_t id, const Job& job) {
+  return {.id = id,
+          .command = job.label,
+          .out_end = job.out.end(),
+          .err_end = job.err.end(),
+          .result = job.result,
+          .pid = job.pid,
+          .main_exit_code = job.main_exit_code,
+          .note = job.note};
+}
+
 std::vector<JobState> Jobs::list() const {
   std::vector<JobState> states;
-  for (const auto& [id, job] : jobs_)
-    states.push_back({id, job.label, {}, {}, job.out.end(), job.err.end(), job.result});
+  for (const auto& [id, job] : jobs_) states.push_back(state_of(id, job));
   return states;
 }
 
@@ -88,6 +107,12 @@ Result<> Jobs::check_room_for_input(std::size_t size) const {
 }
 
 void Jobs::trim_output() {
+  // A backlog passes its usual size only by what was in the pipes when its job ended.
+  std::uint64_t unread = 0;
+  for (auto& [id, job] : jobs_) {
+    if (unread + job.backlog.size() > 2 * budget_) job.backlog.expire(sys::kNever);
+    unread += job.backlog.size();
+  }
   while (true) {
     std::uint64_t total = 0;
     Tail* largest = nullptr;
@@ -154,25 +179,44 @@ std::vector<std::string> Jobs::names() const {
 
 void Jobs::read(const ReadJob& request, sys::Socket asker) {
   Reader reader{request, std::move(asker), sys::Clock::now() + patience_of(request.query)};
-  if (!try_to_answer(reader)) readers_.push_back(std::move(reader));
+  const Result<> placed = find(request.job).and_then([&](Job* job) {
+    return job->backlog.move_reader(request.query, reader.deadline);
+  });
+  if (!placed) {
+    (void)wire::reply(reader.asker, Result<JobState>(sys::Failure(placed.error())));
+  } else if (!try_to_answer(reader)) {
+    readers_.push_back(std::move(reader));
+  }
+}
+
+// Init tells a job's pid a moment after the start, and even a read with no patience waits for that.
+sys::Instant Jobs::deadline_of(const Reader& reader) const {
+  const auto job = jobs_.find(reader.request.job);
+  const bool is_starting = job != jobs_.end() && job->second.pid == 0;
+  return reader.deadline + std::chrono::seconds(is_starting ? 1 : 0);
 }
 
 bool Jobs::try_to_answer(const Reader& reader) {
   const JobQuery& query = reader.request.query;
-  const Result<Job*> job = find(reader.request.job);
-  if (job && (*job)->running && sys::Clock::now() < reader.deadline &&
-      (query.until_end ||
-       ((*job)->out.end() <= query.out_from && (*job)->err.end() <= query.err_from))) {
-    return false;
-  }
-  (void)wire::reply(reader.asker, job.map([&](const Job* found) {
-    return JobState{reader.request.job,
-                    found->label,
-                    found->out.from(query.out_from),
-                    found->err.from(query.err_from),
-                    found->out.end(),
-                    found->err.end(),
-                    found->running ? std::nullopt : found->result};
+  const Result<Job*> found = find(reader.request.job);
+  const auto has_news = [&](const Job& job) {
+    if (!job.running || (job.main_exit_code && !query.reader.empty())) return true;
+    return job.pid != 0 && !query.until_end &&
+           (job.out.end() > query.out_from || job.err.end() > query.err_from);
+  };
+  if (found && !has_news(**found) && sys::Clock::now() < deadline_of(reader)) return false;
+  (void)wire::reply(reader.asker, found.map([&](Job* job) {
+    const auto from = [&](Stream stream, const Tail& tail, std::uint64_t offset) {
+      std::optional<std::string> unread = job->backlog.from(stream, offset);
+      return unread ? *std::move(unread) : tail.from(offset);
+    };
+    JobState state = state_of(reader.request.job, *job);
+    state.out = from(Stream::Stdout, job->out, query.out_from);
+    state.err = from(Stream::Stderr, job->err, query.err_from);
+    // A reader that has been told of the end needs nothing more.
+    const JobQuery past_the_end{UINT64_MAX, UINT64_MAX, {}, false, query.reader};
+    (void)job->backlog.move_reader(job->running ? query : past_the_end, sys::Clock::now());
+    return state;
   }));
   return true;
 }
@@ -180,19 +224,22 @@ bool Jobs::try_to_answer(const Reader& reader) {
 sys::Instant Jobs::add_waits(std::vector<pollfd>& waits) const {
   sys::Instant deadline = sys::kNever;
   for (const auto& [id, job] : jobs_) {
+    deadline = std::min(deadline, job.backlog.next_expiry());
     if (!job.running) continue;
+    job.running->execution().hold_output(job.backlog.is_full());
     job.running->execution().add_waits(waits);
     deadline = std::min(deadline, job.running->deadline());
   }
   for (const Reader& reader : readers_) {
     waits.push_back({reader.asker.get(), POLLIN, 0});
-    deadline = std::min(deadline, reader.deadline);
+    deadline = std::min(deadline, deadline_of(reader));
   }
   return deadline;
 }
 
 void Jobs::advance(std::span<const pollfd> waits) {
   for (auto& [id, job] : jobs_) {
+    job.backlog.expire(sys::Clock::now());
     if (!job.running) continue;
     const bool ready =
         std::ranges::any_of(waits.first(isolation::Execution::kWaits), &pollfd::revents);
@@ -205,13 +252,18 @@ void Jobs::advance(std::span<const pollfd> waits) {
 }
 
 void Jobs::step(Job& job, sys::Instant until) {
-  const Result<bool> ended = job.running->step(until, [&](Stream stream, std::string_view bytes) {
+  const auto append = [&](Stream stream, std::string_view bytes) {
     Tail& tail = stream == Stream::Stdout ? job.out : job.err;
     const std::size_t before = tail.kept();
     tail.append(bytes);
-    if (tail.kept() > before) trim_output();
-  });
-  if (ended && (!*ended || job.running->execution().lingers())) return;
+    job.backlog.append(stream, bytes);
+    if (tail.kept() > before || job.backlog.is_full()) trim_output();
+  };
+  const Result<bool> ended = job.running->step(until, append);
+  const isolation::Execution& execution = job.running->execution();
+  job.pid = execution.pid();
+  if (ended && *ended && execution.lingers()) job.main_exit_code = execution.main_exit_code();
+  if (ended && (!*ended || execution.lingers())) return;
   if (ended) {
     job.result = job.running->finish(job.record).result;
     if (const auto rules = store_.rules()) {
@@ -223,11 +275,11 @@ void Jobs::step(Job& job, sys::Instant until) {
                     job.result->blocked);
     }
     if (const Result<> stored = disk::confirm_writes(store_.dir(), kData); !stored) {
-      job.err.append("hutch: " + stored.error().message + "\n");
+      append(Stream::Stderr, "hutch: " + stored.error().message + "\n");
       job.result->exit_code = 125;
     }
   } else {
-    job.err.append("hutch: " + ended.error().message + "\n");
+    append(Stream::Stderr, "hutch: " + ended.error().message + "\n");
     job.result = RunResult{.exit_code = 125};
     record_failure(store_, job.record);
   }

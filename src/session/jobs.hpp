@@ -4,6 +4,7 @@
 #include <map>
 
 #include "session/audited.hpp"
+#include "session/backlog.hpp"
 #include "session/capture.hpp"
 #include "session/protocol.hpp"
 
@@ -52,6 +53,10 @@ class Jobs {
     Tail out, err;
     std::unique_ptr<AuditedExecution> running;
     std::optional<RunResult> result;
+    std::string note;
+    std::int32_t pid = 0;
+    std::optional<int> main_exit_code;
+    Backlog backlog;
   };
 
   struct Reader {
@@ -60,6 +65,11 @@ class Jobs {
     sys::Instant deadline;
   };
 
+  static JobState state_of(std::uint64_t id, const Job& job);
+
+  /// The time at which it is answered even if nothing has happened.
+  [[nodiscard]] sys::Instant deadline_of(const Reader& reader) const;
+  void forget_an_ended_job();
   std::uint64_t take_number();
   Result<Job*> find(std::uint64_t id);
   void step(Job& job, sys::Instant until);

@@ -14,11 +14,11 @@ inline auto wire_fields(RunResult& value) {
                   value.hints);
 }
 inline auto wire_fields(JobQuery& value) {
-  return std::tie(value.out_from, value.err_from, value.patience, value.until_end);
+  return std::tie(value.out_from, value.err_from, value.patience, value.until_end, value.reader);
 }
 inline auto wire_fields(JobState& value) {
   return std::tie(value.id, value.command, value.out, value.err, value.out_end, value.err_end,
-                  value.result, value.pid);
+                  value.result, value.pid, value.main_exit_code, value.note);
 }
 
 }  // namespace hutch
@@ -80,7 +80,9 @@ struct Adopt {
   std::string execution;
   std::string label;
   std::uint64_t record = 0;  ///< Of its start, in the audit log.
-  WIRE_FIELDS(execution, label, record)
+  std::string note;
+  std::string reader;
+  WIRE_FIELDS(execution, label, record, note, reader)
 };
 
 struct ListJobs {

@@ -170,8 +170,8 @@ Result<std::uint64_t> Run::make_job() {
   }
   const isolation::Handover handover = TRY(running_->execution().hand_over());
   entry_.reset();
-  const std::uint64_t job =
-      TRY(link_->ask(Adopt{handover.state, label(), record_}, handover.numbers()));
+  const std::uint64_t job = TRY(link_->ask(
+      Adopt{handover.state, label(), record_, command_.note, command_.reader}, handover.numbers()));
   running_->execution().release();
   ended_ = true;
   return job;

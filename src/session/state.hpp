@@ -25,7 +25,8 @@ class Session::State {
 
   /// A path of the file API, made absolute.
   [[nodiscard]] Result<std::string> locate(const std::string& path) const {
-    return store_->image() ? TRY(store_->rules())->locate(path) : isolation::inside_path(path);
+    if (!store_->image() && !path.starts_with('~')) return isolation::inside_path(path);
+    return TRY(store_->rules())->locate(path);
   }
 
   /// Starts the sandbox if it is not running. `stopped` is a link that turned out to be dead.

@@ -187,8 +187,9 @@ Result<tree::Space> Store::used_in(const disk::Volume& volume) const {
 }
 
 Result<std::shared_ptr<const isolation::Rules>> Store::rules_for(const Policy& policy) const {
-  return isolation::Rules::of(policy, home_.path(), workspace_,
-                              image_ ? image_->settings() : std::nullopt);
+  return isolation::Rules::of(
+      policy, home_.path(), workspace_,
+      image_ ? TRY(image_->settings(policy.filesystem.account)) : std::nullopt);
 }
 
 Result<std::shared_ptr<const isolation::Rules>> Store::rules() {

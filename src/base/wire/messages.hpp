@@ -94,8 +94,9 @@ struct Report {
   std::uint64_t peak_memory = 0;          ///< Likewise.
   std::vector<Observation> observations;  ///< Since the last report.
   std::uint64_t unlisted = 0;             ///< How many more there were, past the cap.
+  std::int32_t pid = 0;  ///< Of the main process, even after its end. It is 0 if none started.
   WIRE_FIELDS(state, failed_step, status, main_denied, leftovers, cpu, peak_memory, observations,
-              unlisted)
+              unlisted, pid)
 };
 
 }  // namespace hutch::wire

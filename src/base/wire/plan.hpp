@@ -8,7 +8,7 @@ namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
 inline constexpr int kOwnerFd = 4;  ///< A pidfd of the process whose death ends the sandbox.
-inline constexpr std::uint32_t kVersion = 6;
+inline constexpr std::uint32_t kVersion = 7;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
 inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.

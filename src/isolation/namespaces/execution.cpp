@@ -160,6 +160,7 @@ Result<bool> Execution::take_report(const Receiver& receiver) {
                      : wire::Report{.state = overdue_ ? Ended::TimedOut : Ended::Cancelled,
                                     .status = SIGKILL};
   findings_.add(report_);
+  if (report_.pid > 0) pid_ = report_.pid;
   if (report_.state == Ended::Running) return false;
   running_ = report_.state == Ended::Lingering;
   backstop_ = sys::kNever;
@@ -237,10 +238,15 @@ Execution::Ending Execution::finish() {
   return ending;
 }
 
+int Execution::main_exit_code() const {
+  const int status = report_.status;
+  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 void Execution::decide_outcome(RunResult& result, const cgroup::Counts& counts) {
   const int status = report_.status;
   if (WIFSIGNALED(status)) result.signal = WTERMSIG(status);
-  result.exit_code = result.signal ? 128 + *result.signal : WEXITSTATUS(status);
+  result.exit_code = main_exit_code();
   result.outcome = result.signal ? Outcome::Signaled : Outcome::Exited;
   if (result.exit_code == 128 + SIGXFSZ) findings_.add_limit("file_size");
   // A shell that ends with 128 + N is passing on how its last command ended.

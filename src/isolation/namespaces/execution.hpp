@@ -29,6 +29,10 @@ class Execution final : public isolation::Execution {
   [[nodiscard]] sys::Instant started() const override { return started_; }
   [[nodiscard]] bool has_failed() const override { return report_.status != 0; }
   [[nodiscard]] bool lingers() const override { return running_; }
+  [[nodiscard]] std::int32_t pid() const override { return pid_; }
+  void ask_for_pid() const override { order({wire::Order::Kind::Report}); }
+  [[nodiscard]] int main_exit_code() const override;
+  void hold_output(bool held) override { streams_.hold_output(held); }
   void signal(int number) const override;
   void cancel() override;
 
@@ -51,6 +55,7 @@ class Execution final : public isolation::Execution {
   bool running_ = false;
   bool overdue_ = false;
   bool lost_sandbox_ = false;
+  std::int32_t pid_ = 0;
   std::uint64_t reports_ = 0;
   wire::Report report_;
 };

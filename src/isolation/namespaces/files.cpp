@@ -9,6 +9,7 @@
 #include "base/sys/text.hpp"
 #include "base/sys/transfer.hpp"
 #include "base/tree/walk.hpp"
+#include "base/wire/plan.hpp"
 #include "isolation/identity.hpp"
 #include "isolation/paths.hpp"
 
@@ -18,14 +19,6 @@ namespace {
 constexpr std::size_t kMostListed = 250'000;
 constexpr std::size_t kMostNameBytes = 16 << 20;
 
-FileInfo info_of(std::string name, const struct stat& status) {
-  using enum FileInfo::Type;
-  const mode_t mode = status.st_mode;
-  const FileInfo::Type odd = S_ISLNK(mode) ? Symlink : Other;
-  return {std::move(name), S_ISREG(mode) ? File : (S_ISDIR(mode) ? Directory : odd),
-          static_cast<std::uint64_t>(status.st_size), mode & 07777, status.st_mtime};
-}
-
 /// A hidden path is covered by a read-only file or directory that has no permissions.
 bool is_guarded(const sys::Fd& file, bool hidden) {
   struct statfs filesystem {};
@@ -34,7 +27,34 @@ bool is_guarded(const sys::Fd& file, bool hidden) {
          (!hidden || ((status->st_mode & ACCESSPERMS) == 0 && filesystem.f_type == TMPFS_MAGIC));
 }
 
+Result<> expect_writable_mount(const sys::Dir& dir, const std::string& path) {
+  struct statfs filesystem {};
+  TRY(sys::check(fstatfs(dir.fd().get(), &filesystem), "examine", path));
+  return (filesystem.f_flags & ST_RDONLY) == 0 ? Result<>() : sys::fail_errno("move", path, EROFS);
+}
+
 }  // namespace
+
+FileInfo::Type Files::type_of(mode_t mode) {
+  using enum FileInfo::Type;
+  if (S_ISLNK(mode)) return Symlink;
+  if (S_ISDIR(mode)) return Directory;
+  return S_ISREG(mode) ? File : Other;
+}
+
+FileInfo Files::info_of(std::string name, const struct stat& status) const {
+  constexpr std::uint32_t kNobody = 65534;
+  FileInfo file{
+      std::move(name),        type_of(status.st_mode), static_cast<std::uint64_t>(status.st_size),
+      status.st_mode & 07777, status.st_mtime,         status.st_uid,
+      status.st_gid};
+  // On an image this runs in the sandbox's user namespace. Elsewhere only one user is mapped.
+  if (rights_.user_namespace()) return file;
+  const sys::Owner user = rights_.user().value_or(sys::Owner{geteuid(), getegid()});
+  file.uid = file.uid == user.uid ? wire::kUserId : kNobody;
+  file.gid = file.gid == user.gid ? wire::kUserId : kNobody;
+  return file;
+}
 
 Result<sys::Fd> Files::open_own(const std::string& path, int flags) const {
   return sys::Fd::adopt(
@@ -64,12 +84,14 @@ Result<sys::Fd> Files::pin(const std::string& path, int flags) const {
 }
 
 Result<sys::Fd> Files::open_to_read(const std::string& path) const {
-  return rights_.use([&]() -> Result<sys::Fd> {
-    const sys::Fd pinned = TRY(pin(path));
-    TRY(expect_regular(TRY(pinned.status()).st_mode, path));
-    return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
-                          "open", path);
-  });
+  return rights_.use([&] { return open_as_user(path); });
+}
+
+Result<sys::Fd> Files::open_as_user(const std::string& path) const {
+  const sys::Fd pinned = TRY(pin(path));
+  TRY(expect_regular(TRY(pinned.status()).st_mode, path));
+  return sys::Fd::adopt(::open(pinned.proc_path().c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC),
+                        "open", path);
 }
 
 Result<OpenFile> Files::open(const std::string& path) const {
@@ -154,29 +176,35 @@ Result<std::uint64_t> Files::write(const std::string& path, const Source& source
 }
 
 Result<std::vector<FileInfo>> Files::list(const std::string& path) const {
-  return rights_.use([&]() -> Result<std::vector<FileInfo>> {
-    const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
-    std::vector<FileInfo> files;
-    std::size_t name_bytes = 0;
-    const auto add = [&](std::string_view name, unsigned char /*type*/) -> Result<> {
-      name_bytes += name.size();
-      if (files.size() == kMostListed || name_bytes > kMostNameBytes) {
-        return sys::fail(ErrorCode::TooLarge,
-                         path + " has more than 250,000 entries, or 16MiB of names",
-                         "List it with a command, such as `ls | head`.");
-      }
-      const Result<struct stat> status = dir.status(std::string(name));
-      if (status) files.push_back(info_of(std::string(name), *status));
-      // A command may have just removed it.
-      return status || status.error().system_error == ENOENT ? Result<>()
-                                                             : sys::Failure(status.error());
-    };
-    const Result<> listed = dir.for_each_entry(add);
-    TRY(check_mounted());
-    TRY(listed);
-    std::ranges::sort(files, {}, &FileInfo::name);
-    return files;
-  });
+  return rights_.use([&] { return list_as_user(path); });
+}
+
+Result<std::vector<FileInfo>> Files::list_as_user(const std::string& path) const {
+  const sys::Dir dir(TRY(pin(path, O_DIRECTORY)), path);
+  std::vector<FileInfo> files;
+  std::size_t name_bytes = 0;
+  const auto add = [&](std::string_view name, unsigned char /*type*/) -> Result<> {
+    name_bytes += name.size();
+    if (files.size() == kMostListed || name_bytes > kMostNameBytes) {
+      return sys::fail(ErrorCode::TooLarge,
+                       path + " has more than 250,000 entries, or 16MiB of names",
+                       "List it with a command, such as `ls | head`.");
+    }
+    const Result<struct stat> status = dir.status(std::string(name));
+    if (status) files.push_back(info_of(std::string(name), *status));
+    if (status && S_ISLNK(status->st_mode)) {
+      files.back().target = dir.read_link(files.back().name).value_or("");
+      name_bytes += files.back().target.size();
+    }
+    // A command may have just removed it.
+    return status || status.error().system_error == ENOENT ? Result<>()
+                                                           : sys::Failure(status.error());
+  };
+  const Result<> listed = dir.for_each_entry(add);
+  TRY(check_mounted());
+  TRY(listed);
+  std::ranges::sort(files, {}, &FileInfo::name);
+  return files;
 }
 
 Result<tree::Listing> Files::list_tree(const std::string& path) const {
@@ -231,9 +259,14 @@ bool Files::is_hidden(const std::string& path) const {
 }
 
 Result<FileInfo> Files::stat(const std::string& path) const {
-  return rights_.use([&]() -> Result<FileInfo> {
-    return info_of(sys::name_of(path), TRY(TRY(pin(path, O_NOFOLLOW)).status()));
-  });
+  return rights_.use([&] { return stat_as_user(path); });
+}
+
+Result<FileInfo> Files::stat_as_user(const std::string& path) const {
+  const sys::Dir itself(TRY(pin(path, O_NOFOLLOW)), path);
+  FileInfo file = info_of(sys::name_of(path), TRY(itself.fd().status()));
+  if (file.type == FileInfo::Type::Symlink) file.target = TRY(itself.read_link(""));
+  return file;
 }
 
 Result<> Files::remove(const std::string& path) const {
@@ -248,6 +281,33 @@ Result<> Files::remove(const std::string& path) const {
     return tree::remove(parent, name, [&](const sys::Dir& dir, const std::string& entry) {
       return refuse_mount_point(dir, entry).and_then([&] { return check_mounted(); });
     });
+  });
+}
+
+Result<> Files::rename(const std::string& from, const std::string& to) const {
+  for (const std::string& path : {from, to}) {
+    if (const std::string name = sys::name_of(path); name.empty() || name == "..")
+      return sys::fail(ErrorCode::InvalidArgument, "cannot move or replace " + path);
+  }
+  const std::string old_name = sys::name_of(from);
+  const std::string new_name = sys::name_of(to);
+  return rights_.use([&]() -> Result<> {
+    const sys::Dir old_dir(TRY(pin(sys::parent_of(from), O_DIRECTORY)), sys::parent_of(from));
+    const Result<struct stat> found = old_dir.status(old_name);
+    TRY(check_mounted());
+    TRY(found);
+    TRY(expect_writable_mount(old_dir, from));
+    TRY(refuse_mount_point(old_dir, old_name));
+    const sys::Dir new_dir = TRY(make_dirs(sys::parent_of(to)));
+    TRY(expect_writable_mount(new_dir, from + " to " + to));
+    TRY(refuse_mount_point(new_dir, new_name));
+    TRY(check_mounted());
+    Result<> moved = sys::check(
+        renameat(old_dir.fd().get(), old_name.c_str(), new_dir.fd().get(), new_name.c_str()),
+        "move", from + " to " + to);
+    if (!moved && moved.error().system_error == EXDEV)
+      moved.error().hint = "It has to be copied, so move it with the command `mv`.";
+    return moved;
   });
 }
 

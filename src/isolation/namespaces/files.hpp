@@ -32,7 +32,10 @@ class Files final : public isolation::Files {
   [[nodiscard]] Result<std::vector<FileInfo>> list(const std::string& path) const override;
   [[nodiscard]] Result<tree::Listing> list_tree(const std::string& path) const override;
   [[nodiscard]] Result<FileInfo> stat(const std::string& path) const override;
+  [[nodiscard]] Result<std::vector<FileInfo>> examine(const std::string& path,
+                                                      std::uint32_t depth) const override;
   Result<> remove(const std::string& path) const override;
+  Result<> rename(const std::string& from, const std::string& to) const override;
   [[nodiscard]] std::string state_directory() const override;
   [[nodiscard]] bool is_nearly_full(const std::string& path) const override;
   [[nodiscard]] bool lacks_guard(const std::string& path, bool hidden) const override;
@@ -41,6 +44,15 @@ class Files final : public isolation::Files {
  private:
   [[nodiscard]] Result<sys::Fd> pin(const std::string& path, int flags = 0) const;
   [[nodiscard]] Result<sys::Fd> open_to_read(const std::string& path) const;
+
+  static FileInfo::Type type_of(mode_t mode);
+
+  // For these, the caller acts as the user.
+  [[nodiscard]] Result<sys::Fd> open_as_user(const std::string& path) const;
+  [[nodiscard]] Result<FileInfo> stat_as_user(const std::string& path) const;
+  [[nodiscard]] Result<std::vector<FileInfo>> list_as_user(const std::string& path) const;
+  [[nodiscard]] FileInfo info_of(std::string name, const struct stat& status) const;
+  [[nodiscard]] FileInfo::Details details_of(const std::string& path, const FileInfo& file) const;
 
   /// Makes it, and those above it, if need be. The caller acts as the user.
   [[nodiscard]] Result<sys::Dir> make_dirs(const std::string& path) const;

@@ -19,6 +19,16 @@ using NodeKind = wire::Node::Kind;
 
 constexpr std::uint64_t kDevice = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOEXEC;
 
+/// The system's own would make a login shell forget the policy's PATH.
+constexpr const char* kLoginProfile = R"(if [ "${PS1-}" ] && [ "${BASH-}" ]; then
+  PS1='\u@\h:\w\$ '
+fi
+for script in /etc/profile.d/*.sh; do
+  if [ -r "$script" ]; then . "$script"; fi
+done
+unset script
+)";
+
 std::string tmpfs_options(std::uint64_t size) {
   const std::uint64_t inodes = std::max<std::uint64_t>(1024, size / 4096);
   return "mode=1777,size=" + std::to_string(size) + ",nr_inodes=" + std::to_string(inodes);
@@ -152,8 +162,46 @@ void Layout::add_files_for_image(const Blueprint& blueprint, std::vector<int>& f
 // The whole overlay is mounted where the workspace will be, so that in the end it is covered.
 void Layout::add_template() {
   add(NodeKind::Layers, kWorkspace);
-  for (const char* part : {kHome, kVarTmp, kWorkspace})
+  add(NodeKind::Again, policy::home_of(policy_), (kWorkspace + 1) + std::string(kHome));
+  for (const char* part : {kVarTmp, kWorkspace})
     add(NodeKind::Again, part, (kWorkspace + 1) + std::string(part));
+}
+
+Result<> Layout::add_account(const rootfs::Prepared& root) {
+  const std::string& name = policy_.filesystem.account;
+  if (name.empty()) return {};
+  const std::string home = policy::home_of(policy_);
+  if (home != kHome) add(NodeKind::Symlink, kHome, name);
+  add(NodeKind::Symlink, std::string(policy::kStandInsDir) + "/sudo", wire::kEnter);
+  const auto replace = [&](const std::string& path, const std::string& content) {
+    const std::string copy = own_files_ + "/" + sys::name_of(path);
+    add(NodeKind::File, copy, content);
+    add_again(NodeKind::SystemFile, path, copy);
+  };
+  struct stat profile {};
+  if (is_free("/etc/profile") && lstat(root.copy_of("/etc/profile").c_str(), &profile) == 0 &&
+      S_ISREG(profile.st_mode))
+    replace("/etc/profile", kLoginProfile);
+  const std::string id = std::to_string(wire::kUserId);
+  const std::pair<std::string, std::string> entries[] = {
+      {"/etc/passwd",
+       sys::join(std::array<std::string, 7>{name, "x", id, id, name, home, "/bin/sh"}, ":")},
+      {"/etc/group", name + ":x:" + id + ":"}};
+  for (const auto& [path, entry] : entries) {
+    if (!is_free(path)) continue;
+    const std::string prepared = TRY(sys::read_file(root.copy_of(path), 1 << 20));
+    std::string accounts;
+    for (const std::string_view line : sys::split(prepared, "\n")) {
+      const std::string_view owner = line.substr(0, line.find(':'));
+      if (owner == policy::kDefaultAccount) {
+        accounts.append(entry) += '\n';
+      } else if (owner != name) {
+        accounts.append(line) += '\n';
+      }
+    }
+    replace(path, accounts);
+  }
+  return {};
 }
 
 void Layout::add_trust(const rootfs::Prepared& root, const wire::Authorities& authorities) {

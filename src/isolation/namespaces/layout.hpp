@@ -56,6 +56,9 @@ class Layout {
   /// The workspace, the home directory and /var/tmp, from a template's overlay.
   void add_template();
 
+  /// Renames the user to `filesystem.account`, in an /etc that has been added already.
+  Result<> add_account(const rootfs::Prepared& root);
+
   /// /dev, /proc and /tmp.
   void add_private();
 

@@ -21,6 +21,7 @@ Result<> add_host_system(Layout& layout, const Blueprint& blueprint, const wire:
     // The prepared /etc has places for the policy's mounts.
     if (copy.mount.target == "/etc" || layout.is_free(copy.mount.target)) layout.add(copy, fds);
   }
+  TRY(layout.add_account(*blueprint.root));
   if (plan.proxy_port != 0) layout.add_trust(*blueprint.root, blueprint.trusted_authorities);
   if (!plan.loopback && plan.watch != wire::Watch::Nothing)
     layout.add(wire::Node::Kind::Directory, "/var/run/nscd");

@@ -106,7 +106,7 @@ void Streams::add_waits(std::vector<pollfd>& waits) const {
   waits.push_back({has_unsent ? -1 : source_, POLLIN, 0});
   for (const std::size_t index : {0, 1}) {
     waits.push_back(stalled_[index] ? pollfd{destinations_[index], POLLOUT, 0}
-                                    : pollfd{ends_[kOutput + index].get(), POLLIN, 0});
+                                    : pollfd{held_ ? -1 : ends_[kOutput + index].get(), POLLIN, 0});
   }
 }
 

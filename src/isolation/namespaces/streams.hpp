@@ -26,6 +26,8 @@ class Streams final : public Input {
   void add_waits(std::vector<pollfd>& waits) const;
   void pump(std::span<const pollfd> waits, const Receiver& receiver);
 
+  void hold_output(bool held) { held_ = held; }
+
   /// Takes the output that is waiting now.
   void drain(const Receiver& receiver);
 
@@ -61,6 +63,7 @@ class Streams final : public Input {
   std::size_t sent_ = 0;
   bool in_a_line_ = false;
   bool closing_ = false;
+  bool held_ = false;
   Result<> delivered_;
 };
 

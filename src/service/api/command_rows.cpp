@@ -23,6 +23,10 @@ std::vector<Operation> for_commands() {
   const Parameter variables = for_programs("env", TextMap, "Variables to add.");
   const Parameter exact =
       for_programs("exact", Flag, "Also give output that is not UTF-8 in base64.");
+  const Parameter reader = for_programs(
+      "reader", Text,
+      "A name for one reader. The job waits rather than lose output that this reader has yet to "
+      "read, unless it stays away for a minute or asks from past the end of both streams.");
   const std::vector<Parameter> command{
       {"command", Text, "A line for the shell."},
       cwd,
@@ -89,7 +93,12 @@ std::vector<Operation> for_commands() {
        .need = Need::LastingCommand,
        .parameters = with(
            command, {{"timeout", Seconds, "In seconds."},
-                     {"terminal", Flag, "Give it a terminal, as an interactive program needs."}}),
+                     {"terminal", Flag, "Give it a terminal, as an interactive program needs."},
+                     for_programs("rows", Count, "The terminal's first height; 24 unless given."),
+                     for_programs("columns", Count, "Its first width; 80 unless given."),
+                     for_programs("close_stdin", Flag, "Give it no more input than `stdin`."),
+                     for_programs("note", Text, "Up to 16 KiB of text to keep with the job."),
+                     reader}),
        .result = "JobNumber",
        .explain = explain_jobs,
        .perform = start_job},
@@ -113,6 +122,7 @@ std::vector<Operation> for_commands() {
                       {"stderr_from", Count, "The `stderr_end` of the last read."},
                       {"wait", Seconds, "How many seconds to wait for new output."},
                       {"until_end", Flag, "Wait for its end instead."},
+                      reader,
                       exact},
        .result = "Job",
        .perform = read_job},

@@ -34,6 +34,15 @@ std::string context_of(const Call& call) {
   return named.empty() ? call.cell_defaults.context : named;
 }
 
+TerminalSize terminal_size_of(const Call& call) {
+  TerminalSize size;
+  for (auto [name, value] : {std::pair{"rows", &size.rows}, {"columns", &size.columns}}) {
+    if (call.arguments.contains(name))
+      *value = std::min<std::uint64_t>(json::count(call.arguments, name), UINT16_MAX);
+  }
+  return size;
+}
+
 Result<Command> command_of(const Call& call) {
   const Json& arguments = call.arguments;
   Command command = call.defaults;
@@ -123,7 +132,10 @@ Result<Answer> restart_python(const Call& call) {
 
 Result<Answer> start_job(const Call& call) {
   Command command = TRY(command_of(call));
-  command.keep_input_open = true;
+  command.keep_input_open = !is_set(call, "close_stdin");
+  command.note = json::text(call.arguments, "note");
+  command.reader = json::text(call.arguments, "reader");
+  if (command.terminal) command.terminal = terminal_size_of(call);
   if (!call.arguments.contains("timeout")) command.timeout.reset();
   return Answer{json::view(json::JobNumber{TRY(call.session.start_job(std::move(command)))})};
 }
@@ -133,11 +145,13 @@ Result<Answer> read_job(const Call& call) {
   JobQuery query{json::count(call.arguments, "stdout_from"),
                  json::count(call.arguments, "stderr_from"),
                  {},
-                 is_set(call, "until_end")};
+                 is_set(call, "until_end"),
+                 json::text(call.arguments, "reader")};
   while (true) {
     query.patience = std::chrono::milliseconds(std::min(sys::poll_timeout(deadline), 250));
     const JobState job = TRY(call.session.read_job(json::count(call.arguments, "job"), query));
-    const bool has_news = job.result || (!query.until_end && !(job.out + job.err).empty());
+    const bool has_news = job.result || (job.main_exit_code && !query.reader.empty()) ||
+                          (!query.until_end && !(job.out + job.err).empty());
     if (!has_news && sys::Clock::now() < deadline && !is_cancelled(call)) continue;
     return Answer{json::view(job, is_set(call, "exact")), [job] { return job_text(job); }};
   }
@@ -149,12 +163,7 @@ Result<Answer> write_job(const Call& call) {
 }
 
 Result<Answer> resize_job(const Call& call) {
-  const auto size = [&](const char* name) {
-    return static_cast<std::uint16_t>(
-        std::min<std::uint64_t>(json::count(call.arguments, name), UINT16_MAX));
-  };
-  return done(
-      call.session.resize_job(json::count(call.arguments, "job"), {size("rows"), size("columns")}));
+  return done(call.session.resize_job(json::count(call.arguments, "job"), terminal_size_of(call)));
 }
 
 Result<Answer> kill_job(const Call& call) {

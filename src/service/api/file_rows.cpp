@@ -70,7 +70,11 @@ std::vector<Operation> for_files() {
        .access = SessionToken,
        .effect = Reads,
        .need = Need::Sandbox,
-       .parameters = {any_path, {"recursive", Flag, "List all that is beneath it."}, exact_path},
+       .parameters = {any_path,
+                      {"recursive", Flag, "List all that is beneath it."},
+                      exact_path,
+                      for_programs("depth", Count,
+                                   "List this many levels, with each file's details.")},
        .result = "Files",
        .perform = list_files},
       {.name = "stat_file",
@@ -78,10 +82,13 @@ std::vector<Operation> for_files() {
        .access = SessionToken,
        .effect = Reads,
        .need = Need::Sandbox,
-       .parameters = {any_path, exact_path},
+       .parameters = {any_path, exact_path, {"details", Flag, "Also give its details."}},
        .result = "File",
        .perform = +[](const Call& call) -> Result<Answer> {
-         return Answer{json::view(TRY(call.session.stat_file(TRY(bytes_argument(call, "path")))))};
+         const std::string named = TRY(bytes_argument(call, "path"));
+         if (is_set(call, "details"))
+           return Answer{json::view(TRY(call.session.examine_files(named, 0)).front())};
+         return Answer{json::view(TRY(call.session.stat_file(named)))};
        }},
       {.name = "remove_file",
        .description = "Remove a file, or a directory with all that is in it.",
@@ -132,13 +139,12 @@ std::vector<Operation> for_files() {
        .effect = Changes,
        .need = Need::Sandbox,
        .route = {"PUT", session + "/file", Body::Bytes},
-       .parameters = {path, executable},
+       .parameters = {path,
+                      executable,
+                      {"attributes", Text,
+                       "A JSON object of extended attributes, named without `user.`."}},
        .result = "Done",
-       .perform = +[](const Call& call) -> Result<Answer> {
-         const std::string named = argument(call, "path");
-         return done(is_set(call, "executable") ? call.session.write_program(named, call.input)
-                                                : call.session.write_file(named, call.input));
-       }},
+       .perform = store_file},
       {.name = "download_folder",
        .description = "Get what is in a directory, as a tar. Its symlinks may lead anywhere.",
        .access = SessionToken,

@@ -29,6 +29,13 @@ std::size_t find_passage(std::string_view text, std::string_view passage, std::s
   return found == nullptr ? std::string::npos : static_cast<const char*>(found) - text.data();
 }
 
+Result<std::vector<FileInfo>> files_to_list(const Call& call) {
+  const std::string path = TRY(bytes_argument(call, "path"));
+  if (const std::uint64_t depth = json::count(call.arguments, "depth"); depth > 0)
+    return call.session.examine_files(path, std::min<std::uint64_t>(depth, UINT32_MAX));
+  return is_set(call, "recursive") ? call.session.list_tree(path) : call.session.list_files(path);
+}
+
 }  // namespace
 
 Result<sys::Fd> take_turn(const Call& call, const std::string& kind) {
@@ -69,10 +76,23 @@ Result<Answer> edit_file(const Call& call) {
                                       source_of(content.replace(at, old_text.size(), new_text))));
 }
 
+Result<Answer> store_file(const Call& call) {
+  const std::string path = json::text(call.arguments, "path");
+  const std::string given = json::text(call.arguments, "attributes");
+  if (given.empty() && is_set(call, "executable"))
+    return done(call.session.write_program(path, call.input));
+  if (given.empty()) return done(call.session.write_file(path, call.input));
+  const Json object = TRY(json::parse(given));
+  if (is_set(call, "executable") || !object.is_object() ||
+      !std::all_of(object.begin(), object.end(), std::mem_fn(&Json::is_string))) {
+    return sys::fail(ErrorCode::InvalidArgument,
+                     "'attributes' takes an object of strings, and does not go with 'executable'");
+  }
+  return done(call.session.write_file_with(path, call.input, object.get<FileAttributes>()));
+}
+
 Result<Answer> list_files(const Call& call) {
-  const std::string path = TRY(bytes_argument(call, "path"));
-  std::vector<FileInfo> files =
-      TRY(is_set(call, "recursive") ? call.session.list_tree(path) : call.session.list_files(path));
+  std::vector<FileInfo> files = TRY(files_to_list(call));
   if (files.size() > call.max_listed) {
     return sys::fail(ErrorCode::TooLarge,
                      "the directory has more than " + std::to_string(call.max_listed) + " entries",

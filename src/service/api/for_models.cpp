@@ -2,6 +2,7 @@
 
 #include "base/sys/text.hpp"
 #include "isolation/paths.hpp"
+#include "policy/environment.hpp"
 #include "session/base_image.hpp"
 
 namespace hutch::api {
@@ -48,7 +49,8 @@ Result<std::optional<isolation::ImageSettings>> image_settings_of(const Session&
   // Every session's directory is two levels beneath its home.
   const std::filesystem::path directory = session.directory();
   const Host host{.home = directory.parent_path().parent_path()};
-  return TRY(session::BaseImage::of(host, TRY(sys::Dir::open(directory)))).settings();
+  return TRY(session::BaseImage::of(host, TRY(sys::Dir::open(directory))))
+      .settings(TRY(session.policy()).filesystem.account);
 }
 
 Json timeout_in_seconds(const Limits& limits) {
@@ -61,8 +63,8 @@ Json timeout_in_seconds(const Limits& limits) {
 
 Result<Setting> Setting::of(const Session& session) {
   const std::string start_directory = TRY(session.start_directory());
-  Setting setting{TRY(session.policy()), start_directory, !session.own_workspace().empty(),
-                  isolation::kHome};
+  Setting setting{TRY(session.policy()), start_directory, !session.own_workspace().empty()};
+  setting.home_directory = policy::home_of(setting.policy);
   if (const auto image = TRY(image_settings_of(session))) {
     const std::string user = image->user.substr(0, image->user.find(':'));
     setting.home_directory = image->home;

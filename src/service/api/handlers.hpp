@@ -20,6 +20,7 @@ Result<Answer> kill_job(const Call& call);
 Result<Answer> read_file(const Call& call);
 Result<Answer> view_image(const Call& call);
 Result<Answer> edit_file(const Call& call);
+Result<Answer> store_file(const Call& call);
 Result<Answer> list_files(const Call& call);
 
 Result<Answer> read_audit(const Call& call);

@@ -209,6 +209,8 @@ void members(Form& form, const JobState& job) {
   form.always("command", job.command);
   form.always("running", !job.result);
   form.always("pid", job.pid);
+  form.when_set("main_exit_code", job.main_exit_code);
+  form.when(!job.note.empty(), "note", job.note);
   form.always("stdout", job.out);
   form.always("stderr", job.err);
   form.always("stdout_end", job.out_end);
@@ -216,6 +218,21 @@ void members(Form& form, const JobState& job) {
   form.always("result", job.result);
   form.exact_output("stdout_base64", job.out);
   form.exact_output("stderr_base64", job.err);
+}
+
+template <class Form>
+void members(Form& form, const FileInfo::Details& details) {
+  form.always("path", details.path);
+  form.always("owner", details.owner);
+  form.always("group", details.group);
+  form.always("real_path", details.real_path);
+  form.always("real_type", Word<FileInfo::Type::Other>{details.real_type});
+  form.always("real_mode", details.real_mode);
+  form.always(
+      "attributes",
+      Verbatim{details.attributes, [] {
+                 return Json{{"type", "object"}, {"additionalProperties", {{"type", "string"}}}};
+               }});
 }
 
 template <class Form>
@@ -228,6 +245,7 @@ void members(Form& form, const FileInfo& file) {
   form.always("uid", file.uid);
   form.always("gid", file.gid);
   form.when(!file.target.empty(), "target", file.target);
+  form.when_set("details", file.details);
   form.base64_if_needed("name_base64", file.name);
 }
 
