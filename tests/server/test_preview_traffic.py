@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import trustme
-from harness import PATIENCE, Hutch, Server
+from harness import PATIENCE, Hutch, Server, eventually
 from preview_site import BLOCK
 from previewing import PORT, Preview, raw, start_site
 from serving import TCP, TOKEN, ask
@@ -109,6 +109,19 @@ def test_large_bodies_pass_in_constant_memory(either):
         answer = either.visit("/seen", "PUT", (BLOCK for _ in range(count)), **framing)
         assert json.loads(answer.content)["sha256"] == expected.hexdigest()
     assert peak_memory(either.server) - before < count * len(BLOCK) / 3
+
+
+def test_a_visitor_that_leaves_ends_its_request(either):
+    def finished():
+        return either.server.log.read_text().count('"status":203')
+
+    before = finished()
+    with either.connection() as connection:
+        connection.request("GET", "/endless")
+        with connection.getresponse() as response:
+            assert response.read(len(BLOCK)) == BLOCK
+    eventually(lambda: finished() > before)
+    assert either.visit().status == 200
 
 
 def test_a_response_flows_while_its_request_is_still_being_sent(either):

@@ -72,6 +72,11 @@ class Handler(SimpleHTTPRequestHandler):
         for _ in range(int(count) if self.command == "GET" else 0):
             self.wfile.write(BLOCK)
 
+    def on_endless(self, _):
+        self.begin(203)
+        while True:
+            self.wfile.write(BLOCK)
+
     def on_echo(self, _):
         """Sends the body back while it is still arriving."""
         self.begin(200, Transfer_Encoding="chunked")

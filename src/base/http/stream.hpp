@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "base/sys/clock.hpp"
 #include "base/sys/fd.hpp"
@@ -27,6 +28,11 @@ class Stream {
 
   [[nodiscard]] int socket() const { return socket_; }
   [[nodiscard]] bool is_secure() const { return tls_ != nullptr; }
+
+  /// Replaces the limit on each pause, and gives the old one.
+  std::chrono::milliseconds set_idle(std::chrono::milliseconds idle) {
+    return std::exchange(idle_, idle);
+  }
 
   /// A limit on the whole of what follows, besides the one on each pause.
   void set_deadline(sys::Instant deadline) { deadline_ = deadline; }

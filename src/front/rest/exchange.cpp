@@ -7,6 +7,7 @@ namespace hutch::rest {
 
 template <class Move>
 auto Exchange::at_pace(sys::Clock::duration& time_left, std::size_t bytes, Move move) {
+  if (usual_pause_) return move();
   const sys::Instant deadline = sys::Clock::now() + time_left + time_for(bytes);
   stream_.set_deadline(deadline);
   auto moved = move();
@@ -23,7 +24,14 @@ std::chrono::microseconds Exchange::time_for(std::size_t bytes) {
 Exchange::Exchange(http::Stream& stream, http::Reader& reader, http::Head head)
     : stream_(stream), reader_(reader), head_(std::move(head)) {}
 
-Exchange::~Exchange() { stream_.give_up_when({}); }
+Exchange::~Exchange() {
+  stream_.give_up_when({});
+  if (usual_pause_) stream_.set_idle(*usual_pause_);
+}
+
+void Exchange::allow_pauses(std::chrono::seconds longest) {
+  usual_pause_ = usual_pause_.value_or(stream_.set_idle(longest));
+}
 
 void Exchange::continue_while(std::function<Result<>()> check) {
   check_ = std::move(check);

@@ -23,6 +23,10 @@ class Exchange {
   /// second.
   void continue_while(std::function<Result<>()> check);
 
+  /// For a body, in either direction, that flows only when there is something to say. The client
+  /// then has no rate to keep up, and each wait for it may last this long.
+  void allow_pauses(std::chrono::seconds longest);
+
   [[nodiscard]] const http::Head& head() const { return head_; }
   [[nodiscard]] std::string_view path() const;
 
@@ -83,6 +87,7 @@ class Exchange {
   std::function<Result<>()> check_ = [] { return Result<>(); };
   sys::Clock::duration time_to_receive_ = kLongestLag;
   sys::Clock::duration time_to_send_ = kLongestLag;
+  std::optional<std::chrono::milliseconds> usual_pause_;  ///< Set while pauses are allowed.
   int status_ = 0;
   bool streaming_ = false;
   bool closes_ = false;
