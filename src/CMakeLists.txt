@@ -57,7 +57,7 @@ hutch_folder(front/preview USES base/sys base/http policy audit session service/
 
 hutch_folder(front/envd USES base/sys base/http policy audit service/json service/api front/rest)
 
-hutch_folder(front/e2b USES base/sys base/http policy audit service/json service/registry service/api
+hutch_folder(front/e2b USES base/sys base/http policy audit session service/json service/registry service/api
              front/args front/rest front/envd)
 
 hutch_folder(front/serve USES base/sys policy audit service/registry front/args front/rest front/preview front/e2b)
@@ -77,7 +77,7 @@ hutch_embed(hutch_report report_style kReportStyle ${PROJECT_SOURCE_DIR}/share/r
 hutch_embed(hutch_api scale_image kScaleImage ${PROJECT_SOURCE_DIR}/share/scale_image.py)
 
 # Each of the interpreter's modules may import only those before it.
-set(modules output channel imports rich plots magics cells)
+set(modules output channel imports rich plots magics e2b cells)
 list(TRANSFORM modules REPLACE ".+" ${PROJECT_SOURCE_DIR}/share/interpreter/hutch_\\0.py)
 hutch_embed(hutch_session interpreter kInterpreter ${modules})
 

@@ -22,6 +22,7 @@ import warnings
 
 import hutch_plots
 from hutch_channel import Channel
+from hutch_e2b import Events
 from hutch_imports import AfterImport, NewPackages
 from hutch_magics import Magics
 from hutch_rich import Gallery
@@ -43,6 +44,7 @@ class Interpreter:
         self.own_module = sys.modules["__main__"]
         self.module = sys.modules["__main__"] = types.ModuleType("__main__")
         self.magics = Magics(self.module, self.gallery)
+        self.events = Events(self.gallery)
         self.packages = NewPackages()
         self.loop: Any = None
         self.given = (b"", b"")
@@ -69,7 +71,9 @@ class Interpreter:
         # A cell, or a library such as asyncio, may have replaced the handler.
         signal.signal(signal.SIGINT, self.interrupt)
         self.channel.begin_cell()
+        variables = self.events.begin(variables)
         errors: list[str] = []
+        first_error = None
         steps = (
             functools.partial(self.evaluate_and_show, directory, variables, code),
             functools.partial(hutch_plots.show_open_figures, self.gallery, again=False),
@@ -85,13 +89,18 @@ class Interpreter:
                         os._exit(0)
             except BaseException as error:
                 errors.append(describe(error))
+                first_error = first_error or name_and_value(error)
         if errors := errors + self.gallery.problems:
             self.add_text(b"e", "".join(errors))
+        if self.events.are_wanted:
+            self.events.end(self.count, first_error, "".join(errors))
         self.channel.end_cell(self.gallery.replies)
         self.gallery.clear()
 
     def evaluate_and_show(self, directory: bytes, variables: bytes, code: str) -> None:
         self.take_up(directory, variables)
+        if self.events.are_wanted:
+            code = self.events.prepare(code)
         self.packages.refresh()
         if "get_ipython" in code:
             self.magics.load()
@@ -104,7 +113,7 @@ class Interpreter:
         vars(self.module)["_"] = value
         found = self.gallery.represent(value)
         self.add_text(b"v", str(found.get("text/plain", "")))
-        self.gallery.publish(found, with_text=False)
+        self.gallery.publish(found, with_text=False, value=value)
 
     def take_up(self, directory: bytes, variables: bytes) -> None:
         """What every cell is given must not undo an earlier cell's own `os.chdir`."""
@@ -187,6 +196,13 @@ def prefer_fork(context: Any) -> None:
     """
     with contextlib.suppress(AttributeError):
         context._default_context._default_context = context._concrete_contexts["fork"]
+
+
+def name_and_value(error: BaseException) -> tuple[str, str]:
+    value = ""
+    with contextlib.suppress(Exception):
+        value = str(error)
+    return type(error).__name__, value
 
 
 def describe(error: BaseException) -> str:

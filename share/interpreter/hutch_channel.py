@@ -84,6 +84,9 @@ class Channel:
             self._sent = size - _LARGEST_BACKLOG // 2
         while self._output.error_spans and self._output.error_spans[0][0] < size:
             start, end = self._output.error_spans.popleft()
+            # `print` writes its text and its newline apart.
+            while self._output.error_spans and self._output.error_spans[0][0] == end:
+                end = self._output.error_spans.popleft()[1]
             self._send_up_to(b"o", start)
             self._send_up_to(b"r", end)
         self._send_up_to(b"o", size)

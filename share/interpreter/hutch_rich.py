@@ -11,6 +11,7 @@ import traceback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 MAX_IMAGES, MAX_OTHERS, MAX_BYTES = 16, 64, 16 << 20
@@ -115,6 +116,8 @@ class Gallery:
 
     def __init__(self, text_limit: int) -> None:
         self._text_limit = text_limit
+        # If set, this is given each value's representations, in place of the usual replies.
+        self.divert: Callable[[dict[str, Any], object], None] | None = None
         self.clear()
 
     def clear(self) -> None:
@@ -144,14 +147,16 @@ class Gallery:
             self.shown[value], value.stale = found.get(PNG, b""), False
         return found if "text/plain" in found else {**found, "text/plain": repr(value)}
 
-    def publish(self, found: dict[str, Any], with_text: bool = True) -> None:
+    def publish(self, found: dict[str, Any], with_text: bool = True, value: object = None) -> None:
+        if self.divert:
+            return self.divert(found, value)
         found = dict(found)
         text = str(found.pop("text/plain", ""))
         images = [found.pop(kind) for kind in _IMAGES if kind in found]
         if (image := images[0] if images else None) is not None:
             self._add_image(image)
         for kind, content in found.items():
-            self._add_other(kind, content)
+            self.add_other(kind, content)
         # "<IPython.core.display.HTML object>" would tell a model nothing.
         readable = [found[kind] for kind in _READABLE if kind in found]
         if readable and image is None and (not text or (text[0] == "<" and " object" in text)):
@@ -167,7 +172,7 @@ class Gallery:
         except Exception as error:
             self._explain("image", error)
 
-    def _add_other(self, kind: str, content: Any) -> None:
+    def add_other(self, kind: str, content: Any) -> None:
         if isinstance(content, bytes):
             content = binascii.b2a_base64(content, newline=False).decode()
         elif not isinstance(content, str):
