@@ -8,7 +8,8 @@ Handled<> Call::sign_in(const std::string& id) const {
   const Handled<> signed_in =
       rest::sign_in(request, request.exchange.head().field("x-api-key"), id);
   // A sandbox's own token must not be able to extend the sandbox's life.
-  if (signed_in ? request.session_token.empty() : signed_in.error().status != 401) return signed_in;
+  if (signed_in ? request.caller.session_token.empty() : signed_in.error().status != 401)
+    return signed_in;
   return rest::refuse(401, ErrorCode::PermissionDenied, "the API key is missing or wrong",
                       "Set E2B_API_KEY to the server's HUTCH_TOKEN, or to a tenant's token.");
 }

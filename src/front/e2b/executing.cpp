@@ -99,7 +99,7 @@ Handled<> run_python_cell(const Call& call, EventStream& events, const Context& 
                                       {"cwd", context.cwd},
                                       {"env", std::move(variables)}},
                                      events.streams()));
-  TRY(call.request.check_not_deleted());
+  TRY(call.request.check_still_allowed());
   events.end_output();
   bool was_reported = false;
   for (const Json& display : cell["displays"]) {
@@ -132,7 +132,7 @@ Handled<> run_bash_cell(const Call& call, EventStream& events, const Context& co
   const Json result = TRY(call.perform(
       "run_command", {{"command", code}, {"shell", context.id}, {"env", std::move(variables)}},
       events.streams()));
-  TRY(call.request.check_not_deleted());
+  TRY(call.request.check_still_allowed());
   events.end_output();
   if (result["outcome"] == "timeout") {
     events.send_error("TimeoutError", kTimedOut);
@@ -164,7 +164,7 @@ Handled<> execute_code(const Call& call) {
   const Handled<> ran = is_python ? run_python_cell(call, events, context, code, variables)
                                   : run_bash_cell(call, events, context, code, variables);
   // When a stream breaks off, the SDKs ask whether the sandbox has been killed.
-  if (!ran && (exchange.status() == 0 || !call.request.check_not_deleted())) return ran;
+  if (!ran && (exchange.status() == 0 || !call.request.check_still_allowed())) return ran;
   if (!ran) events.send_error("SandboxError", json::text(error_form(ran.error()), "message"));
   events.send({{"type", "end_of_execution"}});
   exchange.end_stream(rest::kJsonLines);
