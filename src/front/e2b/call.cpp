@@ -15,7 +15,9 @@ Handled<> Call::sign_in(const std::string& id) const {
 }
 
 Handled<Record> Call::open() const {
-  TRY(sign_in(subject));
+  TRY(sign_in());
+  // An ID that no session could have is not found either.
+  if (!sign_in(subject)) return sys::fail(ErrorCode::SessionNotFound, "The sandbox was not found");
   return TRY(sandboxes.read(request.session));
 }
 

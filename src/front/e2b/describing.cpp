@@ -161,7 +161,7 @@ Handled<> list_sandboxes(const Call& call) {
   std::vector<std::pair<std::string, Json>> items;
   for (const Json& session : listed["sessions"]) {
     const std::string id = json::text(session, "id");
-    TRY(call.sign_in(id));
+    if (!call.sign_in(id)) continue;
     const Result<Record> record = call.sandboxes.read(call.request.session);
     if (record && is_wanted(*record))
       items.emplace_back(audit::to_timestamp(record->started) + id, summary_of(session, *record));

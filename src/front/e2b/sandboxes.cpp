@@ -1,5 +1,8 @@
 #include "front/e2b/sandboxes.hpp"
 
+#include <sys/time.h>
+
+#include "audit/format.hpp"
 #include "base/sys/dir.hpp"
 #include "session/home.hpp"
 
@@ -7,10 +10,6 @@ namespace hutch::e2b {
 namespace {
 
 constexpr std::chrono::seconds kPauseAfterFailure{10};
-
-void log_sandbox_failure(const std::string& id, const Error& error) {
-  rest::log_event("e2b_failure", {{"session", id}, {"error", error.message}});
-}
 
 }  // namespace
 
@@ -20,21 +19,20 @@ std::filesystem::path Sandboxes::directory_of(const std::string& id) const {
 
 Result<> Sandboxes::start() {
   const sys::Dir sessions = TRY(TRY(session::Home::open(service_.settings.host)).sessions());
+  // A damaged record is reported to whoever asks for its sandbox.
   for (const sys::Dir::Entry& entry : TRY(sessions.entries())) {
     if (entry.name.starts_with('.')) continue;
-    const Result<Record> record = read_record(directory_of(entry.name));
-    if (record) remember(entry.name, *record);
-    if (!record && record.error().code != ErrorCode::SessionNotFound)
-      log_sandbox_failure(entry.name, record.error());
+    if (const Result<Record> record = read_record(directory_of(entry.name)))
+      remember(entry.name, *record);
   }
+  if (std::unique_lock lock(mutex_); service_.settings.idle_expire) mark_as_used(lock);
   sweeper_ = std::jthread([this](const std::stop_token& stop) { enforce_timeouts(stop); });
   return {};
 }
 
 Result<Record> Sandboxes::read(const std::string& id) const {
-  // Clients choose the ID, and it is about to become part of a path.
-  if (!id.empty() && !id.starts_with('.') && id.size() <= NAME_MAX &&
-      id.find_first_of(std::string_view("/\0", 2)) == std::string::npos) {
+  // `rest::sign_in` has checked that the ID is a name, unless it is empty.
+  if (!id.empty()) {
     Result<Record> record = read_record(directory_of(id));
     if (!record || !record->has_expired()) return record;
   }
@@ -99,13 +97,19 @@ void Sandboxes::enforce_timeouts(const std::stop_token& stop) {
   const auto due_of = [](const auto& named) {
     return named.second.summary.due.value_or(audit::Time::max());
   };
+  const std::optional<std::chrono::milliseconds> expiry = service_.settings.idle_expire;
+  audit::Time next_marking = expiry ? audit::now() : audit::Time::max();
   while (!stop.stop_requested()) {
+    if (next_marking <= audit::now()) {
+      mark_as_used(lock);
+      next_marking = audit::now() + std::max(*expiry / 4, std::chrono::milliseconds(100));
+    }
     const auto first = std::ranges::min_element(entries_, {}, due_of);
     const audit::Time due = first == entries_.end() ? audit::Time::max() : due_of(*first);
     if (due == audit::Time::max()) {
       changed_.wait(lock, stop, has_changed);
     } else if (due > audit::now()) {
-      changed_.wait_until(lock, stop, due, has_changed);
+      changed_.wait_until(lock, stop, std::min(due, next_marking), has_changed);
     } else {
       const std::string id = first->first;
       first->second.summary.due = audit::now() + kPauseAfterFailure;
@@ -114,11 +118,23 @@ void Sandboxes::enforce_timeouts(const std::stop_token& stop) {
       if (!done && done.error().code == ErrorCode::SessionNotFound) {
         forget(id);
       } else if (!done) {
-        log_sandbox_failure(id, done.error());
+        rest::log_event("e2b_timeout_failed", {{"session", id}, {"error", done.error().message}});
       }
       lock.lock();
     }
   }
+}
+
+void Sandboxes::mark_as_used(std::unique_lock<std::mutex>& lock) const {
+  std::vector<std::string> running;
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.summary.is_paused) running.push_back(id);
+  }
+  lock.unlock();
+  // A session's last use is the time of its log.
+  for (const std::string& id : running)
+    utimes((directory_of(id) / audit::kLogFile).c_str(), nullptr);
+  lock.lock();
 }
 
 Result<> Sandboxes::time_out(const std::string& id) {

@@ -49,6 +49,9 @@ class Sandboxes {
   void enforce_timeouts(const std::stop_token& stop);
   Result<> time_out(const std::string& id);
 
+  /// Keeps `--idle-expire` from deleting a sandbox before its timeout.
+  void mark_as_used(std::unique_lock<std::mutex>& lock) const;
+
   struct Entry {
     Summary summary;
     std::shared_ptr<std::mutex> changing = std::make_shared<std::mutex>();
