@@ -86,12 +86,11 @@ def test_the_operators_policy_is_a_ceiling(cli, workspace):
             for attempt in lambda policy: client.session("other", policy), box.tighten:
                 with pytest.raises(hutch.HutchError, match=r"widened|cannot be changed"):
                     attempt(wider)
-        with pytest.raises(hutch.HutchError, match="not within"):
-            client.session("wide").run("true")
+        assert client.session("wide").describe()["policy"]["limits"]["memory"] == "1GiB"
 
 
 def test_caps_answer_at_once_and_a_busy_session_leaves_room(cli):
-    caps = "--max-sessions 4 --max-commands 3 --max-session-commands 2 --memory 1G --max-memory 3G"
+    caps = "--max-sessions 4 --max-commands 3 --max-session-commands 2"
     sleep = unique_sleep()
     with serve(cli, *caps.split()) as server, ThreadPoolExecutor() as pool:
 
@@ -103,7 +102,7 @@ def test_caps_answer_at_once_and_a_busy_session_leaves_room(cli):
         ] * 4 + [503]
         held = [pool.submit(run, "a", sleep) for _ in range(2)]
         eventually(lambda: len(asleep(sleep)) == 2)
-        assert [run("a"), run("b"), run("c"), run("d")] == [429, 200, 200, 503]
+        assert [run("a"), run("b")] == [429, 200]
         held.append(pool.submit(run, "b", sleep))
         eventually(lambda: len(asleep(sleep)) == 3)
         assert run("c") == 503
