@@ -151,6 +151,9 @@ def test_metrics_show_what_a_job_holds_and_what_was_denied(cli):
         for _ in range(2):
             ended = call(server, "s", "read_job", job=2, until_end=True, wait=60)[1]["result"]
         eventually(lambda: metrics(server)['hutch_disk_bytes{tenant=""}'] > 5 << 20)
+        eventually(
+            lambda: metrics(server)['hutch_request_duration_seconds_count{route="read_job"}'] == 3
+        )
         now = metrics(server)
         assert 300 << 20 < now['hutch_memory_bytes{tenant=""}'] < 400 << 20
         assert now['hutch_running_jobs{tenant=""}'] == now['hutch_sessions{tenant=""}'] == 1

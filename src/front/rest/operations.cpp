@@ -9,6 +9,9 @@ namespace {
 
 using Audience = api::Operation::Audience;
 
+/// It is given up before the answer is sent, so that the client's next request finds the room.
+using Hold = std::optional<registry::Registry::Lease>;
+
 /// A listing is built in the server's memory, at nearly a kilobyte for each entry.
 constexpr std::size_t kMaxListedForSessionTokens = 100'000;
 
@@ -62,7 +65,8 @@ Handled<api::Answer> call_on_registry(const Request& request, const Json& argume
 }
 
 /// For an operation that takes or gives bytes, which are passed on as they come.
-Handled<> perform_transfer(const Request& request, Session& session, const Json& arguments) {
+Handled<> perform_transfer(const Request& request, Hold hold, const Json& arguments) {
+  Session& session = hold->session();
   Exchange& exchange = request.exchange;
   const api::Operation& operation = *request.operation;
   const auto send = [&](std::string_view bytes) -> Result<> {
@@ -73,6 +77,7 @@ Handled<> perform_transfer(const Request& request, Session& session, const Json&
       request, operation,
       {.session = session, .arguments = arguments, .input = exchange.body(), .output = send},
       Audience::Programs));
+  hold.reset();
   if (operation.gives_bytes()) {
     exchange.end_stream(operation.result);
   } else {
@@ -81,7 +86,8 @@ Handled<> perform_transfer(const Request& request, Session& session, const Json&
   return {};
 }
 
-Handled<> perform_plain_call(const Request& request, Session& session, const Json& arguments) {
+Handled<> perform_plain_call(const Request& request, Hold hold, const Json& arguments) {
+  Session& session = hold->session();
   Exchange& exchange = request.exchange;
   const api::Operation& operation = *request.operation;
   std::optional<Receipt> receipt;
@@ -108,6 +114,7 @@ Handled<> perform_plain_call(const Request& request, Session& session, const Jso
   const Json body = problem ? json::view(problem->error) : std::move(answer->data);
   if (receipt) receipt->complete(problem ? problem->status : 200, body);
   receipt.reset();
+  hold.reset();
 
   if (exchange.status() != 0) {
     TRY(exchange.stream(kJsonLines, json::dump(body) + "\n"));
@@ -182,9 +189,9 @@ Handled<> perform_operation(const Request& request) {
                            TRY(call_on_registry(request, arguments, request.exchange.body())).data);
     return {};
   }
-  const auto lease = TRY(lease_session(request, operation));
-  return operation.is_plain_call() ? perform_plain_call(request, lease.session(), arguments)
-                                   : perform_transfer(request, lease.session(), arguments);
+  auto lease = TRY(lease_session(request, operation));
+  return operation.is_plain_call() ? perform_plain_call(request, std::move(lease), arguments)
+                                   : perform_transfer(request, std::move(lease), arguments);
 }
 
 }  // namespace hutch::rest

@@ -93,7 +93,7 @@ std::vector<Operation> for_files() {
       {.name = "remove_file",
        .description = "Remove a file, or a directory with all that is in it.",
        .access = SessionToken,
-       .effect = Changes,
+       .effect = Frees,
        .need = Need::Sandbox,
        .parameters = {path, exact_path},
        .result = "Done",
@@ -191,7 +191,7 @@ std::vector<Operation> for_files() {
       {.name = "remove_upload",
        .description = "Remove an upload.",
        .access = SessionToken,
-       .effect = Changes,
+       .effect = Frees,
        .parameters = {upload},
        .result = "Done",
        .perform = +[](const Call& call) -> Result<Answer> {

@@ -51,7 +51,7 @@ std::vector<Operation> for_servers() {
        .description = "Make a token for this session alone.",
        .access = Owner,
        .effect = Changes,
-       .route = {"POST", session + "/token", Body::None},
+       .route = {"POST", session + "/token", Body::Json},
        .parameters = {{"expires_in", Seconds, "In seconds; never unless given."}},
        .result = "Token",
        .perform = issue_token},
