@@ -72,6 +72,6 @@ def test_the_worked_operation_is_the_real_one():
     page = (ROOT / "docs/developing.md").read_text()
     quoted = re.findall(r"^ +\| `([\w/.]+\.(?:py|ts))` \| `(.*)` \|$", page, re.M)
     assert quoted
-    quoted.append(("src/service/api/table.cpp", re.search(r"```cpp\n(.*?)```", page, re.S)[1]))
+    quoted.append(("src/service/api/file_rows.cpp", re.search(r"```cpp\n(.*?)```", page, re.S)[1]))
     for path, code in quoted:
         assert " ".join(code.split()) in " ".join((ROOT / path).read_text().split()), path
