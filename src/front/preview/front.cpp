@@ -131,7 +131,7 @@ class Previews final : public rest::Front {
     const Visitors::Turn turn =
         TRY(visitors_.admit(preview.session, [&] { return exchange.client_has_gone(); }));
     // With no session named, visitors do not use up the requests that its tokens may have open.
-    TRY(service.clients.begin_request(request.client, "", false));
+    TRY(service.clients.begin_request(request.client, "", false, ""));
     const auto lease = TRY(lease_if_running(request));
     // Meanwhile, the session may have been deleted and another made with its ID.
     TRY(find_open(request, secret));
