@@ -12,7 +12,19 @@
 namespace hutch::audit {
 
 struct SessionEvent {
-  enum class Action { Created, Started, Stopped, Snapshot, Restore, Fork, Export, Import, Commit };
+  enum class Action {
+    Created,
+    Started,
+    Stopped,
+    Snapshot,
+    Restore,
+    Fork,
+    Export,
+    Import,
+    Commit,
+    Paused,
+    Resumed
+  };
 
   Action action = Action::Created;
   std::string detail;  ///< Such as the snapshot's name.

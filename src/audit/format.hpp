@@ -30,8 +30,9 @@ template <std::size_t Size>
 using Names = std::array<std::string_view, Size>;
 inline constexpr Names<7> kEventNames{"session", "policy",  "command_started", "command_ended",
                                       "file",    "network", "denial"};
-inline constexpr Names<9> kSessionActions{"created", "started", "stopped", "snapshot", "restore",
-                                          "fork",    "export",  "import",  "commit"};
+inline constexpr Names<11> kSessionActions{"created", "started", "stopped", "snapshot",
+                                           "restore", "fork",    "export",  "import",
+                                           "commit",  "paused",  "resumed"};
 inline constexpr Names<3> kPolicyReasons{"created", "tightened", "replaced"};
 inline constexpr Names<3> kActivityKinds{"ran", "read", "blocked"};
 inline constexpr Names<4> kFileActions{"upload", "write", "read", "remove"};

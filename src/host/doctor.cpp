@@ -79,6 +79,10 @@ Finding examine_cgroups(const Host& host) {
         return cgroup::apply({limits.memory, limits.pids, limits.cpus}, group.work(), unified);
       });
   if (!made) return cgroup::explain(made.error(), unified);
+  if (unified) return found;
+  // Without a freezer only a pause is refused, so the check still passes.
+  if (const Result<std::string> freezer = cgroup::locate_freezer(); !freezer)
+    return found + "; " + freezer.error().message + ". " + freezer.error().hint;
   return found;
 }
 

@@ -85,12 +85,17 @@ void delegate_cgroups(std::vector<Step>& steps, const std::optional<Account>& ac
   } else if (account) {
     const std::string cgroup = "/hutch-" + account->name;
     std::string lines;
-    for (const std::string controller : {"memory", "pids", "cpu", "cpuacct"}) {
-      const std::string dir = cgroup::kMountPoint + ("/" + controller) + cgroup;
-      if (access(dir.c_str(), F_OK) < 0) lines += "d " + dir + " 0755 " + account->name + " - -\n";
+    bool is_complete = true;
+    for (const std::string controller : {"memory", "pids", "cpu", "cpuacct", "freezer"}) {
+      const std::string top = cgroup::kMountPoint + ("/" + controller);
+      // Only pausing needs the freezer, so a host may do without it.
+      if (controller == "freezer" && access(top.c_str(), F_OK) < 0) continue;
+      // The file is written whole, so it also has the lines of the cgroups that exist.
+      lines += "d " + top + cgroup + " 0755 " + account->name + " - -\n";
+      is_complete = is_complete && access((top + cgroup).c_str(), F_OK) == 0;
     }
     const std::string path = "/etc/tmpfiles.d" + cgroup + ".conf";
-    if (lines.empty()) return;
+    if (is_complete) return;
     steps.push_back(write_and_run(
         "Give " + account->name + " cgroups, to use with HUTCH_CGROUP=" + cgroup + ".", path, lines,
         {"systemd-tmpfiles", "--create", path}));

@@ -34,7 +34,7 @@ Command::Command(const wire::Start& start, std::span<sys::Fd> fds, pid_t main)
   report_.pid = main;
 }
 
-void Command::take_order() {
+bool Command::take_order() {
   const auto order = wire::receive<wire::Order>(channel_, "the host");
   if (!order) channel_ = {};
   if (!order || order->message.kind == wire::Order::Kind::Cancel) {
@@ -44,6 +44,17 @@ void Command::take_order() {
   } else {
     send(State::Running);
   }
+  return order && order->message.kind == wire::Order::Kind::Signal;
+}
+
+void Command::stop_clock() {
+  if (phase_ == Phase::Running && deadline_ != sys::kNever)
+    time_left_ = std::exchange(deadline_, sys::kNever) - sys::Clock::now();
+}
+
+void Command::start_clock() {
+  if (phase_ == Phase::Running && time_left_) deadline_ = sys::Clock::now() + *time_left_;
+  time_left_.reset();
 }
 
 void Command::main_ended(int status, const rusage& usage) {

@@ -20,8 +20,16 @@ class Command {
   [[nodiscard]] int channel() const { return channel_.get(); }
   [[nodiscard]] sys::Instant deadline() const { return deadline_; }
   [[nodiscard]] bool is_over() const { return phase_ == Phase::Over; }
+  [[nodiscard]] bool is_being_killed() const { return phase_ == Phase::Killing; }
+  [[nodiscard]] std::optional<std::vector<pid_t>> members() const;
 
-  void take_order();
+  /// Says whether the order was to send a signal.
+  bool take_order();
+
+  /// The time between these two does not count towards its timeout.
+  void stop_clock();
+  void start_clock();
+
   void main_ended(int status, const rusage& usage);
   void note(wire::Observation::Kind kind, std::string_view target, int number = 0);
   void note_denied(pid_t process) { report_.main_denied |= process == main_; }
@@ -32,7 +40,6 @@ class Command {
  private:
   enum class Phase { Running, Draining, Lingering, Killing, Over };
 
-  [[nodiscard]] std::optional<std::vector<pid_t>> members() const;
   void signal_all(int signal) const;
   void kill_tree(wire::Report::State state);
   void send(wire::Report::State state);
@@ -46,6 +53,7 @@ class Command {
   Phase phase_ = Phase::Running;
   sys::Instant started_ = sys::Clock::now();
   sys::Instant deadline_;
+  std::optional<sys::Clock::duration> time_left_;  ///< While its clock is stopped.
   wire::Report report_;
 };
 

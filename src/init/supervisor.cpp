@@ -47,7 +47,7 @@ Result<> Supervisor::run() {
   // would then be open to commands. This file signals any change to the mounts.
   const sys::Fd mounts =
       plan_.needs_mounts ? TRY(sys::Fd::open("/proc/self/mountinfo", O_RDONLY)) : sys::Fd();
-  enum Source { kOwner, kControl, kChildren, kDenials, kDns, kNscd, kMounts, kChannels };
+  enum Source { kOwner, kControl, kChildren, kDenials, kDns, kNscd, kMounts, kPause, kChannels };
   std::vector<pollfd> sources;
   while (true) {
     pacer_.pace();
@@ -57,6 +57,7 @@ Result<> Supervisor::run() {
       sources.push_back({fd, POLLIN, 0});
     }
     sources.push_back({mounts.get(), POLLPRI, 0});
+    sources.push_back({pause_ ? pause_->channel() : -1, POLLIN, 0});
     sys::Instant deadline = sys::kNever;
     for (const Command& command : commands_) {
       sources.push_back({command.channel(), POLLIN, 0});
@@ -68,9 +69,10 @@ Result<> Supervisor::run() {
                    "wait for commands"));
     const auto ready = [&](std::size_t source) { return sources[source].revents != 0; };
 
+    if (ready(kPause)) pause_.reset();
     std::size_t channel = kChannels;
     for (Command& command : commands_) {
-      if (ready(channel++)) command.take_order();
+      if (ready(channel++) && command.take_order()) pause_.reset();
     }
     if (ready(kOwner) || ready(kMounts) || (ready(kControl) && !take_request())) return {};
     if (ready(kDenials)) take_notice();
@@ -89,19 +91,26 @@ Result<> Supervisor::run() {
       if (command.is_over()) links_.remove(command.cgroup());
       return command.is_over();
     });
+    if (pause_ && !pause_->allow_for_kills()) pause_.reset();
   }
 }
 
 bool Supervisor::take_request() {
-  auto received = wire::receive<wire::Request>(control_, "the host");
-  if (!received) return received.error().system_error == EMFILE;
+  auto known = wire::receive_request<wire::Request>(control_);
+  if (!known) return known.error().system_error == EMFILE;
+  std::optional<wire::Received<wire::Request>>& received = *known;
+  if (!received) return true;
   if (const auto* share = std::get_if<wire::SetShare>(&received->message)) {
     pacer_.set_share(share->millicores);
     return true;
   }
   if (received->fds.empty()) return false;
+  // A command that was born frozen would hold init up, which waits until it has called exec.
+  pause_.reset();
   if (const auto* request = std::get_if<wire::Start>(&received->message)) {
     start(*request, received->fds);
+  } else if (auto* pause = std::get_if<wire::Pause>(&received->message)) {
+    if (!pause_.emplace(std::move(*pause), received->fds, commands_).begin()) pause_.reset();
   } else {
     open_socket(std::get<wire::OpenSocket>(received->message),
                 sys::Socket(std::move(received->fds[0])));

@@ -4,6 +4,7 @@
 #include "init/cgroup_links.hpp"
 #include "init/lookups.hpp"
 #include "init/network.hpp"
+#include "init/pause.hpp"
 #include "init/tracer.hpp"
 
 namespace hutch::init {
@@ -33,6 +34,7 @@ class Supervisor {
   Listeners listeners_;
   CgroupLinks links_;
   Commands commands_;
+  std::optional<Pause> pause_;
   Trusted trusted_{plan_.marks};
   Observer observer_{plan_, commands_, trusted_};
   Tracer tracer_{observer_, commands_, trusted_, plan_};

@@ -36,6 +36,13 @@ struct Blueprint {
   bool is_for_one_command = false;        ///< Which comes at once. Then it is stopped.
 };
 
+/// What a sandbox's commands use, together.
+struct Consumption {
+  std::uint64_t memory = 0;
+  std::chrono::microseconds cpu{0};  ///< Since the sandbox started.
+  std::uint64_t processes = 0;
+};
+
 /// The owner's hold on a sandbox. When it goes, so does all that the sandbox had on the host.
 class Machine {
  public:
@@ -48,6 +55,17 @@ class Machine {
   virtual Result<std::shared_ptr<Guest>> start(const Blueprint& blueprint) = 0;
 
   virtual Result<> set_limits(const Limits& limits) = 0;
+
+  [[nodiscard]] virtual Result<Consumption> consumption() const = 0;
+
+  /// Freezes every command. The timeouts of the executions that `untimed` names stand still until
+  /// `resume`. A command can still be killed.
+  virtual Result<> pause(std::vector<std::string> untimed) = 0;
+  virtual void resume() = 0;
+
+  /// During a pause, a descriptor that becomes readable if the sandbox wakes by itself, because
+  /// some `Guest` has used it. The owner then calls `resume`. At other times it is negative.
+  [[nodiscard]] virtual int waking() const = 0;
 
   /// The socket that the sandbox's proxy port leads to, if it has one.
   virtual sys::Fd take_proxy_listener() = 0;

@@ -17,6 +17,7 @@ class Contexts {
   /// Replies on `asker`, which then stands for the loan.
   void lend(const BorrowContext& request, sys::Socket asker);
   void end(const std::string& name) { contexts_.erase(name); }
+  [[nodiscard]] std::size_t size() const { return contexts_.size(); }
 
   /// How long the sandbox stays up for them once its last member has left.
   [[nodiscard]] std::chrono::milliseconds linger() const;

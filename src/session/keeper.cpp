@@ -3,10 +3,26 @@
 #include <fcntl.h>
 
 #include "base/sys/lock.hpp"
+#include "base/wire/messages.hpp"
 #include "isolation/backends/backends.hpp"
 #include "session/blueprint.hpp"
 
 namespace hutch::session {
+namespace {
+
+/// Whether a request needs the sandbox's processes to run.
+template <class Request>
+bool wakes_sandbox(const Request& request) {
+  if constexpr (std::is_same_v<Request, ReadJob>) {
+    return request.query.patience.count() > 0;
+  } else {
+    return std::is_same_v<Request, Adopt> || std::is_same_v<Request, WriteJob> ||
+           std::is_same_v<Request, SignalJob> || std::is_same_v<Request, ResizeJob> ||
+           std::is_same_v<Request, BorrowContext>;
+  }
+}
+
+}  // namespace
 
 Result<sys::Local<Keeper>> Keeper::start(std::shared_ptr<Store> store,
                                          sys::Local<isolation::Machine> begun) {
@@ -50,39 +66,45 @@ Result<> Keeper::start_sandbox(sys::Local<isolation::Machine> begun,
 }
 
 Keeper::~Keeper() {
+  if (is_paused()) thaw();
   contexts_.reset();
   jobs_.reset();
   if (machine_) machine_->stop();
 }
 
 std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Socket& listener) {
-  enum Source { kDeath, kListener, kProxy, kMembers };
+  enum Source { kDeath, kListener, kProxy, kWaking, kMembers };
   members_.push_back({std::move(first_member), true});
   std::vector<pollfd> waits;
   while (state_ == State::Running) {
     waits = {{guest_->death(), POLLIN, 0},
              {listener.get(), POLLIN, 0},
-             {proxy_ ? proxy_->descriptor() : -1, POLLIN, 0}};
+             {proxy_ ? proxy_->descriptor() : -1, POLLIN, 0},
+             {machine_->waking(), POLLIN, 0}};
     for (const Member& member : members_) waits.push_back({member.socket.get(), POLLIN, 0});
     const std::size_t first_job = waits.size();
-    sys::Instant deadline = std::min(jobs_->add_waits(waits), wanted_until());
+    sys::Instant deadline = jobs_->add_waits(waits);
     const std::size_t first_context = waits.size();
     deadline = std::min(deadline, contexts_->add_waits(waits));
+    // A disk watchdog would otherwise measure the frozen commands' files many times a second.
+    if (is_paused()) deadline = std::max(deadline, sys::Clock::now() + std::chrono::seconds(1));
+    deadline = std::min(deadline, wanted_until());
     const bool failed =
         poll(waits.data(), waits.size(), sys::poll_timeout(deadline)) < 0 && errno != EINTR;
     if (failed || waits[kDeath].revents != 0) state_ = State::Stopping;
 
+    if (waits[kWaking].revents != 0) resume();
     if (waits[kProxy].revents != 0) proxy_->answer();
     jobs_->advance(std::span(waits).subspan(first_job));
     contexts_->advance(std::span(waits).subspan(first_context));
     stop_if_unwanted();
     std::size_t index = kMembers;
+    const sys::Instant left_before = last_left_;
     for (Member& member : members_) {
       if (waits[index++].revents != 0) take_request(member);
     }
-    const bool some_left =
-        members_.remove_if([](const Member& member) { return !member.socket; }) > 0;
-    if (some_left && state_ == State::Running) machine_->sweep(jobs_->names());
+    members_.remove_if([](const Member& member) { return !member.socket; });
+    if (last_left_ != left_before && state_ == State::Running) machine_->sweep(jobs_->names());
     if (waits[kListener].revents != 0) {
       if (Result<sys::Socket> client = listener.accept()) members_.push_back({*std::move(client)});
     }
@@ -93,8 +115,9 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
 
 sys::Instant Keeper::wanted_until() const {
   if (stays_up_ || std::ranges::any_of(members_, &Member::joined)) return sys::kNever;
-  return last_left_ +
-         std::min<std::chrono::milliseconds>(contexts_->linger(), std::chrono::days(365));
+  std::chrono::milliseconds linger = contexts_->linger();
+  if (had_work_) linger = std::max(linger, grace_);
+  return last_left_ + std::min<std::chrono::milliseconds>(linger, std::chrono::days(365));
 }
 
 void Keeper::stop_if_unwanted() {
@@ -102,7 +125,11 @@ void Keeper::stop_if_unwanted() {
 }
 
 void Keeper::remove(Member& member) {
-  if (member.joined) last_left_ = sys::Clock::now();
+  if (member.joined) {
+    last_left_ = sys::Clock::now();
+    // A job that has ended counts too, because its result may not have been read yet.
+    had_work_ = is_paused() || contexts_->size() > 0 || !jobs_->list().empty();
+  }
   member = {};
   stop_if_unwanted();
 }
@@ -122,12 +149,15 @@ Result<> Keeper::welcome(Member& member, const sys::Socket& asker, std::span<con
 }
 
 void Keeper::take_request(Member& member) {
-  auto received = wire::receive<KeeperRequest>(member.socket, "a client");
-  if (!received || received->fds.empty()) return drop_dead(member);
+  auto known = wire::receive_request<KeeperRequest>(member.socket);
+  if (known && !*known) return;
+  if (!known || (*known)->fds.empty()) return drop_dead(member);
+  std::optional<wire::Received<KeeperRequest>>& received = *known;
   sys::Socket asker(std::move(received->fds[0]));
   const std::span<sys::Fd> fds = std::span(received->fds).subspan(1);
   std::visit(
       [&]<class Request>(const Request& request) {
+        if (wakes_sandbox(request)) resume();
         if constexpr (std::is_same_v<Request, Leave> || std::is_same_v<Request, Stop>) {
           remove(member);
           if (std::is_same_v<Request, Stop>) state_ = State::Stopping;
@@ -174,6 +204,54 @@ Result<wire::Done> Keeper::handle(const TakeId& request) {
   return {};
 }
 
+Result<Description> Keeper::handle(const Describe& /*request*/) {
+  const isolation::Consumption used = TRY(machine_->consumption());
+  std::uint64_t commands = 0;
+  for (const Member& member : members_) commands += member.commands.records().size();
+  return Description{.paused = is_paused(),
+                     .stays_up = stays_up_,
+                     .memory = used.memory,
+                     .cpu = used.cpu,
+                     .processes = used.processes,
+                     .commands = commands,
+                     .jobs = jobs_->names().size(),
+                     .interpreters = contexts_->size()};
+}
+
+Result<wire::Done> Keeper::handle(const SetGrace& request) {
+  grace_ = request.grace;
+  return {};
+}
+
+Result<wire::Done> Keeper::handle(const SetPaused& request) {
+  // The sandbox may have woken since this turn of the loop began.
+  if (!request.paused || sys::wait_readable(machine_->waking(), {})) resume();
+  if (request.paused && !is_paused()) TRY(pause());
+  return {};
+}
+
+Result<> Keeper::pause() {
+  TRY(store_->dir().open_file(kPausedMark, O_WRONLY | O_CREAT));
+  const Result<> paused = machine_->pause(jobs_->names()).and_then([&]() -> Result<> {
+    TRY(store_->record(audit::SessionEvent{audit::SessionEvent::Action::Paused}));
+    return {};
+  });
+  if (!paused) thaw();
+  return paused;
+}
+
+// The sandbox may be running again already, so a log that takes no record cannot prevent that.
+void Keeper::resume() {
+  if (!is_paused()) return;
+  (void)store_->record(audit::SessionEvent{audit::SessionEvent::Action::Resumed});
+  thaw();
+}
+
+void Keeper::thaw() {
+  machine_->resume();
+  (void)store_->dir().remove_file(kPausedMark);
+}
+
 Result<std::vector<Blocked>> Keeper::handle(const ListDenials& request) {
   return denials_since(sys::Instant(request.since));
 }
@@ -192,7 +270,8 @@ Result<> keep_session(const Host& host, const std::string& id, sys::Socket first
     // If another has it, the client finds that one, or tries again.
     const Result<sys::FileLock> ownership = sys::FileLock::take(file, LOCK_EX | LOCK_NB, id);
     if (!ownership) return {};
-    (void)store->dir().remove_file(kKeeperSocket);
+    // A keeper that was killed may have left these.
+    for (const char* name : {kKeeperSocket, kPausedMark}) (void)store->dir().remove_file(name);
     sys::Socket listener = TRY(sys::Socket::listen(store->dir(), kKeeperSocket));
     Result<sys::Local<Keeper>> keeper = Keeper::start(store, std::move(begun));
     if (keeper) waiting = (*keeper)->serve(std::move(first_member), listener);

@@ -48,12 +48,19 @@ class Keeper {
   /// When the sandbox is to stop, unless someone joins first.
   [[nodiscard]] sys::Instant wanted_until() const;
   void stop_if_unwanted();
+  [[nodiscard]] bool is_paused() const { return machine_ && machine_->waking() >= 0; }
+  Result<> pause();
+  void resume();
+  void thaw();
   [[nodiscard]] std::vector<Blocked> denials_since(sys::Instant since) const;
 
   Result<wire::Done> handle(const StayUp& request);
   Result<wire::Done> handle(const Refresh& request);
   Result<wire::Done> handle(const EndContext& request);
   Result<wire::Done> handle(const TakeId& request);
+  Result<Description> handle(const Describe& request);
+  Result<wire::Done> handle(const SetPaused& request);
+  Result<wire::Done> handle(const SetGrace& request);
   Result<std::vector<Blocked>> handle(const ListDenials& request);
   Result<std::vector<JobState>> handle(const ListJobs& /*request*/) { return jobs_->list(); }
   Result<wire::Done> handle(const WriteJob& request) { return jobs_->write(request); }
@@ -74,6 +81,8 @@ class Keeper {
   std::list<Member> members_;
   std::vector<sys::Socket> waiting_;  ///< They close when the sandbox has gone.
   sys::Instant last_left_;
+  std::chrono::milliseconds grace_{0};
+  bool had_work_ = false;  ///< When the last member left.
   bool stays_up_ = false;
   State state_ = State::Starting;
 };

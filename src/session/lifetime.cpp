@@ -11,6 +11,7 @@
 #include "isolation/backends/backends.hpp"
 #include "policy/keys.hpp"
 #include "session/labels.hpp"
+#include "session/pausing.hpp"
 #include "session/state.hpp"
 
 namespace hutch {
@@ -23,6 +24,7 @@ Result<SessionInfo> info_of(const Store& store) {
   const Result<struct stat> log = store.dir().status(audit::kLogFile);
   const bool running = TRY(session::find_keeper(store.dir())).has_value();
   SessionInfo info{store.id(), store.created(), log ? log->st_mtime : store.created(), running};
+  info.paused = running && session::has_paused_mark(store);
   info.labels = TRY(session::read_labels(store));
   return info;
 }
@@ -192,7 +194,9 @@ Result<std::string> Session::start_directory() const {
 
 Result<SessionInfo> Session::info() const {
   SessionInfo info = TRY(info_of(state_->store()));
-  if (!state_->store().is_kept()) info.running = TRY(state_->link_if_running()) != nullptr;
+  if (state_->store().is_kept()) return info;
+  info.running = TRY(state_->link_if_running()) != nullptr;
+  info.paused = info.running && session::has_paused_mark(state_->store());
   return info;
 }
 

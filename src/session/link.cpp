@@ -21,17 +21,19 @@ Result<std::shared_ptr<Link>> Link::own(std::shared_ptr<Store> store,
   return link;
 }
 
-Result<std::shared_ptr<Link>> Link::join(Store& store) {
-  auto link = retry_while_busy<std::shared_ptr<Link>>([&] { return try_to_join(store); });
+Result<std::shared_ptr<Link>> Link::join(Store& store, IfStopped if_stopped) {
+  auto link =
+      retry_while_busy<std::shared_ptr<Link>>([&] { return try_to_join(store, if_stopped); });
   // The keeper finds the session by its ID, which a new session may have taken meanwhile.
   TRY(store.check_exists());
   return link;
 }
 
-Result<std::optional<std::shared_ptr<Link>>> Link::try_to_join(Store& store) {
+Result<std::optional<std::shared_ptr<Link>>> Link::try_to_join(Store& store, IfStopped if_stopped) {
   TRY(store.check_exists());
   std::optional<sys::Socket> keeper = TRY(find_keeper(store.dir()));
   const bool is_new = !keeper;
+  if (is_new && if_stopped == IfStopped::GiveNull) return std::shared_ptr<Link>();
   if (is_new && TRY(is_being_stopped(store.dir()))) return std::nullopt;
   if (is_new) keeper = TRY(spawn_keeper(store));
 

@@ -14,8 +14,10 @@ class Link {
   static Result<std::shared_ptr<Link>> own(std::shared_ptr<Store> store,
                                            sys::Local<isolation::Machine> begun);
 
-  /// Joins a kept session's sandbox, starting its keeper if there is none.
-  static Result<std::shared_ptr<Link>> join(Store& store);
+  enum class IfStopped : std::uint8_t { Start, GiveNull };
+
+  /// Joins a kept session's sandbox. That does not wake it.
+  static Result<std::shared_ptr<Link>> join(Store& store, IfStopped if_stopped = IfStopped::Start);
 
   Link(const Link&) = delete;
   Link& operator=(const Link&) = delete;
@@ -46,7 +48,8 @@ class Link {
   Link() = default;
 
   /// Gives nothing if it is worth trying again.
-  static Result<std::optional<std::shared_ptr<Link>>> try_to_join(Store& store);
+  static Result<std::optional<std::shared_ptr<Link>>> try_to_join(Store& store,
+                                                                  IfStopped if_stopped);
 
   /// A temporary session's keeper gets a thread only when it has something to do.
   Result<> wake_keeper();

@@ -1,12 +1,18 @@
 // Pausing and resuming a session.
 
-#include "session/state.hpp"
+#include "session/visit.hpp"
 
 namespace hutch {
 
-Result<> Session::pause() { return sys::fail(ErrorCode::InvalidArgument, "SEAM: not written yet"); }
+// A stopped session uses no CPU either, and also starts when it is used. So it stays as it is.
+Result<> Session::pause() {
+  TRY(session::visit_keeper(*state_, session::SetPaused{true}));
+  return {};
+}
+
 Result<> Session::resume() {
-  return sys::fail(ErrorCode::InvalidArgument, "SEAM: not written yet");
+  TRY(session::visit_keeper(*state_, session::SetPaused{false}));
+  return {};
 }
 
 }  // namespace hutch

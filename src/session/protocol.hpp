@@ -29,10 +29,18 @@ namespace hutch::session {
 inline constexpr const char* kKeeperSocket = "socket";
 inline constexpr const char* kOwnerLock = "owner.lock";
 
-/// Raise it when a message to the keeper or to init changes. A keeper can outlive an upgrade, and a
-/// client restarts one that has another version. So `Join`, `Leave` and `Stop` must keep their
-/// encodings and their places in `KeeperRequest` for good.
-inline constexpr std::uint32_t kKeeperVersion = 0x6b000003;
+/// It exists while the keeper has the sandbox paused. So a client can tell without asking.
+inline constexpr const char* kPausedMark = "paused";
+
+/// A keeper and its init outlive an upgrade. A client goes on using them if they have its version,
+/// and otherwise restarts the sandbox, which ends its jobs. So avoid raising the version:
+///
+/// - Adding a request at the end of `KeeperRequest` or `wire::Request` does not raise it. An older
+///   process answers that request with `wire::too_old()`, and serves all others as before.
+/// - Raise it if an existing message, reply or handover changes its encoding, its meaning or its
+///   place. The same goes for hutch-enter's arguments, and for a file that the keeper reads.
+/// - `Join`, `Leave` and `Stop` keep their encodings and their places in every version.
+inline constexpr std::uint32_t kKeeperVersion = 0x6b000004;
 
 /// How long a running keeper may take to answer, or to stop.
 inline constexpr std::chrono::seconds kKeeperPatience{10};
@@ -160,9 +168,38 @@ struct TakeId {
   WIRE_FIELDS(id)
 };
 
-using KeeperRequest =
-    std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs, ReadJob,
-                 WriteJob, SignalJob, ResizeJob, BorrowContext, EndContext, TakeId>;
+struct Description {
+  bool paused = false;
+  bool stays_up = false;
+  std::uint64_t memory = 0;
+  std::chrono::microseconds cpu{0};
+  std::uint64_t processes = 0;
+  std::uint64_t commands = 0;
+  std::uint64_t jobs = 0;
+  std::uint64_t interpreters = 0;
+  WIRE_FIELDS(paused, stays_up, memory, cpu, processes, commands, jobs, interpreters)
+};
+
+/// These three can be asked without joining.
+struct Describe {
+  using Reply = Description;
+};
+
+struct SetPaused {
+  using Reply = wire::Done;
+  bool paused = false;
+  WIRE_FIELDS(paused)
+};
+
+struct SetGrace {
+  using Reply = wire::Done;
+  std::chrono::milliseconds grace{0};
+  WIRE_FIELDS(grace)
+};
+
+using KeeperRequest = std::variant<Join, Leave, Stop, StayUp, Refresh, ListDenials, Adopt, ListJobs,
+                                   ReadJob, WriteJob, SignalJob, ResizeJob, BorrowContext,
+                                   EndContext, TakeId, Describe, SetPaused, SetGrace>;
 
 template <class Request>
 Result<wire::Received<typename Request::Reply>> ask(

@@ -1,6 +1,7 @@
 #include "session/state.hpp"
 
 #include "session/guards.hpp"
+#include "session/pausing.hpp"
 
 namespace hutch {
 
@@ -15,6 +16,8 @@ std::shared_ptr<Link> Session::State::usable_link(const std::shared_ptr<Link>& s
 
 Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& stopped) {
   std::shared_ptr<Link> joined = TRY(join(stopped));
+  // If this fails, the sandbox still wakes by itself for whatever needs its processes.
+  if (session::has_paused_mark(*store_)) (void)joined->ask(session::SetPaused{false});
   if (!session::has_unguarded_path(TRY(store_->rules())->policy(), !store_->workspace().empty(),
                                    joined->guest()->files()))
     return joined;
@@ -27,7 +30,8 @@ Result<std::shared_ptr<Link>> Session::State::link(const std::shared_ptr<Link>& 
   return join(joined);
 }
 
-Result<std::shared_ptr<Link>> Session::State::join(const std::shared_ptr<Link>& stopped) {
+Result<std::shared_ptr<Link>> Session::State::join(const std::shared_ptr<Link>& stopped,
+                                                   Link::IfStopped if_stopped) {
   std::unique_lock lock(mutex_);
   if (std::shared_ptr<Link> usable = usable_link(stopped)) return usable;
   if (!store_->is_kept()) {
@@ -40,7 +44,7 @@ Result<std::shared_ptr<Link>> Session::State::join(const std::shared_ptr<Link>& 
   std::shared_ptr<Link> old = std::exchange(link_, nullptr);
   lock.unlock();
   old.reset();
-  std::shared_ptr<Link> joined = TRY(Link::join(*store_));
+  std::shared_ptr<Link> joined = TRY(Link::join(*store_, if_stopped));
   lock.lock();
   if (!usable_link(stopped)) old = std::exchange(link_, joined);
   std::shared_ptr<Link> chosen = link_;
@@ -50,7 +54,7 @@ Result<std::shared_ptr<Link>> Session::State::join(const std::shared_ptr<Link>& 
 
 Result<std::shared_ptr<Link>> Session::State::link_if_running() {
   TRY(store_->check_exists());
-  if (store_->is_kept()) return TRY(session::find_keeper(store_->dir())) ? join(nullptr) : nullptr;
+  if (store_->is_kept()) return join(nullptr, Link::IfStopped::GiveNull);
   const std::scoped_lock lock(mutex_);
   return usable_link(nullptr);
 }

@@ -19,6 +19,8 @@ class Session::State {
     return Session(std::move(state));
   }
 
+  static State& of(const Session& session) { return *session.state_; }
+
   [[nodiscard]] session::Store& store() const { return *store_; }
   [[nodiscard]] const std::shared_ptr<session::Store>& shared_store() const { return store_; }
   session::Notebook& notebook() { return notebook_; }
@@ -29,21 +31,24 @@ class Session::State {
     return TRY(store_->rules())->locate(path);
   }
 
-  /// Starts the sandbox if it is not running. `stopped` is a link that turned out to be dead.
+  /// Starts the sandbox if it is not running, and wakes it if it is paused. `stopped` is a link
+  /// that turned out to be dead.
   Result<std::shared_ptr<session::Link>> link(const std::shared_ptr<session::Link>& stopped = {});
 
   session::Connector connector() {
     return [this](const std::shared_ptr<session::Link>& stopped) { return link(stopped); };
   }
 
-  /// Null if the sandbox is not running.
+  /// Null if the sandbox is not running. It does not wake it.
   Result<std::shared_ptr<session::Link>> link_if_running();
 
   /// Does `work` with the sandbox stopped, and none able to start.
   Result<> while_stopped(const std::function<Result<>()>& work);
 
  private:
-  Result<std::shared_ptr<session::Link>> join(const std::shared_ptr<session::Link>& stopped);
+  Result<std::shared_ptr<session::Link>> join(
+      const std::shared_ptr<session::Link>& stopped,
+      session::Link::IfStopped if_stopped = session::Link::IfStopped::Start);
 
   /// The present link, if it is alive and this process may use it. The caller holds `mutex_`.
   std::shared_ptr<session::Link> usable_link(const std::shared_ptr<session::Link>& stopped) const;

@@ -43,11 +43,19 @@ def v1_places():
     return own if all(path.exists() for path in own) else []
 
 
+def v1_freezer():
+    """This process's freezer cgroup, if it can be left and entered again. Only pausing needs it."""
+    own = [path for names, path in memberships() if names == "freezer"]
+    return [
+        path for path in own if all(os.access(path / n, os.W_OK) for n in (".", "cgroup.procs"))
+    ]
+
+
 def v1_parents():
     # Moving back at the end takes the right to write to cgroup.procs.
     own = v1_places()
     needed = [path / name for path in own for name in (".", "cgroup.procs")]
-    return own if all(os.access(path, os.W_OK) for path in needed) else []
+    return own + v1_freezer() if own and all(os.access(path, os.W_OK) for path in needed) else []
 
 
 def v2_parents():
@@ -102,4 +110,6 @@ def entered(in_parallel):
             variable = mock.patch.dict(os.environ, HUTCH_CGROUP=str(cgroup))
             stack.enter_context(variable if UNIFIED else moved_into(cgroup))
         tops[:] = made or v1_places() or [TOP]
+        if not made and tops != [TOP]:
+            tops.extend(path for names, path in memberships() if names == "freezer")
         yield

@@ -39,7 +39,40 @@ struct SetShare {
   WIRE_FIELDS(millicores)
 };
 
-using Request = std::variant<Start, OpenSocket, SetShare>;
+/// Freezes every command, and is answered with `Done`. The pause lasts while the reply's socket is
+/// open. Init closes its end when it is asked for a command or a socket, or to send a signal.
+struct Pause {
+  /// `kState` is the freezer's control file. `kEntry` is the `cgroup.procs` of a v1 freezer, and is
+  /// left out if the commands are in the freezer already.
+  enum Slot : std::uint8_t { kChannel, kState, kEntry };
+
+  std::string frozen;  ///< These two are what to write to the control file.
+  std::string thawed;
+  std::vector<std::string> untimed;  ///< The cgroups of commands whose timeouts stand still.
+  WIRE_FIELDS(frozen, thawed, untimed)
+};
+
+inline sys::Failure too_old() {
+  return sys::fail(ErrorCode::SessionBusy,
+                   "the sandbox was started by an earlier release of hutch, which cannot do this",
+                   "Stop the session. The next command starts it with this release.");
+}
+
+/// New kinds go at the end. See `session::kKeeperVersion`.
+using Request = std::variant<Start, OpenSocket, SetShare, Pause>;
+
+/// Takes one of the variant `Requests`. A kind that a later release added is answered with an
+/// error, and then this gives nothing.
+template <class Requests>
+Result<std::optional<Received<Requests>>> receive_request(const sys::Socket& socket) {
+  std::optional<sys::Packet> packet = TRY(socket.receive());
+  if (!packet) return sys::fail_errno("receive a request", {}, EPIPE);
+  const auto kind = TRY(decode<std::uint32_t>(packet->bytes.substr(0, sizeof(std::uint32_t))));
+  if (kind < std::variant_size_v<Requests> || packet->fds.empty())
+    return Received<Requests>{TRY(decode<Requests>(packet->bytes)), std::move(packet->fds)};
+  (void)reply<Done>(sys::Socket(std::move(packet->fds[0])), too_old());
+  return std::nullopt;
+}
 
 struct Order {
   enum class Kind : std::uint8_t { Signal, Cancel, Report };

@@ -1,17 +1,23 @@
 #include <unistd.h>
 
 #include "base/sys/text.hpp"
-#include "front/cli/verb.hpp"
+#include "front/cli/usage.hpp"
 #include "isolation/host.hpp"
 
 namespace hutch::cli {
 namespace {
 
+void define_whole_session(Parser parser) {
+  define_session(parser);
+  define_usage(parser);
+}
+
 constexpr auto kVerbs = std::to_array<Verb>({
     {"run", "Run a command in a sandbox", define_run, true},
     {"shell", "Open a shell in a sandbox", define_shell},
     {"python", "Run a cell of Python in a sandbox", define_python},
-    {"session", "Make, start, snapshot and delete kept sessions", define_session},
+    {"session", "Make, start, snapshot and delete kept sessions", define_whole_session},
+    {"top", "Watch the CPU, memory, processes and disk that sessions use", define_top},
     {"image", "Import, pull, list and delete images", define_image},
     {"upload", "Give a session read-only files and folders", define_upload},
     {"files", "List, get, put and remove a session's files", define_files},
@@ -42,5 +48,6 @@ int main(int argc, char** argv) {
     say(exec_server(argv).error().message);
     return kOwnFailure;
   }
+  default_to_every_session(arguments);
   return dispatch(kVerbs, std::move(arguments));
 }

@@ -35,6 +35,12 @@ void remove_cgroup(const std::string& path, sys::Instant deadline) {
   }
 }
 
+/// Under v1 a frozen process does not die, even of SIGKILL, until it is thawed.
+void remove_freezer(const std::string& path, std::chrono::seconds patience) {
+  Freezer{path}.thaw();
+  remove_cgroup(path, sys::Clock::now() + patience);
+}
+
 /// The first hierarchy is made first and removed last, so it alone shows what was left behind.
 void remove_everywhere(std::span<const Address> parents, const std::string& name,
                        std::chrono::seconds patience) {
@@ -54,14 +60,17 @@ Result<std::vector<Node>> make_everywhere(std::span<const Node> parents, const s
 
 /// `first` is the directory of the first of `parents`.
 void sweep_groups(const sys::Dir& first, std::span<const Address> parents) {
-  for (const std::string& name : sys::abandoned(first, kGroupPrefix))
+  for (const std::string& name : sys::abandoned(first, kGroupPrefix)) {
+    if (const Result<std::string> place = locate_freezer()) remove_freezer(*place + "/" + name, 1s);
     remove_everywhere(parents, name, 1s);
+  }
 }
 
 }  // namespace
 
 void Group::remove() {
   work_.clear();
+  if (!freezer_.empty()) remove_freezer(std::exchange(freezer_, {}), 10s);
   if (!name_.empty()) remove_everywhere(parents_, std::exchange(name_, {}), 10s);
   for (const Address& outside : std::exchange(outside_pool_, {}))
     rmdir((outside.path + "/" + pool_name_).c_str());
@@ -70,6 +79,15 @@ void Group::remove() {
 void Group::sweep_siblings() const {
   const Result<sys::Dir> first = sys::Dir::open(parents_[0].path);
   if (first && sys::is_sweep_due(*first)) sweep_groups(*first, parents_);
+}
+
+Result<Freezer> Group::v1_freezer() {
+  if (freezer_.empty()) {
+    const sys::Dir place = TRY(sys::Dir::open(TRY(locate_freezer())));
+    TRY(place.make_dir(name_, 0755));
+    freezer_ = place.path_of(name_);
+  }
+  return Freezer{freezer_};
 }
 
 void Group::settle() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "isolation/cgroup/freezer.hpp"
 #include "isolation/cgroup/limits.hpp"
 
 namespace hutch::cgroup {
@@ -27,6 +28,9 @@ class Group {
   /// Removes the groups that crashed processes left beside this one.
   void sweep_siblings() const;
 
+  /// Under v1, gives the group's cgroup in the freezer hierarchy, which the first call makes.
+  Result<Freezer> v1_freezer();
+
   /// Waits for its processes, which have been killed, to leave.
   void remove();
 
@@ -47,6 +51,7 @@ class Group {
   std::string pool_name_;
   std::vector<Address> parents_;
   std::string name_;
+  std::string freezer_;
   sys::Fd claim_;
   std::vector<Node> work_;
   sys::Dir init_;

@@ -17,8 +17,8 @@ namespace {
 
 constexpr const char* kLeafPrefix = "command";
 
-/// A hierarchy that only limits CPU has nothing to count by command.
-bool has_leaves(const Address& address) { return address.controllers != kCpu; }
+/// A hierarchy that only limits CPU, or only freezes, has nothing to count by command.
+bool has_leaves(const Address& address) { return (address.controllers & ~(kCpu | kFreezer)) != 0; }
 
 /// The whole of a control file, or the value of its line `key`.
 std::optional<std::uint64_t> read_count(const sys::Fd& file, std::string_view key = {}) {

@@ -168,6 +168,38 @@ Result<Place> locate() {
   return place;
 }
 
+Result<std::string> locate_freezer() {
+  // With another controller in its hierarchy, a move to the freezer would change a process's
+  // limits.
+  constexpr std::string_view kLine = ":freezer:";
+  const std::string memberships = TRY(sys::read_file("/proc/self/cgroup"));
+  const std::size_t found = memberships.find(kLine);
+  const std::string top = std::string(kMountPoint) + "/freezer";
+  if (found == std::string::npos || access(top.c_str(), F_OK) < 0) {
+    return sys::fail(ErrorCode::HostNotReady,
+                     "pausing needs the cgroup freezer, which is not mounted",
+                     "Use cgroup v2. Or, as root: mkdir " + top +
+                         " && mount -t cgroup -o freezer freezer " + top);
+  }
+  const std::size_t start = found + kLine.size();
+  std::string own = top + memberships.substr(start, memberships.find('\n', start) - start);
+  // A container may have only its own part of the hierarchy mounted.
+  if (access(own.c_str(), F_OK) < 0) own = top;
+  const std::string chosen = chosen_path(false);
+  const std::string wanted = chosen.empty() ? own : top + chosen;
+  for (const std::string& path : {wanted, own}) {
+    if (access(path.c_str(), W_OK) == 0) return sys::normalise(path);
+  }
+  return sys::fail(ErrorCode::HostNotReady,
+                   "pausing needs a freezer cgroup that this user can write to",
+                   "As root: install -d -o " + std::to_string(geteuid()) + " " +
+                       (chosen.empty() && sys::normalise(own) == top
+                            ? top + "/hutch, and do the same for memory, pids, cpu and cpuacct. "
+                                    "Then set HUTCH_CGROUP=/hutch"
+                            : sys::normalise(wanted)) +
+                       ". " + sys::setup_command() + " makes such cgroups at every boot.");
+}
+
 Result<Place> use_scope_of(pid_t process) {
   sys::Dir dir = TRY(unified_cgroup_of(std::to_string(process)));
   if (sys::name_of(dir.path()) == kMovedTo) dir = TRY(sys::Dir::open(sys::parent_of(dir.path())));
@@ -205,8 +237,9 @@ sys::Failure explain(Error error, bool unified) {
         "enable-linger USER`), run as a service with Delegate=yes, or set HUTCH_CGROUP.";
   } else {
     error.hint =
-        "hutch needs a cgroup that it can write to. As root: for c in memory pids cpu cpuacct; "
-        "do install -d -o USER /sys/fs/cgroup/$c/hutch; done. Then set HUTCH_CGROUP=/hutch.";
+        "hutch needs a cgroup that it can write to. As root: for c in memory pids cpu cpuacct "
+        "freezer; do install -d -o USER /sys/fs/cgroup/$c/hutch; done. Then set "
+        "HUTCH_CGROUP=/hutch.";
   }
   return sys::Failure(std::move(error));
 }

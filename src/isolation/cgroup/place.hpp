@@ -11,7 +11,15 @@ namespace hutch::cgroup {
 
 inline constexpr const char* kMountPoint = "/sys/fs/cgroup";
 
-enum Controller : std::uint8_t { kMemory = 1, kPids = 2, kCpu = 4, kCpuUsage = 8, kAll = 15 };
+/// `kFreezer` is the v1 hierarchy of that name. Under v2 any cgroup can be frozen.
+enum Controller : std::uint8_t {
+  kMemory = 1,
+  kPids = 2,
+  kCpu = 4,
+  kCpuUsage = 8,
+  kAll = 15,
+  kFreezer = 16
+};
 
 /// A cgroup in one hierarchy. Under v2 there is one, with every controller.
 struct Node {
@@ -38,6 +46,10 @@ struct Place {
 
 /// Tries HUTCH_CGROUP, then the process's own cgroup or one above it, then a systemd scope.
 Result<Place> locate();
+
+/// Under v1, the path of the freezer cgroup in which this process may make others. Only a pause
+/// needs it, so it is no part of a `Place`.
+Result<std::string> locate_freezer();
 
 /// The delegated systemd scope that a process is in. The process is moved into a child of it.
 Result<Place> use_scope_of(pid_t process);

@@ -71,7 +71,7 @@ Result<> Execution::start(const Command& command,
   // Init is starting the command meanwhile. With many commands, descriptors matter more than time.
   if (guest_->has_many_commands() || !leaf_->open_counters()) leaf_->close_counters();
   if (timeout) {
-    backstop_ = started_ + *timeout + kGrace;
+    set_deadline(started_ + *timeout + kGrace);
     timeout_ = policy::format_duration(*timeout);
   }
   return {};
@@ -80,7 +80,7 @@ Result<> Execution::start(const Command& command,
 Result<Handover> Execution::hand_over() const {
   HandedOver state{name(),
                    started_.time_since_epoch(),
-                   backstop_.load().time_since_epoch(),
+                   deadline().time_since_epoch(),
                    timeout_,
                    std::string(streams_.unsent()),
                    streams_.is_closing_input(),
@@ -117,10 +117,19 @@ Result<> Execution::resume(std::string_view state, std::span<sys::Fd> fds) {
   streams_.write(handover.unsent);
   if (handover.closing_input && !handover.terminal) streams_.close_input();
   started_ = sys::Instant(handover.started);
-  backstop_ = sys::Instant(handover.backstop);
+  set_deadline(sys::Instant(handover.backstop));
   timeout_ = handover.timeout;
   running_ = true;
   return {};
+}
+
+sys::Instant Execution::deadline() const {
+  const sys::Instant backstop = backstop_;
+  return backstop == sys::kNever ? backstop : backstop + guest_->time_paused();
+}
+
+void Execution::set_deadline(sys::Instant when) {
+  backstop_ = when == sys::kNever ? when : when - guest_->time_paused();
 }
 
 void Execution::add_waits(std::vector<pollfd>& waits) const {
@@ -279,7 +288,7 @@ void Execution::signal(int number) const { order({wire::Order::Kind::Signal, num
 
 void Execution::cancel() {
   order({wire::Order::Kind::Cancel});
-  backstop_ = std::min(deadline(), sys::Clock::now() + kGrace);
+  set_deadline(std::min(deadline(), sys::Clock::now() + kGrace));
 }
 
 }  // namespace hutch::isolation::namespaces

@@ -17,7 +17,7 @@ class Execution final : public isolation::Execution {
   Result<> resume(std::string_view state, std::span<sys::Fd> fds);
 
   void add_waits(std::vector<pollfd>& waits) const override;
-  [[nodiscard]] sys::Instant deadline() const override { return backstop_; }
+  [[nodiscard]] sys::Instant deadline() const override;
   Result<bool> step(sys::Instant until, const Receiver& receiver) override;
   Result<bool> catch_up(const Receiver& receiver) override;
   Ending finish() override;
@@ -37,6 +37,7 @@ class Execution final : public isolation::Execution {
   void cancel() override;
 
  private:
+  void set_deadline(sys::Instant when);
   void order(wire::Order order) const;
   cgroup::Counts take_counts();
   Result<bool> take_report(const Receiver& receiver);
@@ -51,7 +52,7 @@ class Execution final : public isolation::Execution {
   Streams streams_;
   std::string program_, cwd_, timeout_;
   sys::Instant started_;
-  std::atomic<sys::Instant> backstop_ = sys::kNever;
+  std::atomic<sys::Instant> backstop_ = sys::kNever;  ///< On a clock that stops during a pause.
   bool running_ = false;
   bool overdue_ = false;
   bool lost_sandbox_ = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "isolation/cgroup/leaf.hpp"
@@ -33,6 +34,16 @@ class Guest final : public isolation::Guest, public std::enable_shared_from_this
   /// Each running command holds a reference to this.
   [[nodiscard]] bool has_many_commands() const { return weak_from_this().use_count() > 8; }
 
+  /// The machine calls these in turn. So only the owner's guest knows of pauses.
+  void begin_pause() { paused_ -= sys::Clock::now().time_since_epoch().count(); }
+  void end_pause() { paused_ += sys::Clock::now().time_since_epoch().count(); }
+
+  /// The length of all pauses so far, with any that is under way.
+  [[nodiscard]] sys::Clock::duration time_paused() const {
+    const sys::Clock::duration sum(paused_);
+    return sum.count() < 0 ? sum + sys::Clock::now().time_since_epoch() : sum;
+  }
+
   Result<cgroup::Leaf> take_leaf();
 
   /// Keeps an empty cgroup for the next command, since making one costs more than a spawn.
@@ -53,6 +64,7 @@ class Guest final : public isolation::Guest, public std::enable_shared_from_this
   Files files_;
   cgroup::Work work_;
   std::vector<sys::Fd> unreachable_cgroups_;  ///< Those that have no path in this mount namespace.
+  std::atomic<sys::Clock::rep> paused_ = 0;   ///< The pauses' ends minus their starts.
   sys::Local<Spares> spares_ = sys::make_local<Spares>();
 };
 

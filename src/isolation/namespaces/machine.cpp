@@ -7,7 +7,9 @@
 
 #include <csignal>
 
+#include "base/sys/ids.hpp"
 #include "base/sys/text.hpp"
+#include "isolation/cgroup/usage.hpp"
 #include "isolation/host.hpp"
 #include "isolation/identity.hpp"
 #include "isolation/namespaces/cores.hpp"
@@ -140,7 +142,7 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
   const Limits& limits = blueprint.policy.limits;
-  const cgroup::Work work{cgroup::addresses_of(group_.work()), unified_, blueprint.user.uid};
+  const cgroup::Work work = TRY(describe_work(blueprint));
   Result<cgroup::Leaf> leaf =
       cgroup::apply(bounds_of(limits), group_.work(), unified_).and_then([&] {
         return cgroup::Leaf::create(work);
@@ -167,6 +169,59 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
   leaf->rebase(guest_->work());
   guest_->keep_leaf(*std::move(leaf));
   return limit_init(limits);
+}
+
+// Under v1, commands are moved to the freezer only at a pause. But only the real root may move
+// another user's process. Where that would be needed, each command enters the freezer as it starts.
+Result<cgroup::Work> Machine::describe_work(const Blueprint& blueprint) {
+  cgroup::Work work{cgroup::addresses_of(group_.work()), unified_, blueprint.user.uid};
+  const bool has_other_users = blueprint.root_inside || work.uid != geteuid();
+  if (unified_ || blueprint.is_for_one_command || !has_other_users || TRY(sys::is_real_root()))
+    return work;
+  if (const Result<cgroup::Freezer> made = group_.v1_freezer())
+    work.addresses.push_back({made->path, cgroup::kFreezer});
+  return work;
+}
+
+Result<Consumption> Machine::consumption() const {
+  const cgroup::Totals totals = TRY(cgroup::read_totals(guest_->work()));
+  return Consumption{totals.memory, totals.cpu, totals.processes};
+}
+
+Result<cgroup::Freezer> Machine::freezer() {
+  if (unified_) return cgroup::Freezer{guest_->work().addresses.front().path, true};
+  return group_.v1_freezer();
+}
+
+Result<> Machine::pause(std::vector<std::string> untimed) {
+  using namespace std::chrono_literals;
+  const cgroup::Freezer cgroup = TRY(freezer());
+  const sys::Fd state = TRY(sys::Fd::open(cgroup.control(), O_WRONLY));
+  std::vector<int> fds{state.get()};
+  sys::Fd entry;
+  if (!unified_ && guest_->work().addresses.back().controllers != cgroup::kFreezer) {
+    entry = TRY(sys::Fd::open(cgroup.path + "/cgroup.procs", O_WRONLY));
+    fds.push_back(entry.get());
+  }
+  const wire::Request request = wire::Pause{cgroup.frozen(), cgroup.thawed(), std::move(untimed)};
+  pause_ = TRY(wire::request(guest_->control(), request, std::move(fds)));
+  guest_->begin_pause();
+  if (const auto answer = wire::receive_reply<wire::Done>(pause_, "the sandbox", 20s); !answer) {
+    resume();
+    return sys::Failure(answer.error());
+  }
+  cgroup.wait_until_frozen(sys::Clock::now() + 1s);
+  return {};
+}
+
+// Init thaws the commands too, but it may have been killed. They would then never die under v1.
+void Machine::resume() {
+  if (!pause_) return;
+  // Closing would not do: a child that this process has forked shares the socket.
+  shutdown(pause_.get(), SHUT_RDWR);
+  pause_ = {};
+  if (const Result<cgroup::Freezer> cgroup = freezer()) cgroup->thaw();
+  guest_->end_pause();
 }
 
 Result<> Machine::set_limits(const Limits& limits) {

@@ -17,6 +17,10 @@ class Machine final : public isolation::Machine {
 
   Result<std::shared_ptr<isolation::Guest>> start(const Blueprint& blueprint) override;
   Result<> set_limits(const Limits& limits) override;
+  [[nodiscard]] Result<Consumption> consumption() const override;
+  Result<> pause(std::vector<std::string> untimed) override;
+  void resume() override;
+  [[nodiscard]] int waking() const override { return pause_.get(); }
   sys::Fd take_proxy_listener() override { return std::move(proxy_listener_); }
   void sweep(std::span<const std::string> kept) override {
     cgroup::sweep_leaves(guest_->work(), kept);
@@ -31,6 +35,8 @@ class Machine final : public isolation::Machine {
   Result<> make_v1_group(sys::Owner user);
   Result<> make_unified_group(sys::Owner user);
   Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
+  Result<cgroup::Work> describe_work(const Blueprint& blueprint);
+  Result<cgroup::Freezer> freezer();
   Result<> limit_init(const Limits& limits) const;
   [[nodiscard]] Result<cgroup::Place> open_place() const;
 
@@ -43,7 +49,8 @@ class Machine final : public isolation::Machine {
   sys::Child launcher_;  ///< Empty if it was started in a scope.
   std::shared_ptr<Guest> guest_;
   sys::Fd proxy_listener_;
-  sys::Fd mounts_;  ///< Its mount namespace, if that may outlast it for a moment.
+  sys::Socket pause_;  ///< The sandbox is paused while both ends are open.
+  sys::Fd mounts_;     ///< Its mount namespace, if that may outlast it for a moment.
 };
 
 /// The pool that caps the host's sessions together, if it has a capacity.
