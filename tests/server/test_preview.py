@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import signal
 
 import pytest
 from harness import PATIENCE, Hutch, Server, eventually
@@ -10,6 +11,14 @@ from serving import TCP, TOKEN, ask, serve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 ROUTE = "/v1/sessions/s/preview"
+ACME, SPARE = "token-of-acme-0123456789", "spare-token-of-acme-0123456789"
+
+
+def config(cli, *tokens):
+    """A file in which the tenant "acme" has these tokens. With none, there is no such tenant."""
+    path = cli.scratch / "tenants.toml"
+    path.write_text(f"tenants.acme.tokens = {list(tokens)}" if tokens else "")
+    return path
 
 
 def links(cli):
@@ -106,8 +115,37 @@ def test_opening_takes_the_owners_token_and_sound_arguments(cli):
         assert len(links(cli)) == 100
 
 
+def test_a_tenants_preview_ends_with_the_token_that_opened_it(cli):
+    with serve(cli, "--config", config(cli, ACME, SPARE)) as server:
+        _, first = start_site(server, "s", token=ACME)
+        second, operators = Preview(server, "s", token=SPARE), Preview(server, "s@acme")
+        assert b"authorization" not in first.visit(Authorization=f"Bearer {ACME}").content.lower()
+        with first.websocket() as socket:
+            config(cli, SPARE)
+            server.process.send_signal(signal.SIGHUP)
+            assert_ends(socket)
+        assert [each.visit().status for each in (first, second, operators)] == [404, 200, 200]
+        config(cli)
+        server.process.send_signal(signal.SIGHUP)
+        eventually(lambda: operators.visit().status == 404)
+
+
+def test_a_visit_or_a_message_wakes_a_paused_session(cli):
+    def pause():
+        assert ask(server, "POST", "/v1/sessions/s/pause")[0] == 200
+        assert cli.json("session", "stats", "s")["sessions"][0]["state"] == "paused"
+
+    with serve(cli) as server:
+        _, preview = start_site(server, "s")
+        pause()
+        with preview.websocket() as socket:
+            assert echoes(socket)
+            pause()
+            assert echoes(socket)
+
+
 def test_visitors_leave_room_for_the_api_and_for_other_sessions(cli):
-    # A server with 512 descriptors takes 128 connections: 64 for visitors, and 16 in each session.
+    # With 512 descriptors, a server takes 64 visitors: 32 for a tenant, and 16 for a session.
     # It also sets descriptors aside for each recent request, so a burst may have to try again.
     def open_socket(preview):
         with contextlib.suppress(InvalidStatus):
@@ -126,15 +164,17 @@ def test_visitors_leave_room_for_the_api_and_for_other_sessions(cli):
             limited.write_text(f'#!/bin/sh\nulimit -n 512\nexec {Hutch.program} "$@"\n')
             limited.chmod(0o755)
             patch.setattr(Hutch, "program", str(limited))
-            server = stack.enter_context(serve(cli))
+            server = stack.enter_context(serve(cli, "--config", config(cli, ACME)))
         assert resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE) == (512, 512)
-        previews = [start_site(server, f"s{number}")[1] for number in range(4)]
-        ask(server, "POST", "/v1/sessions", {"id": "last"})
+        previews = [start_site(server, name)[1] for name in ("s0", "s1", "a@acme", "b@acme")]
+        for name in "last", "last@acme":
+            ask(server, "POST", "/v1/sessions", {"id": name})
         sockets = open_sockets(previews[0])
-        with pytest.raises(InvalidStatus, match="429"):
-            previews[0].websocket()
-        for preview in previews[1:]:
-            open_sockets(preview)
+        assert previews[0].visit().status == 429
+        open_sockets(previews[2])
+        open_sockets(previews[3])
+        assert Preview(server, "last@acme").visit().status == 429
+        open_sockets(previews[1])
         answer = Preview(server, "last").visit()
         assert answer.status == 503 and b"too many visitors" in answer.content
 

@@ -28,8 +28,8 @@ def dial(server):
 class Preview:
     """A new preview of the session `name`."""
 
-    def __init__(self, server, name, port=PORT, tls=None, **arguments):
-        self.server, self.name, self.tls = server, name, tls
+    def __init__(self, server, name, port=PORT, tls=None, token=TOKEN, **arguments):
+        self.server, self.name, self.tls, self.token = server, name, tls, token
         status, self.answer = self.call("POST", json={"port": port, **arguments})
         assert status == 200, self.answer
         self.url = self.answer["url"]
@@ -47,7 +47,7 @@ class Preview:
             response = client.request(
                 method,
                 f"{base}/v1/sessions/{self.name}/preview{query}",
-                headers={"Authorization": f"Bearer {TOKEN}"},
+                headers={"Authorization": f"Bearer {self.token}"},
                 **options,
             )
         return response.status_code, response.json()
@@ -101,11 +101,11 @@ def raw(response):
     return "/raw?" + quote(response)
 
 
-def start_site(server, name, tls=None):
+def start_site(server, name, tls=None, token=TOKEN):
     """Runs preview_site.py in the session `name`. Gives the session, and a preview that works."""
-    box = hutch.connect(server.url, token=TOKEN, tls=tls).session(name)
+    box = hutch.connect(server.url, token=token, tls=tls).session(name)
     box.upload(Path(__file__).with_name("preview_site.py"))
     box.start(f"python3 uploads/preview_site.py {PORT}")
-    preview = Preview(server, name, tls=tls)
+    preview = Preview(server, name, tls=tls, token=token)
     eventually(lambda: preview.visit().status == 200)
     return box, preview

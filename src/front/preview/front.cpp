@@ -34,10 +34,19 @@ Handled<T> in_private(const Request& request, tl::expected<T, Cause> result) {
   return tl::make_unexpected(rest::Problem(std::move(result.error())));
 }
 
+/// A preview needs its tenant, and like a session token it ends with the token that asked for it.
+bool is_still_allowed(const rest::Service& service, const registry::Preview& preview) {
+  const auto directory = service.registry.directory();
+  const auto tenant = directory->find(registry::tenant_in(preview.session));
+  return tenant && (preview.issuer.empty() ||
+                    directory->still_admits(service.settings.host, {tenant, preview.issuer},
+                                            preview.session));
+}
+
 Handled<registry::Preview> find_open(const Request& request, const std::string& secret) {
   const std::optional<registry::Preview> preview =
       TRY(in_private(request, registry::find_preview(request.service.settings.host, secret)));
-  if (preview) return *preview;
+  if (preview && is_still_allowed(request.service, *preview)) return *preview;
   return refuse(404, ErrorCode::NotFound, "there is no preview at this address",
                 "It may have expired or been closed.");
 }
@@ -130,7 +139,8 @@ class Previews final : public rest::Front {
 
     const Visitors::Turn turn =
         TRY(visitors_.admit(preview.session, [&] { return exchange.client_has_gone(); }));
-    // With no session named, visitors do not use up the requests that its tokens may have open.
+    // With no session or tenant named, visitors do not use up the requests that those may have
+    // open.
     TRY(service.clients.begin_request(request.client, "", false, ""));
     const auto lease = TRY(lease_if_running(request));
     // Meanwhile, the session may have been deleted and another made with its ID.

@@ -10,7 +10,7 @@
 namespace hutch::preview {
 
 /// Counts the requests and WebSockets that visitors have open, so that they leave room for the
-/// API's clients and for the visitors of other sessions. It is thread-safe.
+/// API's clients and for the visitors of other sessions and tenants. It is thread-safe.
 class Visitors {
  public:
   /// One open request.
@@ -28,9 +28,11 @@ class Visitors {
     std::string session_;
   };
 
-  /// Visitors may use half of the server's `connections`, and those of one session an eighth.
+  /// Visitors may use half of the server's `connections`. Those of one tenant may use a quarter,
+  /// and those of one session an eighth.
   explicit Visitors(std::size_t connections)
       : most_(std::max<std::size_t>(connections / 2, 1)),
+        most_of_tenant_(std::max<std::size_t>(connections / 4, 1)),
         most_in_session_(std::max<std::size_t>(connections / 8, 1)) {}
 
   /// It waits a few seconds for room, since a page may ask for hundreds of files at once. It stops
@@ -38,7 +40,11 @@ class Visitors {
   rest::Handled<Turn> admit(const std::string& session, const std::function<bool()>& has_left);
 
  private:
+  /// Whether the session, or its tenant, has all the visitors that it may. The mutex must be held.
+  [[nodiscard]] bool has_its_share(const std::string& session) const;
+
   const std::size_t most_;
+  const std::size_t most_of_tenant_;
   const std::size_t most_in_session_;
   std::mutex mutex_;
   std::condition_variable ended_;

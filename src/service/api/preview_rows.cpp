@@ -31,8 +31,8 @@ Capped<Answer> open_preview(const RegistryCall& call) {
                      "Start it with --preview-url, such as 'https://*.previews.example.net'.");
   }
   const auto lease = TRY(call.registry.lease(call.id, Need::Storage));
-  const registry::OpenedPreview opened =
-      TRY(registry::open_preview(call.registry.host(), lease.session(), port, expires));
+  const registry::OpenedPreview opened = TRY(registry::open_preview(
+      call.registry.host(), lease.session(), port, expires, call.caller.token_hash));
   std::string url = std::string(call.preview_origin) + "/";
   url.replace(url.find('*'), 1, opened.secret);
   return Answer{json::view(json::Preview{url, opened.id, port, expires})};

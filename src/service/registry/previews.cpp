@@ -20,6 +20,14 @@ std::filesystem::path previews_of(const std::filesystem::path& home, const std::
   return home / "sessions" / session / kPreviews;
 }
 
+std::string text_of(const Preview& preview) {
+  std::string text(kPreviewFormat);
+  text += "port " + std::to_string(preview.port) + "\n";
+  text += "expires " + (preview.expires ? std::to_string(*preview.expires) : "never") + "\n";
+  if (!preview.issuer.empty()) text += "issuer " + preview.issuer + "\n";
+  return text;
+}
+
 /// Gives nothing if its file is missing, or if it has expired.
 Result<std::optional<Preview>> read_preview(const Host& host, const std::string& session,
                                             const std::string& hash) {
@@ -31,7 +39,8 @@ Result<std::optional<Preview>> read_preview(const Host& host, const std::string&
   if (!text) return sys::Failure(text.error());
   const auto port = sys::to_integer<std::uint16_t>(sys::field(*text, "port").value_or(""));
   const std::string_view expires = sys::field(*text, "expires").value_or("");
-  const Preview preview{session, port.value_or(0), sys::to_integer<std::int64_t>(expires)};
+  const Preview preview{session, port.value_or(0), sys::to_integer<std::int64_t>(expires),
+                        std::string(sys::field(*text, "issuer").value_or(""))};
   if (!text->starts_with(kPreviewFormat) || !port || (!preview.expires && expires != "never"))
     return sys::fail(ErrorCode::SessionDamaged, "a preview is stored in an unknown format");
   if (preview.expires && *preview.expires <= std::time(nullptr)) return std::nullopt;
@@ -72,7 +81,7 @@ Result<> link_preview(const Host& host, const std::string& session, const std::s
 }  // namespace
 
 Capped<OpenedPreview> open_preview(const Host& host, const Session& session, std::uint16_t port,
-                                   std::optional<std::int64_t> expires) {
+                                   std::optional<std::int64_t> expires, const std::string& issuer) {
   Result<sys::Dir> opened = sys::Dir::open(session.directory());
   // If the session has been deleted, that path is gone or is another session's.
   TRY(session.info());
@@ -94,9 +103,7 @@ Capped<OpenedPreview> open_preview(const Host& host, const Session& session, std
   for (int part = 0; part < 3; ++part) secret += TRY(sys::random_name());
   const std::string hash = audit::sha256({secret});
   // The file comes first, since a sweep removes any link that leads nowhere.
-  TRY(previews.replace_file(hash, std::string(kPreviewFormat) + "port " + std::to_string(port) +
-                                      "\nexpires " +
-                                      (expires ? std::to_string(*expires) : "never") + "\n"));
+  TRY(previews.replace_file(hash, text_of({name, port, expires, issuer})));
   TRY(link_preview(host, name, hash).or_else([&](const Error&) {
     (void)remove_preview(host, name, hash);
   }));

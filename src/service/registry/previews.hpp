@@ -13,6 +13,7 @@ struct Preview {
   std::string session;  ///< The ID under which the session is stored.
   std::uint16_t port = 0;
   std::optional<std::int64_t> expires;  ///< In seconds since 1970.
+  std::string issuer;  ///< The hash of the tenant's token that opened it. Empty for the operator.
 };
 
 struct OpenedPreview {
@@ -21,7 +22,7 @@ struct OpenedPreview {
 };
 
 Capped<OpenedPreview> open_preview(const Host& host, const Session& session, std::uint16_t port,
-                                   std::optional<std::int64_t> expires);
+                                   std::optional<std::int64_t> expires, const std::string& issuer);
 
 /// Gives nothing if there is no such preview, or if it has expired.
 Result<std::optional<Preview>> find_preview(const Host& host, const std::string& secret);
