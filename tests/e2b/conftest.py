@@ -6,15 +6,17 @@ its server and its child processes, in a network namespace that has only loopbac
 
 import contextlib
 import ctypes
+import fcntl
 import os
-import subprocess
+import socket
+import struct
 from unittest import mock
 
 import pytest
 from harness import Hutch, Server, remove_tree
 from serving import TCP, TOKEN
 
-CLONE_NEWNET = 0x40000000
+CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 OWN_NETWORK = "/proc/thread-self/ns/net"
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -45,7 +47,8 @@ def private_network():
     with contextlib.ExitStack() as stack:
         with coming_back():
             check(libc.unshare(CLONE_NEWNET))
-            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            with socket.socket() as handle:
+                fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
             namespace = stack.enter_context(open(OWN_NETWORK))
         yield namespace
 

@@ -40,7 +40,9 @@ def test_output_keeps_its_streams_and_characters(box):
 
 
 def test_output_arrives_while_the_cell_runs(box):
-    code = "import os, time\nprint('waiting')\nwhile not os.path.exists('/tmp/go'): time.sleep(0.01)"
+    code = (
+        "import os, time\nprint('waiting')\nwhile not os.path.exists('/tmp/go'): time.sleep(0.01)"
+    )
     go = box.run_code(code, on_stdout=lambda _: box.run_code("touch /tmp/go", language="bash"))
     assert go.error is None
 
@@ -128,7 +130,9 @@ def test_killing_the_sandbox_ends_its_cell(server):
     sandbox = Sandbox.create()
     killer = threading.Thread(target=sandbox.kill)
     with pytest.raises(TimeoutException, match="killed"):
-        sandbox.run_code("print(1); import time; time.sleep(3600)", on_stdout=lambda _: killer.start())
+        sandbox.run_code(
+            "print(1); import time; time.sleep(3600)", on_stdout=lambda _: killer.start()
+        )
     killer.join()
 
 

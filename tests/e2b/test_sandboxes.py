@@ -37,7 +37,9 @@ def sessions(server):
 
 
 def seconds_left(sandbox):
-    return (sandbox.get_info().end_at - datetime.datetime.now(datetime.timezone.utc)).total_seconds()
+    return (
+        sandbox.get_info().end_at - datetime.datetime.now(datetime.timezone.utc)
+    ).total_seconds()
 
 
 def raw(server, method, path, body=None, **headers):
@@ -65,7 +67,9 @@ def test_a_sandbox_is_a_session_until_it_is_killed(server):
 
 
 def test_the_older_routes_work(server):
-    status, made = raw(server, "POST", "/sandboxes", {"templateID": "base", "timeout": HOUR}, X_API_Key=TOKEN)
+    status, made = raw(
+        server, "POST", "/sandboxes", {"templateID": "base", "timeout": HOUR}, X_API_Key=TOKEN
+    )
     assert status == 201
     path = f"/sandboxes/{made['sandboxID']}"
     assert made["sandboxID"] in str(raw(server, "GET", "/sandboxes", X_API_Key=TOKEN))
