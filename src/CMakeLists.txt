@@ -55,7 +55,7 @@ hutch_folder(front/rest USES base/sys base/http policy audit session service/jso
 hutch_folder(front/preview USES base/sys base/http policy audit session service/json service/registry service/api
              front/args front/rest)
 
-hutch_folder(front/envd USES base/sys base/http policy audit service/json service/api front/rest)
+hutch_folder(front/envd USES base/sys base/wire base/http service/json service/api front/rest LIBRARIES z)
 
 hutch_folder(front/e2b USES base/sys base/http policy audit session service/json service/registry service/api
              front/args front/rest front/envd)

@@ -1,16 +1,18 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(parsers hutch_egress hutch_init hutch_mcp)
+# These two need nothing of the server, which would be slow to build with a sanitizer.
+set(server_parsers ../src/front/envd/envelopes.cpp ../src/front/envd/multipart.cpp)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
 if(HUTCH_SANITIZE MATCHES "fuzzer")
-  add_executable(fuzz fuzz/parsers.cpp)
+  add_executable(fuzz fuzz/parsers.cpp ${server_parsers})
   target_link_libraries(fuzz PRIVATE ${parsers})
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 elseif(HUTCH_SANITIZE)
   find_package(GTest REQUIRED)
   # tests/unit/NAME tests src/NAME. The helper programs are static, so they are the release's.
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp fuzz/*.cpp)
-  add_executable(unit_tests ${sources})
+  add_executable(unit_tests ${sources} ${server_parsers})
   target_link_libraries(unit_tests PRIVATE ${parsers} GTest::gmock GTest::gtest_main)
   target_compile_definitions(unit_tests PRIVATE
                              HUTCH_RELEASE_HELPERS="${PROJECT_SOURCE_DIR}/build/release/bin"

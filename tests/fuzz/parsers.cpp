@@ -9,6 +9,8 @@
 #include "egress/gate.hpp"
 #include "egress/rewrite.hpp"
 #include "egress/tls.hpp"
+#include "front/envd/envelopes.hpp"
+#include "front/envd/multipart.hpp"
 #include "front/mcp/protocol.hpp"
 #include "init/lookups.hpp"
 #include "policy/address.hpp"
@@ -198,9 +200,40 @@ void read_manifests(std::string_view text) {
   (void)images::Record::parse(text);
 }
 
-constexpr std::array kParsers{read_messages, read_units,   read_policy,  read_line,
-                              read_log,      read_archive, read_request, read_call,
-                              read_image,    read_folder,  read_layer,   read_manifests};
+void read_envelopes(std::string_view bytes) {
+  const Source source = source_of(bytes);
+  const auto fits = [&](std::size_t size) -> Result<> {
+    return size <= bytes.size() ? Result<>() : sys::fail(ErrorCode::TooLarge, "too large");
+  };
+  std::string again;
+  while (const auto message = envd::read_envelope(source, fits).value_or(std::nullopt))
+    again += envd::envelope(*message);
+  require(bytes.starts_with(again));
+}
+
+/// The first line is the Content-Type. What is read must not depend on how the body arrives.
+void read_form(std::string_view text) {
+  const std::string_view type = text.substr(0, text.find('\n'));
+  const auto read_in_pieces = [&](std::size_t size) {
+    const Source body = source_of(text.substr(std::min(type.size() + 1, text.size())));
+    auto form = envd::Multipart::open(type, [&](std::span<char> buffer) {
+      return body(buffer.first(std::min(size, buffer.size())));
+    });
+    std::vector<std::string> parts;
+    while (const auto part = form ? form->next().value_or(std::nullopt) : std::nullopt) {
+      std::string& all = parts.emplace_back(part->name + "/" + part->filename + "/");
+      std::string block(size, '\0');
+      while (const std::size_t count = form->read(block).value_or(0)) all.append(block, 0, count);
+    }
+    return parts;
+  };
+  require(read_in_pieces(1) == read_in_pieces(4096));
+}
+
+constexpr std::array kParsers{read_messages,  read_units,   read_policy,  read_line,
+                              read_log,       read_archive, read_request, read_call,
+                              read_image,     read_folder,  read_layer,   read_manifests,
+                              read_envelopes, read_form};
 
 }  // namespace
 }  // namespace hutch

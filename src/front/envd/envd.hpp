@@ -6,7 +6,7 @@
 namespace hutch::envd {
 
 /// The version of E2B's daemon that the SDKs are told this is. They choose features by it.
-inline constexpr const char* kVersion = "0.4.0";
+inline constexpr const char* kVersion = "0.6.4";
 
 /// What the E2B front knows of the sandbox that a request is for.
 struct Sandbox {
