@@ -14,9 +14,21 @@ from .conversation import Conversation, Event
 MAX_LISTED = 500
 
 
+def open_session(id: str, policy: Path) -> hutch.Session:
+    """A visitor who comes back after the policy file has changed is moved to the new policy."""
+    try:
+        return hutch.Session(id, policy)
+    except hutch.HutchError as error:
+        if error.code != "policy_conflict":
+            raise
+    session = hutch.Session(id)
+    session.set_policy(policy)
+    return session
+
+
 class Visitor:
     def __init__(self, id: str, policy: Path, data: Path) -> None:
-        self.session = hutch.AsyncSession(id, policy)
+        self.session = hutch.AsyncSession.wrap(open_session(id, policy))
         self.talk = Conversation.load(data / f"{id}.json")
         self._work: asyncio.Task[None] | None = None
         self._began = 0.0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from ._backend import Cancellation, Command, OnOutput, OnStep, calling
+from ._backend import Cancellation, Command, Labels, OnOutput, OnStep, calling
 from ._embedded import Embedded
 from ._files import Files
 from ._images import Images
@@ -86,6 +86,8 @@ class AsyncFiles(_Wrapper[Files]):
     edit = _awaitable(Files.edit)
     list = _awaitable(Files.list)
     stat = _awaitable(Files.stat)
+    make_directory = _awaitable(Files.make_directory)
+    rename = _awaitable(Files.rename)
     remove = _awaitable(Files.remove)
 
 
@@ -137,9 +139,14 @@ class AsyncSession(_Wrapper[Session]):
     """`Session`, with each method awaited. Cancelling a task kills its command."""
 
     def __init__(
-        self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None
+        self,
+        id: str | None = None,
+        policy: PolicyLike = None,
+        *,
+        workspace: Paths | None = None,
+        labels: Labels | None = None,
     ) -> None:
-        self._sync = Session(id, policy, workspace=workspace)
+        self._sync = Session(id, policy, workspace=workspace, labels=labels)
 
     @classmethod
     def wrap(cls, session: Session) -> "AsyncSession":
@@ -220,6 +227,7 @@ class AsyncSession(_Wrapper[Session]):
         terminal: bool = False,
         shell: str | None = None,
         user: str | None = None,
+        note: str | None = None,
     ) -> AsyncJob:
         start = functools.partial(
             self._sync.start,
@@ -229,6 +237,7 @@ class AsyncSession(_Wrapper[Session]):
             terminal=terminal,
             shell=shell,
             user=user,
+            note=note,
         )
         return AsyncJob(await _in_thread(lambda: start(command)))
 
@@ -247,12 +256,19 @@ class AsyncSession(_Wrapper[Session]):
     commit = _awaitable(Session.commit)
     export = _awaitable(Session.export)
     tighten = _awaitable(Session.tighten)
+    set_policy = _awaitable(Session.set_policy)
+    set_labels = _awaitable(Session.set_labels)
+    stats = _awaitable(Session.stats)
     describe = _awaitable(Session.describe)
     audit = _awaitable(Session.audit)
     audit_report = _awaitable(Session.audit_report)
     record_denial = _awaitable(Session.record_denial)
     call = _awaitable(Session.call)
     forward = _awaitable(Session.forward)
+    preview = _awaitable(Session.preview)
+    close_preview = _awaitable(Session.close_preview)
+    pause = _awaitable(Session.pause)
+    resume = _awaitable(Session.resume)
     stop = _awaitable(Session.stop)
     delete = _awaitable(Session.delete)
     close = _awaitable(Session.close)
@@ -305,8 +321,11 @@ class AsyncClient(_Wrapper[Client]):
     def images(self) -> AsyncImages:
         return AsyncImages.wrap(self._sync.images)
 
-    async def session(self, id: str | None = None, policy: PolicyLike = None) -> AsyncSession:
-        return AsyncSession.wrap(await _in_thread(lambda: self._sync.session(id, policy)))
+    async def session(
+        self, id: str | None = None, policy: PolicyLike = None, *, labels: Labels | None = None
+    ) -> AsyncSession:
+        opened = await _in_thread(lambda: self._sync.session(id, policy, labels=labels))
+        return AsyncSession.wrap(opened)
 
     async def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> AsyncSession:
         imported = await _in_thread(lambda: self._sync.import_from(id, archive, policy))
@@ -315,6 +334,8 @@ class AsyncClient(_Wrapper[Client]):
     sessions = _awaitable(Client.sessions)
     delete_sessions = _awaitable(Client.delete_sessions)
     token_for = _awaitable(Client.token_for)
+    issue_token = _awaitable(Client.issue_token)
+    revoke_token = _awaitable(Client.revoke_token)
     health = _awaitable(Client.health)
     metrics = _awaitable(Client.metrics)
     close = _awaitable(Client.close)

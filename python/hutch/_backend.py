@@ -5,13 +5,14 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, Literal, Protocol
+from typing import BinaryIO, Literal, Protocol, runtime_checkable
 
 from ._results import Data, Result
 from .errors import HutchError
 
 OnOutput = Callable[[Literal["stdout", "stderr"], bytes], object]
 OnStep = Callable[[str], object]
+Labels = Mapping[str, str]
 Reader = Callable[[int], bytes]
 Writer = Callable[[bytes], object]
 
@@ -38,21 +39,19 @@ class Command:
         return self.stdin.encode() if isinstance(self.stdin, str) else bytes(self.stdin or b"")
 
     def arguments(self) -> Data:
-        given: Data = {
-            "timeout": self.timeout,
-            "env": dict(self.env) if self.env else None,
-            "cwd": self.cwd,
-            "stdin_base64": base64.b64encode(self.input).decode() or None,
-            "changes": self.changes or None,
-            "shell": self.shell,
-            "user": self.user,
-        }
-        given |= (
+        return given(
+            timeout=self.timeout,
+            env=dict(self.env) if self.env else None,
+            cwd=self.cwd,
+            stdin_base64=base64.b64encode(self.input).decode() or None,
+            changes=self.changes or None,
+            shell=self.shell,
+            user=self.user,
+        ) | (
             {"command": self.command}
             if isinstance(self.command, str)
             else {"argv": list(map(str, self.command))}
         )
-        return {name: value for name, value in given.items() if value is not None}
 
 
 class Cancellation:
@@ -92,6 +91,23 @@ def delete_each(delete: Callable[[str], object], names: Iterable[str]) -> None:
         raise failures[0]
 
 
+def given(**arguments: object) -> Data:
+    """The arguments that are not None."""
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def has_labels(labels: Labels, wanted: Labels | None) -> bool:
+    return all(labels.get(key) == value for key, value in (wanted or {}).items())
+
+
+@runtime_checkable
+class Previews(Protocol):
+    """What only a session on a server has."""
+
+    def open_preview(self, port: int, expires_in: float | None) -> Data: ...
+    def close_preview(self, id: str | None) -> None: ...
+
+
 class ImageBackend(Protocol):
     def import_image(self, name: str, source: bytes, on_step: OnStep) -> Data: ...
     def pull_image(self, reference: str, name: str, on_step: OnStep) -> Data: ...
@@ -112,6 +128,7 @@ class Backend(Protocol):
     def read_folder(self, path: bytes, write: Writer) -> None: ...
     def write_folder(self, path: bytes, read: Reader) -> None: ...
     def upload_folder(self, name: bytes, read: Reader) -> None: ...
+    def set_policy(self, policy: str) -> None: ...
     def export(self, file: BinaryIO) -> None: ...
     def fork(self, id: str | None, snapshot: str | None) -> "Backend": ...
     def delete(self) -> None: ...

@@ -10,7 +10,17 @@ import os
 import sys
 from typing import BinaryIO, Protocol
 
-from ._backend import Command, OnOutput, OnStep, Reader, Writer, calling, delete_each
+from ._backend import (
+    Command,
+    Labels,
+    OnOutput,
+    OnStep,
+    Reader,
+    Writer,
+    calling,
+    delete_each,
+    has_labels,
+)
 from ._results import Check, Data, Result, build, result_of
 from .errors import make
 
@@ -64,10 +74,23 @@ def doctor() -> list[Check]:
     return [build(Check, check) for check in json.loads(_native.doctor(HELPERS))]
 
 
-def sessions() -> list[str]:
-    """The IDs of the kept sessions in HUTCH_HOME."""
+def session_infos() -> list[Data]:
     require_extension()
-    return [session["id"] for session in json.loads(_native.list_sessions(HELPERS))]
+    return list(json.loads(_native.list_sessions(HELPERS)))
+
+
+def sessions(*, labels: Labels | None = None) -> list[str]:
+    """The IDs of the kept sessions in HUTCH_HOME, or of those that have all of these `labels`."""
+    return [info["id"] for info in session_infos() if has_labels(info["labels"], labels)]
+
+
+def rename_session(id: str, new_id: str) -> None:
+    _native.rename_session(HELPERS, id, new_id)
+
+
+def save_history(id: str, directory: str) -> None:
+    """Writes what an export leaves out: the snapshots, the audit log and the labels."""
+    _native.save_history(HELPERS, id, os.fsencode(directory))
 
 
 def delete_sessions(*ids: str) -> None:
@@ -126,10 +149,22 @@ class Embedded:
 
     @classmethod
     def open(
-        cls, id: str | None, policy: str | None, workspace: bytes = b"", archive: int = -1
+        cls,
+        id: str | None,
+        policy: str | None,
+        workspace: bytes = b"",
+        archive: int = -1,
+        labels: Labels | None = None,
     ) -> Embedded:
         require_extension()
-        return cls(_native.open_session(HELPERS, id, policy, workspace, archive))
+        return cls(
+            _native.open_session(HELPERS, id, policy, workspace, archive, dict(labels or {}))
+        )
+
+    @classmethod
+    def with_history(cls, id: str, policy: str, archive: int, history: str) -> Embedded:
+        """Imports a session, along with what `save_history` wrote."""
+        return cls(_native.import_with_history(HELPERS, id, policy, archive, os.fsencode(history)))
 
     def call(self, operation: str, arguments: Data, on_output: OnOutput | None = None) -> Data:
         answer: Data = json.loads(
@@ -190,6 +225,9 @@ class Embedded:
 
     def forward(self, port: int, local_port: int) -> Listener:
         return self.native.forward(port, local_port)
+
+    def set_policy(self, policy: str) -> None:
+        self.native.set_policy(policy)
 
     def export(self, file: BinaryIO) -> None:
         self.native.export(file.fileno())

@@ -108,9 +108,18 @@ class Files:
         arguments = _path_argument(path) | ({"recursive": True} if recursive else {})
         return list(map(file_info_of, self._backend.call("list_files", arguments)["files"]))
 
-    def stat(self, path: Paths) -> FileInfo:
-        """Describes a file, without following a symlink."""
-        return file_info_of(self._backend.call("stat_file", _path_argument(path)))
+    def stat(self, path: Paths, *, details: bool = False) -> FileInfo:
+        """Describes a file, without following a symlink. `details` fills in that member too."""
+        arguments = _path_argument(path) | ({"details": True} if details else {})
+        return file_info_of(self._backend.call("stat_file", arguments))
+
+    def make_directory(self, path: Paths) -> None:
+        """Makes a directory and any missing parents, unless it is there already."""
+        self._backend.call("make_directory", {"path": os.fspath(path)})
+
+    def rename(self, path: Paths, to: Paths) -> None:
+        """Moves a file or a directory. It replaces a file at `to`, and makes missing parents."""
+        self._backend.call("rename_file", {"path": os.fspath(path), "to": os.fspath(to)})
 
     def remove(self, path: Paths) -> None:
         """Removes a file, or a directory and everything in it."""

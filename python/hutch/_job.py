@@ -8,7 +8,7 @@ import signal
 from typing import Any
 
 from ._backend import Backend
-from ._results import Data, JobOutput, Result, exact, result_of
+from ._results import Data, JobOutput, Result, build, exact, result_of
 
 # The signals that macOS numbers differently. The sandbox always runs on Linux.
 _LINUX_SIGNALS = {
@@ -68,7 +68,15 @@ class Job:
         result = None
         if ended:
             result = dataclasses.replace(result_of(ended, out, err), stdout=stdout, stderr=stderr)
-        return JobOutput(stdout, stderr, out, err, result)
+        return build(
+            JobOutput,
+            data,
+            stdout=stdout,
+            stderr=stderr,
+            stdout_bytes=out,
+            stderr_bytes=err,
+            result=result,
+        )
 
     def wait(self, timeout: float | None = None) -> Result:
         """Waits for the job to end, and returns its result with all the output that was kept.

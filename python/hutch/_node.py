@@ -1,5 +1,6 @@
 """What runs on a Ray node: an actor for each session, and the tasks of a map."""
 
+import fcntl
 import queue
 import tempfile
 import threading
@@ -9,9 +10,9 @@ from typing import IO, Any, TypeVar
 
 import ray
 
+from . import _node_copies, _records
 from ._backend import CHUNK, Cancellation, calling
-from ._embedded import Embedded, EmbeddedImages, sessions
-from ._folders import replacing
+from ._embedded import Embedded, EmbeddedImages
 from ._results import Data
 from ._session import Session
 from .errors import make
@@ -31,32 +32,64 @@ def run_job(work: Callable[[Session, T], R], item: T, policy: str | None, image:
 class SessionActor:
     """Each call has a name, by which the driver can cancel it or add to its input."""
 
-    def __init__(self, id: str) -> None:
+    def __init__(self, id: str, name: str) -> None:
         self._id = id
+        self._name = name
         self._session: Embedded | None = None
+        self._lock: IO[str] | None = None
+        self._opening = threading.Lock()
         self._calls: defaultdict[str, Cancellation] = defaultdict(Cancellation)
         self._spools: dict[str, IO[bytes]] = {}
 
     @property
     def _open(self) -> Embedded:
-        if self._session is None:
-            if self._id not in sessions():
-                raise make(
-                    "session_not_found", f"the files of session {self._id!r} are gone from its node"
-                )
-            self._session = Embedded.open(self._id, None)
-        return self._session
+        with self._opening:
+            if self._session is None:
+                self._reopen()
+            assert self._session is not None
+            return self._session
 
-    def open(self, policy: str | None, archive: str | None = None) -> str:
-        if archive is None:
-            opened = Embedded.open(self._id, policy)
-        else:
-            if self._id in sessions():  # Left here by a move that did not finish.
-                Embedded.open(self._id, None).delete()
-            with open(archive, "rb") as file:
-                opened = Embedded.open(self._id, policy, archive=file.fileno())
-        self._session = self._session or opened
+    def _reopen(self) -> None:
+        session = _node_copies.open_copy(self._id)
+        # A driver may have started this actor just as a move began. The move waits for the lock,
+        # so either it waits for this actor or the record shows it.
+        lock = _node_copies.lock(self._id, fcntl.LOCK_SH)
+        record = _records.load(self._id)
+        if record is None or record.moving or record.actor != self._name:
+            lock.close()
+            raise _records.moving(self._id)
+        self.claim()
+        self._session, self._lock = session, lock
+
+    def _keep(self, session: Embedded, is_new: bool = True) -> str:
+        if is_new:
+            self.claim()
+        self._session, self._lock = session, _node_copies.lock(self._id, fcntl.LOCK_SH)
         return self.policy()
+
+    def claim(self) -> None:
+        _node_copies.mark(self._id, _records.placement_of(self._name))
+
+    def create(self, policy: str | None, labels: dict[str, str]) -> str:
+        is_new = self._id not in _node_copies.ids()
+        return self._keep(Embedded.open(self._id, policy, labels=labels), is_new)
+
+    def restore(self, policy: str, archive: str, current: str) -> str | None:
+        """Imports the last export, unless this home has the copy of the placement `current`."""
+        if _node_copies.has_copy(self._id, current):
+            return None
+        export = _node_copies.Export(archive)
+        with export.open(self._id) as file:
+            if self._id in _node_copies.ids():
+                _node_copies.set_aside(self._id)
+            return self._keep(export.load(self._id, policy, file))
+
+    def remove_history(self, archive: str) -> None:
+        _node_copies.Export(archive).remove_history()
+
+    def open(self, policy: str) -> None:
+        """Raises unless the session has this policy."""
+        Embedded.open(self._open.id, policy).close()
 
     def node(self) -> str:
         return str(ray.get_runtime_context().get_node_id())
@@ -116,8 +149,7 @@ class SessionActor:
 
     def import_spooled(self, call: str, policy: str | None) -> str:
         with self._take_spool(call) as file:
-            self._session = Embedded.open(self._id, policy, archive=file.fileno())
-        return self.policy()
+            return self._keep(Embedded.open(self._id, policy, archive=file.fileno()))
 
     def _take_spool(self, call: str) -> IO[bytes]:
         self.spool(call, b"")  # An empty file has sent no piece.
@@ -133,8 +165,7 @@ class SessionActor:
                 yield piece
 
     def export_to(self, archive: str) -> None:
-        with replacing(archive) as file:
-            self._open.export(file)
+        _node_copies.Export(archive).save(self._open)
 
     def fork(self, id: str, snapshot: str | None) -> None:
         self._open.fork(id, snapshot).close()

@@ -39,6 +39,7 @@ class Policy:
     snapshots: Size | None = None
     audit_size: Size | None = None
     image: str | None = None
+    account: str | None = None
     root: Paths | None = None
     tmp_exec: bool | None = None
     mounts: Iterable[Mapping[str, Any]] | None = None
@@ -72,7 +73,7 @@ _LIMITS = (
     "disk_enforcement",
     "snapshots",
 )
-_FILESYSTEM = ("image", "root", "tmp_exec", "mounts", "protect", "hide")
+_FILESYSTEM = ("image", "account", "root", "tmp_exec", "mounts", "protect", "hide")
 _KEYS = {
     **{name: f"limits.{name}" for name in _LIMITS},
     **{name: f"filesystem.{name}" for name in _FILESYSTEM},

@@ -11,13 +11,24 @@ import socket
 import ssl
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from . import errors
-from ._backend import CHUNK, Command, OnOutput, OnStep, Reader, Writer, calling, delete_each
+from ._backend import (
+    CHUNK,
+    Command,
+    Labels,
+    OnOutput,
+    OnStep,
+    Reader,
+    Writer,
+    calling,
+    delete_each,
+    given,
+)
 from ._images import Images
 from ._policy import Paths, PolicyLike, toml_of
-from ._results import Data, Result, exact, result_of
+from ._results import Data, Result, Token, exact, expiring, result_of
 from ._session import Session
 
 _CONNECT_SECONDS = 10
@@ -53,18 +64,17 @@ class Client:
         """Lists, shows and deletes the server's images and templates."""
         return Images._on(_RemoteImages(self))
 
-    def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
+    def session(
+        self, id: str | None = None, policy: PolicyLike = None, *, labels: Labels | None = None
+    ) -> Session:
         """Opens a session, and makes it if need be. With no `id` it is deleted when it is closed.
 
         `policy` can only narrow the server's, and choose an image if the server's names none.
+        `labels` are given to a session that is new.
         """
         if id is None or policy is not None or not self._is_scoped:
-            given = {"id": id, "policy": toml_of(policy)}
-            made = self._json(
-                "POST",
-                _SESSIONS,
-                {name: value for name, value in given.items() if value is not None},
-            )
+            arguments = given(id=id, policy=toml_of(policy), labels=dict(labels or {}) or None)
+            made = self._json("POST", _SESSIONS, arguments)
             return Session._on(_Remote(self, made["id"], is_temporary=id is None))
         return Session._on(_Remote(self, id))
 
@@ -75,17 +85,26 @@ class Client:
             self._send(path, file.read)
         return Session._on(_Remote(self, id))
 
-    def sessions(self) -> list[str]:
-        """Lists the IDs of the server's sessions."""
-        return [session["id"] for session in self._json("GET", _SESSIONS)["sessions"]]
+    def sessions(self, *, labels: Labels | None = None) -> list[str]:
+        """Lists the IDs of the server's sessions, or of those that have all of these `labels`."""
+        path = _SESSIONS + _query(labels=json.dumps(dict(labels)) if labels else None)
+        return [session["id"] for session in self._json("GET", path)["sessions"]]
 
     def delete_sessions(self, *ids: str) -> None:
         """Deletes sessions. It tries them all, and then raises the first failure."""
         delete_each(lambda id: self._json("DELETE", _path_of(id)), ids)
 
-    def token_for(self, id: str) -> str:
-        """A token that opens this session and no other, until the session is deleted."""
-        return str(self._json("POST", f"{_path_of(id)}/token")["token"])
+    def token_for(self, id: str, *, expires_in: float | None = None) -> str:
+        """A token that opens this session and no other. `expires_in` is in seconds."""
+        return str(self._issue_token(id, expires_in)["token"])
+
+    def issue_token(self, id: str, *, expires_in: float | None = None) -> Token:
+        """The same as `token_for`, with the token's own ID and the time at which it expires."""
+        return expiring(Token, self._issue_token(id, expires_in))
+
+    def revoke_token(self, id: str, token_id: str | None = None) -> None:
+        """Revokes the session's token that has this `token_id`, or else all of its tokens."""
+        self._json("DELETE", f"{_path_of(id)}/token{_query(token_id=token_id)}")
 
     def health(self) -> None:
         """Raises a `HutchError` unless the server is taking requests."""
@@ -106,6 +125,9 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _issue_token(self, id: str, expires_in: float | None) -> Data:
+        return self._json("POST", f"{_path_of(id)}/token", given(expires_in=expires_in))
 
     def _connection(self) -> http.client.HTTPConnection:
         if self._pid != os.getpid():
@@ -185,6 +207,11 @@ class Client:
 
 def _path_of(id: str) -> str:
     return f"{_SESSIONS}/{quote(id, safe='')}"
+
+
+def _query(**arguments: object) -> str:
+    query = urlencode(given(**arguments), quote_via=quote)
+    return f"?{query}" if query else ""
 
 
 def _is_readable(connection: socket.socket) -> bool:
@@ -288,14 +315,20 @@ class _Remote:
     def upload_folder(self, name: bytes, read: Reader) -> None:
         self._client._send(f"{self._path}/upload_folder?name={quote(name)}", read)
 
+    def set_policy(self, policy: str) -> None:
+        self.call("set_policy", {"policy": policy})
+
+    def open_preview(self, port: int, expires_in: float | None) -> Data:
+        return self.call("preview", given(port=port, expires_in=expires_in))
+
+    def close_preview(self, id: str | None) -> None:
+        self._client._json("DELETE", f"{self._path}/preview{_query(preview_id=id)}")
+
     def export(self, file: BinaryIO) -> None:
         self._client._fetch(f"{self._path}/archive", file.write)
 
     def fork(self, id: str | None, snapshot: str | None) -> "_Remote":
-        given = {"id": id, "snapshot": snapshot}
-        made = self.call(
-            "fork", {name: value for name, value in given.items() if value is not None}
-        )
+        made = self.call("fork", given(id=id, snapshot=snapshot))
         return _Remote(self._client, made["id"], is_temporary=id is None)
 
     def delete(self) -> None:

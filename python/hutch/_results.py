@@ -155,24 +155,52 @@ def cell_of(data: Data) -> Cell:
 
 @dataclass(frozen=True, slots=True)
 class JobOutput:
-    """What a job has written since the last read, and its result once it has ended."""
+    """What a job has written since the last read, and its result once it has ended.
+
+    `pid` is that of its main process, as the sandbox sees it. `main_exit_code` is set once that
+    process has ended, if it left others running. `note` is what the job was started with.
+    """
 
     stdout: str
     stderr: str
     stdout_bytes: bytes = field(repr=False)
     stderr_bytes: bytes = field(repr=False)
     result: Result | None
+    pid: int = 0
+    main_exit_code: int | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class FileDetails:
+    """More about a file. All but `path`, `owner` and `group` describe what a symlink leads to.
+
+    `real_path` is empty unless this is a symlink that leads somewhere. `attributes` are the
+    extended attributes, named without "user.".
+    """
+
+    path: str
+    owner: str
+    group: str
+    real_path: str
+    real_type: Literal["file", "directory", "symlink", "other"]
+    real_mode: int
+    attributes: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
-    """One entry of a directory."""
+    """One entry of a directory. `target` is what a symlink says."""
 
     name: str
     type: Literal["file", "directory", "symlink", "other"]
     size: int
     mode: int
     modified: datetime
+    uid: int = 0
+    gid: int = 0
+    target: str | None = None
+    details: FileDetails | None = None
 
 
 def _time_of(timestamp: str) -> datetime:
@@ -181,7 +209,43 @@ def _time_of(timestamp: str) -> datetime:
 
 def file_info_of(data: Data) -> FileInfo:
     name = os.fsdecode(exact(data, "name"))
-    return build(FileInfo, data, name=name, modified=_time_of(data["modified"]))
+    details = build(FileDetails, data["details"]) if "details" in data else None
+    return build(FileInfo, data, name=name, modified=_time_of(data["modified"]), details=details)
+
+
+@dataclass(frozen=True, slots=True)
+class SessionStats:
+    """What a session uses now. `cpu_ms` counts from the start of its sandbox."""
+
+    id: str
+    state: Literal["stopped", "running", "paused"]
+    memory_bytes: int
+    cpu_ms: int
+    processes: int
+    disk_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A token that opens one session. `id` is not secret, and is what it is revoked by."""
+
+    token: str = field(repr=False)
+    id: str
+    expires: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    """An address that leads to a web server in a sandbox. Anyone who has `url` can open it."""
+
+    url: str
+    id: str
+    port: int
+    expires: datetime | None = None
+
+
+def expiring(kind: type[T], data: Data) -> T:
+    return build(kind, data, expires=_time_of(data["expires"]) if "expires" in data else None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,13 +4,25 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
-from ._backend import Backend, Command, OnOutput
+from ._backend import Backend, Command, Labels, OnOutput, Previews, given
 from ._embedded import Embedded, Listener
 from ._files import Files, is_executable, reader_of
 from ._folders import pack, replacing
 from ._job import Job
 from ._policy import Paths, Policy, PolicyLike, toml_of
-from ._results import AuditReport, Cell, Data, ImageInfo, Result, build, cell_of, image_info_of
+from ._results import (
+    AuditReport,
+    Cell,
+    Data,
+    ImageInfo,
+    Preview,
+    Result,
+    SessionStats,
+    build,
+    cell_of,
+    expiring,
+    image_info_of,
+)
 
 
 class Forward:
@@ -36,13 +48,20 @@ class Session:
 
     With no `id` it is a throwaway, which is deleted when it is closed. With an `id` it is kept: it
     is made on first use, and every process that opens it shares it. `workspace` is a directory of
-    yours to use as /workspace.
+    yours to use as /workspace. `labels` are given to a session that is new.
     """
 
     def __init__(
-        self, id: str | None = None, policy: PolicyLike = None, *, workspace: Paths | None = None
+        self,
+        id: str | None = None,
+        policy: PolicyLike = None,
+        *,
+        workspace: Paths | None = None,
+        labels: Labels | None = None,
     ) -> None:
-        self._backend: Backend = Embedded.open(id, toml_of(policy), os.fsencode(workspace or ""))
+        self._backend: Backend = Embedded.open(
+            id, toml_of(policy), os.fsencode(workspace or ""), labels=labels
+        )
 
     @classmethod
     def _on(cls, backend: Backend) -> "Session":
@@ -135,13 +154,15 @@ class Session:
         terminal: bool = False,
         shell: str | None = None,
         user: str | None = None,
+        note: str | None = None,
     ) -> Job:
         """Starts a background job. It has no timeout unless you give one.
 
-        With `terminal`, it gets a terminal instead of pipes.
+        With `terminal`, it gets a terminal instead of pipes. `note` is your own text, of up to
+        16 KiB, which each read of the job gives back.
         """
         request = Command(command, timeout, env, cwd, shell=shell, user=user)
-        arguments = request.arguments() | {"terminal": terminal}
+        arguments = request.arguments() | given(terminal=terminal, note=note)
         return Job(self._backend, self._backend.call("start_job", arguments)["job"])
 
     def jobs(self) -> list[Job]:
@@ -193,7 +214,7 @@ class Session:
         self._backend.call("delete_snapshot", {"name": name})
 
     def fork(self, id: str | None = None, *, snapshot: str | None = None) -> "Session":
-        """Makes a new session with a copy of the files and the policy, but no processes.
+        """Makes a new session with a copy of the files, the policy and the labels, but no processes.
 
         With no `id` it is a throwaway. With a `snapshot`, it gets that snapshot's files.
         """
@@ -212,8 +233,25 @@ class Session:
         """Narrows the policy. Each key that `policy` sets must be no wider than the session's."""
         self._backend.call("tighten", {"policy": toml_of(policy)})
 
+    def set_policy(self, policy: Policy | Paths) -> None:
+        """Replaces the policy, wider or narrower. It is for the operator, and never for a model.
+
+        A key that `policy` leaves out gets its default, or the server's value. The image stays.
+        """
+        if (toml := toml_of(policy)) is None:
+            raise TypeError("set_policy needs a policy")
+        self._backend.set_policy(toml)
+
+    def set_labels(self, labels: Labels) -> None:
+        """Replaces all of the labels. `describe` gives them."""
+        self._backend.call("set_labels", {"labels": dict(labels)})
+
+    def stats(self) -> SessionStats:
+        """Returns what it uses now. This neither starts the sandbox nor resumes it."""
+        return build(SessionStats, self._backend.call("stats", {}))
+
     def describe(self) -> dict[str, Any]:
-        """Returns its state, disk, snapshots and policy, as `hutch session show --json` does."""
+        """Returns its state, labels, disk, snapshots and policy, as `session show --json` does."""
         return self._backend.call("describe", {})
 
     def audit(self, *, blocked: bool = False) -> list[dict[str, Any]]:
@@ -250,6 +288,30 @@ class Session:
         if not isinstance(self._backend, Embedded):
             raise NotImplementedError("a port can be forwarded only on the session's own host")
         return Forward(self._backend.forward(port, local_port))
+
+    def preview(self, port: int, *, expires_in: float | None = None) -> Preview:
+        """Makes an unguessable address for the web server on the sandbox's `port`.
+
+        `expires_in` is in seconds. It works only for a session on a server that offers previews.
+        """
+        return expiring(Preview, self._previews().open_preview(port, expires_in))
+
+    def close_preview(self, id: str | None = None) -> None:
+        """Closes the preview that has this `id`, or else all of the session's."""
+        self._previews().close_preview(id)
+
+    def _previews(self) -> Previews:
+        if not isinstance(self._backend, Previews):
+            raise NotImplementedError("only a server has previews; a local session has `forward`")
+        return self._backend
+
+    def pause(self) -> None:
+        """Freezes the sandbox's processes, which keep their memory. Any use resumes them."""
+        self._backend.call("pause", {})
+
+    def resume(self) -> None:
+        """Lets a paused sandbox's processes go on."""
+        self._backend.call("resume", {})
 
     def stop(self) -> None:
         """Ends the sandbox's processes, for everyone. The next command starts it again."""

@@ -2,24 +2,26 @@
 Ray's own key-value store, which node has each session's files."""
 
 import contextlib
-import json
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import Any, BinaryIO, TypeVar
 
 import ray
-from ray.experimental import internal_kv
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm import tqdm
 
-from ._backend import CHUNK, Command, OnOutput, Reader, Writer, calling, delete_each
+from . import _node_copies, _records
+from ._backend import CHUNK, Command, Labels, OnOutput, Reader, Writer, calling, delete_each
 from ._cluster_images import ClusterImages, Located
 from ._embedded import doctor, image_of, memory_limit, require_extension
 from ._images import Images
+from ._locating import find, find_all, live_nodes, look_for, lost, on_node
 from ._node import SessionActor, run_job
 from ._policy import Paths, PolicyLike, toml_of
+from ._records import NAMESPACE, Fate, Record
 from ._results import Check, Data, Result
 from ._session import Session
 from .errors import HutchError, make
@@ -29,9 +31,12 @@ __all__ = ["Cluster"]
 T = TypeVar("T")
 R = TypeVar("R")
 
-_NAMESPACE = "hutch"
 _PLACING_SECONDS = 60
+_TURN_SECONDS = 600
 _CALLS_AT_ONCE = 128
+
+# A call to an actor that has died fails, so Ray is asked again whether it lives after this long.
+_TRUST_ACTOR_SECONDS = 1
 
 # An actor can be replaced, and only a named context can then tell that its variables are gone.
 _SHARED_INTERPRETER: Data = {"context": "main"}
@@ -39,39 +44,6 @@ _SHARED_INTERPRETER: Data = {"context": "main"}
 _actor: Any = ray.remote(SessionActor)
 _job: Any = ray.remote(run_job)
 _preflight: Any = ray.remote(doctor)
-
-
-@dataclass
-class _Record:
-    node: str
-    actor: str
-    policy: str
-    moving: bool = False
-    format: int = 1
-    image: str | None = None  # The ID of the session's image, whose name is in the policy.
-
-
-def _load(id: str) -> _Record | None:
-    stored = internal_kv._internal_kv_get(f"session/{id}", namespace=_NAMESPACE)
-    return _Record(**json.loads(stored)) if stored else None
-
-
-def _store(id: str, record: _Record, overwrite: bool = True) -> bool:
-    """False if there was one already."""
-    # Drivers of earlier releases can read the record of a session that has no image.
-    text = json.dumps({name: value for name, value in asdict(record).items() if value is not None})
-    return not internal_kv._internal_kv_put(f"session/{id}", text, overwrite, namespace=_NAMESPACE)
-
-
-def _names(prefix: str) -> list[str]:
-    return sorted(
-        key.decode().removeprefix(prefix)
-        for key in internal_kv._internal_kv_list(prefix, namespace=_NAMESPACE)
-    )
-
-
-def _live_nodes() -> set[str]:
-    return {node["NodeID"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
 
 
 def _any_of(nodes: set[str]) -> dict[str, str]:
@@ -82,13 +54,6 @@ def _exists(id: str) -> HutchError:
     return make("session_exists", f"the session {id!r} exists already")
 
 
-def _lost(id: str) -> HutchError:
-    hint = (
-        "Nothing was run again. If the node is gone, Cluster.recover brings back the last export."
-    )
-    return make("node_lost", f"the node or process that held session {id!r} was lost", hint)
-
-
 @contextlib.contextmanager
 def _own_errors(id: str) -> Iterator[None]:
     try:
@@ -96,13 +61,13 @@ def _own_errors(id: str) -> Iterator[None]:
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
     except ray.exceptions.RayError as error:
-        raise _lost(id) from error
+        raise lost(id) from error
 
 
 def _options(name: str, policy: str | None) -> Data:
     return {
         "name": name,
-        "namespace": _NAMESPACE,
+        "namespace": NAMESPACE,
         "lifetime": "detached",
         "num_cpus": 0,
         "memory": memory_limit(policy or ""),
@@ -110,16 +75,65 @@ def _options(name: str, policy: str | None) -> Data:
     }
 
 
-def _actor_of(id: str, record: _Record) -> Any:
-    """An actor that has died is started again where the files are."""
+def _running_actor(record: Record) -> Any:
+    """None if it has died, or was never started."""
     with contextlib.suppress(ValueError):
-        return ray.get_actor(record.actor, namespace=_NAMESPACE)
-    if record.node not in _live_nodes():
-        raise _lost(id)
+        return ray.get_actor(record.actor, namespace=NAMESPACE)
+    return None
+
+
+def _node_of(id: str, actor: Any, problem: str) -> str:
+    """Waits for Ray to find room for a new actor, and ends the actor if there is none."""
+    node = actor.node.remote()
+    if not ray.wait([node], timeout=_PLACING_SECONDS)[0]:
+        ray.kill(actor)
+        raise make("session_busy", problem, "Lower limits.memory, delete a session, or add a node.")
+    with _own_errors(id):
+        return str(ray.get(node))
+
+
+def _start_actor(id: str, record: Record) -> Any:
     there = NodeAffinitySchedulingStrategy(record.node, soft=False)
-    return _actor.options(
+    actor = _actor.options(
         **_options(record.actor, record.policy), scheduling_strategy=there, get_if_exists=True
-    ).remote(id)
+    ).remote(id, record.actor)
+    _node_of(id, actor, f"the node of session {id!r} has no memory left for it")
+    return actor
+
+
+def _kill_actor(record: Record) -> None:
+    if actor := _running_actor(record):
+        ray.kill(actor)
+
+
+def _not_found(id: str) -> HutchError:
+    return make("session_not_found", f"there is no session {id!r} in the cluster")
+
+
+def _dispose(id: str, record: Record, if_away: Fate) -> None:
+    """Deletes a copy that is not the session's current one, and ends its actor."""
+    try:
+        _kill_actor(record)
+        on_node(record.node, _node_copies.dispose, id, record.placement, "deleted")
+    except BaseException as error:
+        _records.retire(id, record.placement, if_away)
+        if not isinstance(error, ConnectionError):
+            raise
+
+
+def _publish(id: str, record: Record, actor: Any) -> bool:
+    """Makes a new copy the session. False if another driver was first with another copy."""
+    _records.store(id, record, overwrite=False)
+    current = _records.load(id)
+    if current and current.actor == record.actor:
+        with _own_errors(id):
+            ray.get(actor.claim.remote())
+        return True
+    if current and current.node == record.node:
+        ray.kill(actor)
+    else:
+        _dispose(id, record, "deleted")
+    return False
 
 
 def _spool(actor: Any, call: str, read: Reader) -> None:
@@ -154,16 +168,18 @@ class Cluster:
         """
         return Images._on(self._images)
 
-    def session(self, id: str | None = None, policy: PolicyLike = None) -> Session:
+    def session(
+        self, id: str | None = None, policy: PolicyLike = None, *, labels: Labels | None = None
+    ) -> Session:
         """Finds a session, or has Ray place a new one on a node with enough memory for it.
 
-        With no `id` it is deleted when it is closed.
+        With no `id` it is deleted when it is closed. `labels` are given to a session that is new.
         """
         name, toml = id if id is not None else secrets.token_hex(8), toml_of(policy)
-        if _load(name) is None:
-            record, actor = self._place(name, toml)
-            if not _store(name, record, overwrite=False):
-                _discard(name, record, actor)
+        if id is None or (_records.load(id) or look_for(id)) is None:
+            with self._placing(name, toml) as (record, actor):
+                stated = ray.get(actor.create.remote(toml, dict(labels or {})))
+            _publish(name, replace(record, policy=stated), actor)
         placed = _Placed(name, is_temporary=id is None)
         if toml is not None:
             with _own_errors(name):
@@ -172,18 +188,19 @@ class Cluster:
 
     def import_from(self, id: str, archive: Paths, policy: PolicyLike = None) -> Session:
         """A new session with the files that `Session.export` wrote. `archive` is on the driver."""
-        if _load(id):
+        if find(id):
             raise _exists(id)
-        with open(archive, "rb") as file:
-            record, actor = self._place(id, toml_of(policy), file.read)
-        if not _store(id, record, overwrite=False):
-            _discard(id, record, actor)
+        toml = toml_of(policy)
+        with open(archive, "rb") as file, self._placing(id, toml) as (record, actor):
+            _spool(actor, "import", file.read)
+            stated = ray.get(actor.import_spooled.remote("import", toml))
+        if not _publish(id, replace(record, policy=stated), actor):
             raise _exists(id)
         return Session._on(_Placed(id))
 
-    def sessions(self) -> dict[str, str]:
-        """Maps each session's ID to the ID of its node."""
-        return {id: record.node for id in _names("session/") if (record := _load(id))}
+    def sessions(self, *, labels: Labels | None = None) -> dict[str, str]:
+        """Maps each session's ID to the ID of its node. With `labels`, only those that have all."""
+        return {id: record.node for id, record in find_all(labels).items()}
 
     def delete_sessions(self, *ids: str) -> None:
         """Deletes sessions. It tries them all, and then raises the first failure."""
@@ -191,7 +208,7 @@ class Cluster:
 
     def nodes(self) -> dict[str, list[Check]]:
         """Returns `doctor`'s checks for each live node. They are run once."""
-        live = _live_nodes()
+        live = live_nodes()
         asked = {
             node: _preflight.options(
                 num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)
@@ -260,42 +277,84 @@ class Cluster:
         return [results[index] for index in range(len(jobs))]
 
     def export(self, id: str) -> None:
-        """Saves the session's files to shared storage, for `recover`."""
+        """Saves the session's files and labels to shared storage, for `recover`."""
         with _own_errors(id):
             ray.get(_Placed(id).actor().export_to.remote(self._archive(id)))
 
     def recover(self, id: str) -> Session:
-        """Brings a session whose node is gone back from its last export."""
-        record = _Placed(id).record()
-        if record.node in _live_nodes():
-            raise make(
-                "session_exists", f"the node of session {id!r} is alive, and has newer files"
-            )
-        _store(id, self._place(id, record.policy, self._archive(id), record.image)[0])
+        """Brings back a session whose node is gone, or has lost its files.
+
+        If the node has restarted, that is the session as it was. Otherwise it is the last export.
+        """
+        before = _records.load(id)
+        with _records.turn(id, _TURN_SECONDS):
+            if (record := look_for(id)) is None:
+                raise _not_found(id)
+            if record.node not in live_nodes() or not on_node(
+                record.node, _node_copies.has_copy, id, record.placement
+            ):
+                self._restore(id, record, record.policy)
+            elif record == before:
+                message = f"the node of session {id!r} is alive, and has newer files"
+                raise make("session_exists", message, "Open it with Cluster.session.")
         return self.session(id)
 
     def drain(self, node: str) -> list[str]:
-        """Moves a node's sessions elsewhere, and gives it no more. Their sandboxes are stopped."""
-        internal_kv._internal_kv_put(f"drained/{node}", "1", namespace=_NAMESPACE)
+        """Moves a node's sessions elsewhere, and gives it no more. Their sandboxes are stopped.
+
+        Each keeps its snapshots, audit log and labels. If one cannot move, it stays as it was.
+        """
+        _records.put(f"drained/{node}", "1")
         moved = [id for id, place in self.sessions().items() if place == node]
         for id in moved:
-            self._move(id, _Placed(id).record())
+            with _records.turn(id, _TURN_SECONDS):
+                if (record := _records.load(id)) and record.node == node:
+                    self._move(id, record)
         return moved
 
-    def _move(self, id: str, old: _Record) -> None:
+    def _move(self, id: str, record: Record) -> None:
         archive = self._archive(id)
-        _store(id, replace(old, moving=True))
+        self._fit_nodes()
+        old = replace(record, moving=True)
         try:
-            with _own_errors(id):
-                actor = _actor_of(id, old)
-                ray.get(actor.call.remote("drain", "call", "stop", {}))
-                ray.get(actor.export_to.remote(archive))
-            new = self._place(id, old.policy, archive, old.image)[0]
-        except BaseException:
-            _store(id, replace(old, moving=False))
-            raise
-        _store(id, new)
-        _discard(id, old, actor)
+            _records.store(id, old)
+            if actor := _running_actor(old):
+                # Its running commands get their answer, before it ends.
+                with _own_errors(id):
+                    ray.get(actor.call.remote("drain", "call", "stop", {}))
+                ray.kill(actor)
+            self._restore(id, old, on_node(old.node, _node_copies.save_for_move, id, archive))
+        finally:
+            _records.update(id, old, old.with_new_actor(old.node))
+            _kill_actor(old)
+
+    def _restore(self, id: str, old: Record, policy: str) -> None:
+        """Replaces the copy `old` with one from shared storage. The caller has the turn."""
+        archive = self._archive(id)
+        with self._placing(id, policy, old.image) as (new, actor):
+            try:
+                stated = ray.get(actor.restore.remote(policy, archive, old.placement))
+            except ray.exceptions.RayTaskError:
+                raise
+            except BaseException:
+                _records.retire(id, new.placement, "superseded")
+                raise
+        if stated is None:
+            # That node has the same home as the old one.
+            ray.kill(actor)
+            _records.update(id, old, old.with_new_actor(new.node))
+            return
+        if not _records.update(id, old, replace(new, policy=stated)):
+            _dispose(id, new, "superseded")
+            raise _records.moving(id)
+        if old.moving and old.node in live_nodes():
+            _dispose(id, old, "superseded")
+        else:
+            # It may have work that is newer than the export.
+            _kill_actor(old)
+            _records.retire(id, old.placement, "superseded")
+        with contextlib.suppress(ray.exceptions.RayError):
+            ray.get(actor.remove_history.remote(archive))
 
     def _archive(self, id: str) -> str:
         if self._storage is None:
@@ -315,7 +374,7 @@ class Cluster:
         return {node for node, faults in self._faults().items() if not faults}
 
     def _fit_nodes(self) -> set[str]:
-        fit = self._sound_nodes() - set(_names("drained/"))
+        fit = self._sound_nodes() - set(_records.names("drained/"))
         if not fit:
             faults = [f"{c.detail}. {c.fix}" for found in self._faults().values() for c in found]
             raise make("host_not_ready", "no node can take a session", faults[0] if faults else "")
@@ -325,78 +384,64 @@ class Cluster:
         name = image_of(policy or "")
         return self._images.locate(name, id) if name else None
 
-    def _place(
-        self,
-        id: str,
-        policy: str | None,
-        archive: str | Reader | None = None,
-        image_id: str | None = None,
-    ) -> tuple[_Record, Any]:
-        """`archive` is a path in shared storage, or reads an archive that is on the driver.
+    @contextlib.contextmanager
+    def _placing(
+        self, id: str, policy: str | None, image_id: str | None = None
+    ) -> Iterator[tuple[Record, Any]]:
+        """Gives an actor for a new copy, on a node that has its image. A failure ends the actor.
 
-        With an `image_id`, the session gets that very image, and not the newest of its name.
+        With an `image_id`, the node gets that very image, and not the newest of its name.
         """
         located = self._locate_image(policy, image_id)
-        name = f"{id}/{secrets.token_hex(4)}"
+        name = f"{id}/{_records.new_placement()}"
         options = _options(name, policy) | {
             "label_selector": _any_of(self._fit_nodes()),
             "scheduling_strategy": "SPREAD",
         }
-        actor = _actor.options(**options).remote(id)
+        actor = _actor.options(**options).remote(id, name)
         try:
-            node = actor.node.remote()
-            if not ray.wait([node], timeout=_PLACING_SECONDS)[0]:
-                raise make(
-                    "session_busy",
-                    "no node has memory for the session",
-                    "Lower limits.memory, or add a node.",
-                )
+            node = _node_of(id, actor, "no node has memory for the session")
             with _own_errors(id):
                 if located:
-                    self._images.supply(located, [ray.get(node)])
-                if callable(archive):
-                    _spool(actor, "import", archive)
-                    opened = actor.import_spooled.remote("import", policy)
-                else:
-                    opened = actor.open.remote(policy, archive)
+                    self._images.supply(located, [node])
                 image = located.image["id"] if located else None
-                return _Record(ray.get(node), name, ray.get(opened), image=image), actor
+                yield Record(node, name, policy or "", image=image), actor
         except BaseException:
             ray.kill(actor)
             raise
-
-
-def _discard(id: str, record: _Record, actor: Any) -> None:
-    """Ends an actor that no longer has the session, with its files unless the new one has them."""
-    current = _load(id)
-    if current is None or current.node != record.node:
-        with _own_errors(id):
-            ray.get(actor.call.remote("discard", "delete"))
-    ray.kill(actor)
 
 
 class _Placed:
     def __init__(self, id: str, is_temporary: bool = False) -> None:
         self.id = id
         self._is_temporary = is_temporary
-        self._known: tuple[str, Any] = ("", None)
+        self._known: tuple[Record, Any, float] | None = None
 
-    def record(self) -> _Record:
-        if (record := _load(self.id)) is None:
-            raise make("session_not_found", f"there is no session {self.id!r} in the cluster")
+    def record(self) -> Record:
+        if (record := _records.load(self.id) or look_for(self.id)) is None:
+            raise _not_found(self.id)
+        return record
+
+    def _settled_record(self) -> Record:
+        if (record := self.record()).moving:
+            # The turn is free only if the driver that was moving the session has died.
+            with _records.turn(self.id, 0):
+                _kill_actor(record)
+                _records.update(self.id, record, record.with_new_actor(record.node))
+                return self.record()
         return record
 
     def actor(self) -> Any:
-        record = self.record()
-        if record.moving:
-            raise make(
-                "session_busy",
-                f"session {self.id!r} is moving to another node",
-                "Try again shortly.",
-            )
-        if self._known[0] != record.actor:
-            self._known = record.actor, _actor_of(self.id, record)
-        return self._known[1]
+        """An actor that has died is started again where the files are."""
+        record, known = self._settled_record(), self._known
+        if known and known[0] == record and time.monotonic() < known[2]:
+            return known[1]
+        if (actor := _running_actor(record)) is None:
+            if (found := find(self.id)) is None or found.node not in live_nodes():
+                raise lost(self.id)
+            record, actor = found, _start_actor(self.id, found)
+        self._known = record, actor, time.monotonic() + _TRUST_ACTOR_SECONDS
+        return actor
 
     @contextlib.contextmanager
     def _calling(self) -> Iterator[tuple[Any, str]]:
@@ -406,7 +451,7 @@ class _Placed:
             with _own_errors(self.id):
                 yield actor, call
         except HutchError:
-            self._known = ("", None)
+            self._known = None
             raise
         except BaseException:
             actor.cancel.remote(call)
@@ -437,9 +482,19 @@ class _Placed:
             arguments = _SHARED_INTERPRETER | arguments
         answer: Data = self._invoke("call", operation, arguments)
         if operation == "tighten":
-            with self._calling() as (actor, _):
-                _store(self.id, replace(self.record(), policy=ray.get(actor.policy.remote())))
+            self._note_policy()
         return answer
+
+    def set_policy(self, policy: str) -> None:
+        self._invoke("set_policy", policy)
+        self._note_policy()
+
+    def _note_policy(self) -> None:
+        """`recover` takes the policy from the record."""
+        with self._calling() as (actor, _):
+            policy = ray.get(actor.policy.remote())
+        if not (record := self.record()).moving:
+            _records.update(self.id, record, replace(record, policy=policy))
 
     def run(self, command: Command, on_output: OnOutput | None) -> Result:
         result: Result = (
@@ -482,20 +537,37 @@ class _Placed:
 
     def fork(self, id: str | None, snapshot: str | None) -> "_Placed":
         name = id if id is not None else secrets.token_hex(8)
-        if _load(name):
-            raise _exists(name)
-        own = self.record()
+        if id is not None and find(id):
+            raise _exists(id)
         with self._calling() as (actor, _):
+            own = self.record()
             ray.get(actor.fork.remote(name, snapshot))
-        _store(name, replace(own, actor=f"{name}/{secrets.token_hex(4)}"), overwrite=False)
+        child = replace(own, actor=f"{name}/{_records.new_placement()}", moving=False)
+        on_node(child.node, _node_copies.mark, name, child.placement)
+        _records.store(name, child, overwrite=False)
+        if (current := _records.load(name)) and current.node != child.node:
+            _dispose(name, child, "deleted")
+            raise _exists(name)
         return _Placed(name, is_temporary=id is None)
 
     def delete(self) -> None:
         self._is_temporary = False
-        record = self.record()
-        internal_kv._internal_kv_del(f"session/{self.id}", namespace=_NAMESPACE)
-        if record.node in _live_nodes():
-            _discard(self.id, record, _actor_of(self.id, record))
+        if (record := find(self.id)) is None:
+            raise _not_found(self.id)
+        # Without these, a copy on a node that is away would come back as the session.
+        for placement in (record.placement, *_records.retired(self.id)):
+            _records.retire(self.id, placement, "deleted")
+        _records.remove(self.id)
+        with contextlib.suppress(ConnectionError):
+            if actor := _running_actor(record):
+                try:
+                    with contextlib.suppress(LookupError), _own_errors(self.id):
+                        ray.get(actor.call.remote("discard", "delete"))
+                finally:
+                    ray.kill(actor)
+            else:
+                on_node(record.node, _node_copies.dispose, self.id, record.placement, "deleted")
+            _records.forget_retired(self.id, record.placement)
 
     def close(self) -> None:
         if self._is_temporary:

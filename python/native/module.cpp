@@ -15,6 +15,8 @@
 #include "policy/keys.hpp"
 #include "service/api/operation.hpp"
 #include "session/home.hpp"
+#include "session/labels.hpp"
+#include "session/relocation.hpp"
 
 namespace nb = nanobind;
 
@@ -171,16 +173,24 @@ class Handle {
 };
 
 Handle open_session(const std::string& helpers, const std::optional<std::string>& id,
-                    const std::optional<std::string>& toml, const nb::bytes& workspace,
-                    int archive) {
+                    const std::optional<std::string>& toml, const nb::bytes& workspace, int archive,
+                    const Labels& labels) {
   const Host host = host_for(helpers);
   const std::optional<Policy> policy =
       toml ? std::optional(or_raise(Policy::parse(*toml))) : std::nullopt;
-  return Handle(Unlocked().run([&, dir = from_bytes(workspace)] {
+  const auto open = [&, dir = from_bytes(workspace)] {
     if (!id) return Session::temporary(host, policy.value_or(Policy()), dir);
     if (!dir.empty()) return Session::in_directory(host, *id, dir, policy);
     return archive < 0 ? Session::open_or_create(host, *id, policy)
                        : Session::import_from(host, *id, archive, policy.value_or(Policy()));
+  };
+  return Handle(Unlocked().run([&]() -> Result<Session> {
+    if (labels.empty()) return open();
+    TRY(session::check_labels(labels));
+    const bool is_new = !id || !Session::open(host, *id);
+    Session session = TRY(open());
+    if (is_new) TRY(session.set_labels(labels));
+    return session;
   }));
 }
 
@@ -224,6 +234,11 @@ void define_sessions(nb::module_& module) {
            [](const Handle& handle) {
              return handle.with([](Session& session, auto&) { return session.policy(); }).to_toml();
            })
+      .def("set_policy",
+           [](const Handle& handle, const std::string& toml) {
+             const Policy policy = or_raise(Policy::parse(toml));
+             handle.with([&](Session& session, auto&) { return session.set_policy(policy); });
+           })
       .def("read",
            [](const Handle& handle, const nb::bytes& path, const nb::callable& write,
               bool is_folder) {
@@ -264,7 +279,27 @@ void define_sessions(nb::module_& module) {
       });
   nb::class_<Forward>(module, "Forward").def_prop_ro("port", &Forward::port);
   module.def("open_session", open_session, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
-             nb::arg());
+             nb::arg(), nb::arg());
+}
+
+void define_relocation(nb::module_& module) {
+  using Text = const std::string&;
+  module.def("save_history", [](Text helpers, Text id, const nb::bytes& directory) {
+    Unlocked().run([&, host = host_for(helpers), path = from_bytes(directory)] {
+      return session::save_history(host, id, path);
+    });
+  });
+  module.def("import_with_history", [](Text helpers, Text id, Text toml, int archive,
+                                       const nb::bytes& directory) {
+    const Policy policy = or_raise(Policy::parse(toml));
+    return Handle(Unlocked().run([&, host = host_for(helpers), path = from_bytes(directory)] {
+      return session::import_with_history(host, id, archive, policy, path);
+    }));
+  });
+  module.def("rename_session", [](Text helpers, Text id, Text new_id) {
+    Unlocked().run(
+        [&, host = host_for(helpers)] { return session::rename_session(host, id, new_id); });
+  });
 }
 
 void define_pools(nb::module_& module) {
@@ -404,6 +439,7 @@ NB_MODULE(_native, module) {
   // warning.
   nb::set_leak_warnings(false);
   hutch::python::define_sessions(module);
+  hutch::python::define_relocation(module);
   hutch::python::define_pools(module);
   hutch::python::define_processes(module);
   hutch::python::define_images(module);

@@ -1,13 +1,14 @@
 // Writing a session's files to an archive, and making a session from one.
 
+#include "session/exports.hpp"
+
 #include <sys/file.h>
 
 #include "base/sys/text.hpp"
 #include "session/history.hpp"
 #include "session/state.hpp"
-#include "storage/archive/tar.hpp"
 
-namespace hutch {
+namespace hutch::session {
 namespace {
 
 /// An export has only what the session changed, which fits no other image.
@@ -22,29 +23,30 @@ Result<> check_is_same_image(const images::Record& image, const std::string& not
 
 }  // namespace
 
-Result<> Session::export_to(int archive) {
-  session::Store& store = state_->store();
-  return session::with_files_locked(store, LOCK_SH, [&]() -> Result<> {
-    const disk::Volume volume = TRY(store.volume());
-    tree::Bounds bounds = TRY(session::bounds_for_live(store, TRY(policy()).limits, volume.root()));
-    // A loop image can hold more files than its cap in bytes implies, and they must be able to
-    // leave.
-    if (volume.is_hard())
-      bounds.most.inodes = std::max(bounds.most.inodes, TRY(volume.used()).inodes);
-    TRY(store.record(audit::SessionEvent{audit::SessionEvent::Action::Export}));
-    if (!store.image()) return archive::pack(volume.root(), session::kParts, archive, bounds);
-    const session::BaseImage& image = *store.image();
-    return store.with_rights([&] {
-      return archive::pack_layers(volume.root(), session::kLayeredParts, archive,
-                                  "image " + image.record.name + "\nid " + image.record.id + "\n",
-                                  image.method.layering(), bounds);
-    });
+Result<> pack_parts(const Store& store, const sys::Dir& root, int archive,
+                    const tree::Bounds& bounds) {
+  if (!store.image()) return archive::pack(root, kParts, archive, bounds);
+  const BaseImage& image = *store.image();
+  return store.with_rights([&] {
+    return archive::pack_layers(root, kLayeredParts, archive,
+                                "image " + image.record.name + "\nid " + image.record.id + "\n",
+                                image.method.layering(), bounds);
   });
 }
 
-Result<Session> Session::import_from(const Host& host, const std::string& id, int archive,
-                                     const Policy& policy) {
-  TRY(session::check_id(id));
+Result<> unpack_parts(const Host& host, const Policy& policy, archive::Incoming& incoming,
+                      const sys::Dir& root, sys::Owner user) {
+  if (policy.filesystem.image.empty()) return incoming.unpack(kParts, tree::Builder(root, user));
+  images::Store all(TRY(Home::open(host)).host());
+  TRY(check_is_same_image(TRY(all.find(policy.filesystem.image)), incoming.note()));
+  const tree::Layering layering = TRY(all.method()).layering();
+  return all.with_rights(
+      [&] { return incoming.unpack(kLayeredParts, tree::Builder(root, layering)); });
+}
+
+Result<Session> import_session(const Host& host, const std::string& id, int archive,
+                               const Policy& policy, const Store::Furnisher& furnish) {
+  TRY(check_id(id));
   const std::unique_ptr<archive::Incoming> incoming = TRY(archive::Incoming::open(archive));
   const std::string& note = incoming->note();
   Policy chosen = policy;
@@ -56,16 +58,36 @@ Result<Session> Session::import_from(const Host& host, const std::string& id, in
                                   : "the archive is not of a session",
                      note.empty() ? "Import it without filesystem.image." : "");
   }
-  const auto unpack = [&](const sys::Dir& root, sys::Owner user) -> Result<> {
-    if (note.empty()) return incoming->unpack(session::kParts, tree::Builder(root, user));
-    images::Store all(TRY(session::Home::open(host)).host());
-    TRY(check_is_same_image(TRY(all.find(image)), note));
-    const tree::Layering layering = TRY(all.method()).layering();
-    return all.with_rights(
-        [&] { return incoming->unpack(session::kLayeredParts, tree::Builder(root, layering)); });
+  const auto unpack = [&](const sys::Dir& root, sys::Owner user) {
+    return unpack_parts(host, chosen, *incoming, root, user);
   };
-  return Session(std::make_shared<State>(TRY(
-      session::Store::create(host, id, chosen, {audit::SessionEvent::Action::Import}, unpack))));
+  return Session::State::running(
+      TRY(Store::create(host, id, chosen, {audit::SessionEvent::Action::Import}, unpack, {},
+                        furnish)),
+      nullptr);
+}
+
+}  // namespace hutch::session
+
+namespace hutch {
+
+Result<> Session::export_to(int archive) {
+  session::Store& store = state_->store();
+  return session::with_files_locked(store, LOCK_SH, [&]() -> Result<> {
+    const disk::Volume volume = TRY(store.volume());
+    tree::Bounds bounds = TRY(session::bounds_for_live(store, TRY(policy()).limits, volume.root()));
+    // A loop image can hold more files than its cap in bytes implies, and they must be able to
+    // leave.
+    if (volume.is_hard())
+      bounds.most.inodes = std::max(bounds.most.inodes, TRY(volume.used()).inodes);
+    TRY(store.record(audit::SessionEvent{audit::SessionEvent::Action::Export}));
+    return session::pack_parts(store, volume.root(), archive, bounds);
+  });
+}
+
+Result<Session> Session::import_from(const Host& host, const std::string& id, int archive,
+                                     const Policy& policy) {
+  return session::import_session(host, id, archive, policy, {});
 }
 
 }  // namespace hutch

@@ -8,8 +8,6 @@
 namespace hutch::session {
 namespace {
 
-constexpr const char* kLabelsFile = "labels";
-
 /// After this line come keys and values in turn. Each is its size in bytes, a space, its text and
 /// a newline.
 constexpr std::string_view kLabelsFormat = "format 1\n";

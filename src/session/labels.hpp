@@ -8,6 +8,8 @@ namespace hutch::session {
 
 class Store;
 
+inline constexpr const char* kLabelsFile = "labels";
+
 inline constexpr std::size_t kMostLabels = 256;
 inline constexpr std::size_t kLongestLabelKey = 1 << 10;
 inline constexpr std::size_t kMostLabelBytes = 512 << 10;  ///< All keys and values together.

@@ -4,7 +4,6 @@
 
 #include "audit/log.hpp"
 #include "base/sys/text.hpp"
-#include "policy/environment.hpp"
 #include "policy/keys.hpp"
 #include "policy/stored.hpp"
 #include "policy/units.hpp"
@@ -35,12 +34,9 @@ bool proxy_can_take(const std::vector<NetworkRule>& before, const std::vector<Ne
 
 /// Whether a running sandbox can take the change. Its mounts and its filter are fixed.
 bool applies_live(const Policy& before, Policy after) {
-  // Init is slowed down when the session has less than a CPU, and cannot be told to stop that.
-  const bool frees_init = policy::helper_millicores(before.limits) < 1000 &&
-                          policy::helper_millicores(after.limits) >= 1000;
   // A process keeps its variables, so only a stop takes a value away.
   const bool keeps_variables = std::ranges::includes(after.environment, before.environment);
-  if (frees_init || !keeps_variables || !proxy_can_take(before.network, after.network) ||
+  if (!keeps_variables || !proxy_can_take(before.network, after.network) ||
       after.limits.tmp != before.limits.tmp ||
       enforcement_of(after.limits) != enforcement_of(before.limits)) {
     return false;

@@ -35,11 +35,11 @@ def start_sleeper(cli):
 
 @pytest.mark.everywhere
 def test_a_running_sandbox_takes_wider_and_narrower_limits(cli):
-    cli.ok("session", "create", "s", "--memory", "64M", "--pids", "50")
+    cli.ok("session", "create", "s", "--memory", "64M", "--pids", "50", "--cpus", "1")
     sleep = start_sleeper(cli)
     take = ["-s", "s", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1"]
     assert cli.run(*take)["outcome"] == "out_of_memory"
-    cli.ok("session", "set-policy", "s", "--memory", "512M")
+    cli.ok("session", "set-policy", "s", "--memory", "512M", "--cpus", "4")
     assert cli.run(*take)["exit_code"] == 0
     cli.ok("session", "set-policy", "s", "--memory", "64M")
     assert cli.run(*take)["outcome"] == "out_of_memory"
@@ -50,7 +50,7 @@ def test_a_new_variable_keeps_jobs_and_a_removed_one_leaves_no_process_with_it(c
     cli.ok("session", "create", "s")
     sleep = start_sleeper(cli)
     cli.ok("python", "-s", "s", "x = 1")
-    replace(cli, 'limits.pids = 600')
+    replace(cli, "limits.pids = 600")
     assert cli.json("python", "-s", "s", "x")["value"] == "1"
     replace(cli, 'environment.ADDED = "yes"')
     assert asleep(sleep) and cli.ok("run", "-s", "s", "echo $ADDED") == "yes\n"

@@ -45,6 +45,15 @@ def test_visitors_are_apart_and_a_full_disk_is_explained(service):
         assert first.put("/uploads/5", content=bytes(99 << 20)).status_code == 200
 
 
+def test_a_returning_visitor_keeps_their_files_under_a_new_policy(cli):
+    from document_agent.visitor import open_session
+
+    with open_session("visitor", cli.policy('limits.memory = "1G"')) as session:
+        session.files.write("kept", "yes")
+    with open_session("visitor", cli.policy('environment.ADDED = "too"')) as session:
+        assert session.run("cat kept; echo $ADDED").stdout == "yestoo\n"
+
+
 def test_it_does_not_start_without_a_sandbox(cli):
     env = {**os.environ, "HUTCH_CGROUP": "/absent"}
     done = subprocess.run(

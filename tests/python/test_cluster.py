@@ -35,41 +35,58 @@ def test_another_driver_finds_a_session(nodes):
     box.delete()
 
 
-def session_on(nodes, node):
-    for number in range(20):
-        box = nodes.cluster.session(f"on-{node.node_id[:6]}-{number}", hutch.Policy(memory="1G"))
-        if nodes.cluster.sessions()[box.id] == node.node_id:
-            return box
-        box.delete()
-    raise AssertionError("Ray placed nothing on the new node")
+def session_on(nodes, node, id, **options):
+    with nodes.only(node):
+        return nodes.cluster.session(id, hutch.Policy(memory="1G"), **options)
 
 
-def test_draining_moves_sessions_with_their_policy(nodes):
+def test_draining_moves_a_session_with_its_policy_snapshots_log_and_labels(nodes):
     node = nodes.add()
-    box = session_on(nodes, node)
+    box = session_on(nodes, node, "drained", labels={"user": "ann"})
+    box.files.write("mark", "early")
+    box.snapshot("early")
     box.files.write("mark", "moved")
     box.tighten(hutch.Policy(memory="512M"))
+    before, log = box.describe(), box.audit()
+
     assert nodes.cluster.drain(node.node_id) == [box.id]
-    assert nodes.cluster.sessions()[box.id] != node.node_id
+    assert nodes.cluster.sessions(labels={"user": "ann"})[box.id] != node.node_id
     assert box.files.read("mark") == b"moved"
-    assert box.describe()["policy"]["limits"]["memory"] == "512MiB"
-    assert not list(nodes.homes[-1].glob("sessions/*"))
+    kept = "policy", "snapshots", "labels", "created"
+    assert [box.describe()[key] for key in kept] == [before[key] for key in kept]
+    box.restore("early")
+    assert box.files.read("mark") == b"early"
+    assert box.audit()[: len(log)] == log and box.audit_report().ok
+    assert not list(node.home.glob("sessions/*")) and not list(nodes.root.glob("shared/*.history"))
     box.delete()
     nodes.ray_cluster.remove_node(node)
 
 
-def test_a_lost_node_fails_calls_and_the_last_export_comes_back(nodes):
-    node, sleep = nodes.add(), unique_sleep()
-    box = session_on(nodes, node)
-    box.run("echo exported >log")
-    nodes.cluster.export(box.id)
+def test_a_lost_node_fails_calls_and_nothing_on_it_is_lost_when_it_comes_back(nodes):
+    cluster, node, sleep = nodes.cluster, nodes.add(), unique_sleep()
+    box = session_on(nodes, node, "lost", labels={"user": "bob"})
+    waiting = session_on(nodes, node, "waiting")
+    for session in box, waiting:
+        session.run("echo exported >log")
+        cluster.export(session.id)
+    waiting.run("echo later >>log")
     with ThreadPoolExecutor() as pool:
         call = pool.submit(box.run, f"echo later >>log; {sleep}")
         eventually(lambda: asleep(sleep))
-        nodes.ray_cluster.remove_node(node, allow_graceful=False)
+        nodes.kill(node)
         assert call.exception(60).code == "node_lost"
     with pytest.raises(ConnectionError, match="recover"):
-        nodes.cluster.session(box.id).run("true")
+        cluster.session(box.id).run("true")
     eventually(lambda: not running(sleep), 30)
-    assert nodes.cluster.recover(box.id).files.read("log") == box.files.read("log") == b"exported\n"
-    box.delete()
+    assert cluster.recover(box.id).files.read("log") == box.files.read("log") == b"exported\n"
+    assert box.describe()["labels"] == {"user": "bob"}
+
+    node = nodes.add(home=node.home)
+    with nodes.only(node):
+        assert cluster.recover(waiting.id).files.read("log") == b"exported\nlater\n"
+    (aside,) = [id for id in cluster.sessions() if id.startswith("lost.old-")]
+    assert cluster.session(aside).files.read("log") == b"exported\nlater\n"
+    assert box.files.read("log") == b"exported\n"
+    cluster.delete_sessions(box.id, waiting.id, aside)
+    assert not list(node.home.glob("sessions/*"))
+    nodes.kill(node)

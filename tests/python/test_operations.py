@@ -1,15 +1,19 @@
 """Every operation in the server's OpenAPI document can be reached from every Python client."""
 
 import asyncio
+import contextlib
 import dataclasses
+import http.client
 import inspect
 import json
 import types
 import typing
 import urllib.request
+from datetime import datetime, timezone
+from urllib.parse import urlsplit
 
 import pytest
-from harness import Server
+from harness import PATIENCE, Server
 
 import hutch
 from hutch._embedded import Embedded
@@ -21,6 +25,9 @@ NOT_WITHOUT_A_SERVER = {
     "health": "It is the server's own state. `doctor` and `Cluster.nodes` check a host.",
     "metrics": "They count the server's requests.",
     "issue_token": "Only a server checks tokens.",
+    "revoke_token": "Only a server checks tokens.",
+    "open_preview": "Only a server takes a browser's requests. A local session has `forward`.",
+    "close_preview": "Only a server has previews.",
 }
 
 # The operations that have a route of their own, by the method of a backend that performs each.
@@ -34,6 +41,7 @@ BACKEND_METHODS = {
     "upload_folder": "store_folder_upload",
     "export": "export_session",
     "fork": "fork_session",
+    "set_policy": "set_policy",
     "delete": "delete_session",
 }
 IMAGE_METHODS = ("list_images", "show_image", "delete_image")
@@ -75,8 +83,13 @@ def awaited(value):
 
 def use_everything(host, archive):
     """Calls each operation that needs no server, and checks what it did."""
-    box = host.session("all")
+    box = host.session("all", labels={"user": "é & =", "plan": "free"})
     assert "all" in host.sessions()
+    assert list(host.sessions(labels={"user": "é & ="})) == ["all"]
+    box.set_labels({"plan": "paid"})
+    assert not host.sessions(labels={"user": "é & ="})
+    with pytest.raises(ValueError, match="too long"):
+        host.session("all-mislabelled", labels={"k" * 2000: ""})
     assert box.run("echo hi").stdout == "hi\n"
     assert box.python("6 * 7").value == "42"
     box.restart_python()
@@ -90,7 +103,13 @@ def use_everything(host, archive):
     box.call("write_file", path="text", content="abc")
     assert box.call("read_file", path="text", offset=1)["text"] == "bc"
     assert box.files.stat("text").size == 3
-    box.files.remove("text")
+    box.files.make_directory("made/deep")
+    box.files.rename("text", "made/deep/text")
+    assert box.run("ln -s deep/text made/link && cat made/link").stdout == "abc"
+    link = box.files.stat("made/link", details=True)
+    assert link.details.real_path == "/workspace/made/deep/text"
+    assert (link.target, link.uid) == ("deep/text", int(box.run("id -u").stdout))
+    box.files.remove("made")
     assert [file.name for file in box.files.list()] == ["note", "uploads"]
     assert box.files.read(box.upload(b"x", "given")) == b"x"
     box.remove_upload("given")
@@ -104,8 +123,16 @@ def use_everything(host, archive):
     job.resize(50, 132)
     job.write("\n")
     assert job.wait().stdout.split() == ["50", "132"]
-    box.start("sleep 600")
+    box.start("sleep 600", note="idle")
     sleeper = box.jobs()[1]
+    box.files.write("/tmp/pid", str(sleeper.read().pid))
+    assert box.run("test -d /proc/$(cat /tmp/pid)").exit_code == 0
+    assert sleeper.read().note == "idle"
+    box.pause()
+    assert box.stats().state == "paused"
+    box.resume()
+    stats = box.stats()
+    assert stats.state == "running" and stats.processes > 0 and stats.memory_bytes > 0
     sleeper.kill()
     assert sleeper.wait().exit_code == 137
 
@@ -115,6 +142,7 @@ def use_everything(host, archive):
     box.restore("saved")
     assert (box.files.read("note"), forked.files.read("note")) == (b"one three", b"changed")
     assert box.describe()["snapshots"] == ["saved"]
+    assert forked.describe()["labels"] == {"plan": "paid"}
     box.delete_snapshot("saved")
     assert box.describe()["snapshots"] == []
     box.export(archive)
@@ -139,6 +167,8 @@ def use_everything(host, archive):
     assert box.audit(blocked=True)[-1]["outcome"] == "refused"
     box.record_denial("path check", "read", "/etc")
     assert box.audit(blocked=True)[-1]["layer"] == "path check"
+    box.set_policy(hutch.Policy(pids=99))
+    assert box.run("ls").exit_code == 0 and box.describe()["policy"]["limits"]["pids"] == 99
     assert box.audit_report().ok
     with pytest.raises(hutch.HutchError) as caught:
         box.call("no_such_operation")
@@ -148,6 +178,13 @@ def use_everything(host, archive):
     for session in (box, forked, imported):
         session.delete()
     assert not [id for id in host.sessions() if id.startswith("all")]
+
+
+def visit(server, preview):
+    address = urlsplit(server.url).netloc
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+        connection.request("GET", "/", headers={"Host": urlsplit(preview.url).netloc})
+        return connection.getresponse().status
 
 
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
@@ -164,6 +201,21 @@ def test_a_servers_client_reaches_every_operation(cli, document, tmp_path, is_as
         assert "\nhutch_" in client.metrics()
         client.session("mine")
         assert connect(client.token_for("mine")).session("mine").describe()["id"] == "mine"
+        token, other = client.issue_token("mine", expires_in=3600), client.issue_token("mine")
+        assert token.expires > datetime.now(timezone.utc) and other.expires is None
+        with pytest.raises(hutch.HutchError):
+            connect(token.token).session("mine").set_policy(hutch.Policy())
+        client.revoke_token("mine", token.id)
+        with pytest.raises(PermissionError):
+            connect(token.token).session("mine").describe()
+        assert connect(other.token).session("mine").describe()["id"] == "mine"
+
+        box = client.session("mine")
+        preview = box.preview(8000, expires_in=3600)
+        assert preview.port == 8000 and preview.expires > datetime.now(timezone.utc)
+        assert visit(server, preview) != 404
+        box.close_preview(preview.id)
+        assert visit(server, preview) == 404
         client.close()
     log = list(map(json.loads, server.log.read_text().splitlines()))
     reached = {line["route"] for line in log if line.get("status") == 200}
@@ -184,7 +236,7 @@ def test_a_client_with_no_server_reaches_every_operation(
     image_backend = type(host.images._backend)
     if kind == "async":
         host.images = Awaited(hutch.AsyncImages())
-        host.session = lambda id: Awaited(hutch.AsyncSession(id))
+        host.session = lambda id, **options: Awaited(hutch.AsyncSession(id, **options))
         host.import_from = Awaited(hutch.AsyncSession).import_from
     reached = set()
 
@@ -213,6 +265,25 @@ def test_a_client_with_no_server_reaches_every_operation(
     assert operations_of(document) - reached == NOT_WITHOUT_A_SERVER.keys()
 
 
+def test_a_local_session_has_no_operation_that_replaces_its_policy(cli):
+    """A program may pass a model's choice of tool to `call`."""
+    with hutch.Session(policy=hutch.Policy(pids=77)) as box:
+        with pytest.raises(hutch.HutchError):
+            box.call("set_policy", policy="")
+        assert box.describe()["policy"]["limits"]["pids"] == 77
+        box.set_policy(hutch.Policy(pids=88))
+        assert box.describe()["policy"]["limits"]["pids"] == 88
+
+
+def test_a_session_that_is_open_elsewhere_takes_the_new_policy(cli, tmp_path):
+    with hutch.Session("s", hutch.Policy(commands=["cat"], environment={"OLD": "1"})) as box:
+        assert box.run("env").outcome == "refused"
+        # A backup may keep a link to the old file.
+        (tmp_path / "backup").hardlink_to(cli.home / "sessions/s/policy.toml")
+        cli.ok("session", "set-policy", "s", "-p", cli.policy('environment.NEW = "2"'))
+        assert box.run("env | grep -E '^(OLD|NEW)='").stdout == "NEW=2\n"
+
+
 def resolve(document, schema, *path):
     """Follows references, lists, and then each member that `path` names."""
     while "$ref" in schema or "items" in schema:
@@ -231,9 +302,13 @@ def resolve(document, schema, *path):
         (hutch.Cell, ["Cell"]),
         (hutch.Display, ["Cell", "displays"]),
         (hutch.FileInfo, ["File"]),
+        (hutch.FileDetails, ["File", "details"]),
         (hutch.ImageInfo, ["Image"]),
         (hutch.LayerInfo, ["Image", "layers"]),
         (hutch.AuditReport, ["Report"]),
+        (hutch.SessionStats, ["Stats"]),
+        (hutch.Token, ["Token"]),
+        (hutch.Preview, ["Preview"]),
     ],
 )
 def test_the_result_classes_match_the_schemas(document, kind, path):

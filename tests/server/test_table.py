@@ -7,6 +7,7 @@ from serving import ask, serve
 OPERATOR_ONLY = {
     "metrics", "list_sessions", "open_session", "delete_session", "fork_session", "issue_token",
     "import_session", "record_denial", "commit", "list_images", "show_image", "delete_image",
+    "revoke_token", "set_policy", "set_labels", "open_preview", "close_preview",
 }  # fmt: skip
 
 

@@ -21,6 +21,7 @@ This page lists what `import hutch` gives. [Python](python.md) shows how to use 
 | `Paths` | A `str` or an `os.PathLike` |
 | `PolicyLike` | A `Policy`, the path of a policy file, or `None` |
 | `Content` | A `str`, `bytes` or a binary file object |
+| `Labels` | A mapping from `str` to `str` |
 | `OnOutput` | A function that takes a stream's name and its bytes |
 | `OnStep` | A function that takes a line of text |
 | `Size` | A number of bytes, or text such as `"512M"` |

@@ -5,9 +5,13 @@ import os
 import subprocess
 from unittest import mock
 
-from harness import Hutch
+from harness import Hutch, eventually
 
-os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+os.environ |= {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_raylet_start_wait_time_s": "180",
+}
 
 
 @contextlib.contextmanager
@@ -52,16 +56,30 @@ class Nodes:
         ray.init(self.ray_cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
         self.cluster = hutch.ray.Cluster(storage=root / "shared")
 
-    def add(self, variables=None, **options):
-        self.homes.append(self.root / f"home-{len(self.homes)}")
-        return self.ray_cluster.add_node(
+    def add(self, variables=None, home=None, **options):
+        """With the `home` of a node that was killed, it is that machine started again."""
+        if home is None:
+            self.homes.append(home := self.root / f"home-{len(self.homes)}")
+        node = self.ray_cluster.add_node(
             num_cpus=1,
             memory=64 << 30,
             object_store_memory=100 << 20,
             node_ip_address="127.0.0.1",
-            env_vars={"HUTCH_HOME": str(self.homes[-1]), **(variables or {})},
+            env_vars={"HUTCH_HOME": str(home), **(variables or {})},
             **options,
         )
+        node.home = home
+        return node
+
+    def kill(self, node):
+        from hutch._locating import live_nodes
+
+        self.ray_cluster.remove_node(node, allow_graceful=False)
+        eventually(lambda: node.node_id not in live_nodes())
+
+    def only(self, node):
+        """A context in which every new copy of a session goes to this node."""
+        return mock.patch.object(self.cluster, "_fit_nodes", lambda: {node.node_id})
 
     def __enter__(self):
         return self

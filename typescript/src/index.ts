@@ -2,8 +2,8 @@ import { text } from "node:stream/consumers";
 
 import type * as api from "./api.js";
 import { Session } from "./session.js";
-import { type ConnectOptions, type Content, pathOf, SESSIONS, Transport } from "./transport.js";
-import type { ImageInfo, SessionInfo } from "./types.js";
+import { type ConnectOptions, type Content, pathOf, queryOf, SESSIONS, Transport } from "./transport.js";
+import type { ImageInfo, Labels, SessionInfo } from "./types.js";
 
 export type { Operations } from "./api.js";
 export type { Job } from "./job.js";
@@ -25,10 +25,13 @@ export interface Images {
 export interface Client {
   /** The server's images and templates. */
   readonly images: Images;
-  /** Makes the session if need be, with a random ID if none is given. `policy` is TOML that narrows the server's. */
-  session(id?: string, options?: { policy?: string }): Promise<Session>;
-  /** Lists the server's sessions. */
-  sessions(): Promise<SessionInfo[]>;
+  /**
+   * Makes the session if need be, with a random ID if none is given. `policy` is TOML that narrows the server's.
+   * `labels` are given to a session that is new.
+   */
+  session(id?: string, options?: { policy?: string; labels?: Labels }): Promise<Session>;
+  /** Lists the server's sessions, or those that have all of these `labels`. */
+  sessions(options?: { labels?: Labels }): Promise<SessionInfo[]>;
   /** Deletes sessions. It tries them all, and then rejects with the first failure. */
   deleteSessions(...ids: string[]): Promise<void>;
   /** Makes a session from what `export` gave. It takes no policy from the archive. */
@@ -56,13 +59,14 @@ export function connect(url: string, options: ConnectOptions = {}): Client {
       show: (name) => transport.json("GET", pathOfImage(name)),
       delete: (...names) => deleteEach(transport, names.map(pathOfImage)),
     },
-    async session(id, { policy } = {}) {
+    async session(id, { policy, labels } = {}) {
       if (id && !policy && transport.token?.startsWith("hutch-session-")) return new Session(transport, id);
-      const made = await transport.json<SessionInfo>("POST", SESSIONS, JSON.stringify({ id, policy }));
+      const made = await transport.json<SessionInfo>("POST", SESSIONS, JSON.stringify({ id, policy, labels }));
       return new Session(transport, made.id);
     },
-    async sessions() {
-      return (await transport.json<api.Sessions>("GET", SESSIONS)).sessions;
+    async sessions({ labels } = {}) {
+      const query = queryOf({ labels: labels && JSON.stringify(labels) });
+      return (await transport.json<api.Sessions>("GET", `${SESSIONS}${query}`)).sessions;
     },
     deleteSessions: (...ids) => deleteEach(transport, ids.map(pathOf)),
     async import(id, archive, { policy } = {}) {

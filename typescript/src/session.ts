@@ -7,8 +7,24 @@ import type * as api from "./api.js";
 import { isFolder, pack, saveFile, unpack } from "./folders.js";
 import { Job } from "./job.js";
 import { base64, perform } from "./operations.js";
-import { type Content, cutShort, jsonLinesOf, pathOf, type Transport } from "./transport.js";
-import type { AuditReport, Cell, CellOptions, FileInfo, ImageInfo, JobOptions, Result, RunOptions, SessionInfo, StartOptions } from "./types.js";
+import { type Content, cutShort, jsonLinesOf, pathOf, queryOf, type Transport } from "./transport.js";
+import type {
+  AuditReport,
+  Cell,
+  CellOptions,
+  Expiry,
+  FileInfo,
+  ImageInfo,
+  JobOptions,
+  Labels,
+  Preview,
+  Result,
+  RunOptions,
+  SessionInfo,
+  SessionStats,
+  StartOptions,
+  Token,
+} from "./types.js";
 import { HutchError } from "./types.js";
 
 type Command = string | readonly string[];
@@ -91,8 +107,17 @@ export class Session {
     /** Lists a directory. With `recursive`, each name is a path relative to `path`. */
     list: async (path = ".", { recursive }: { recursive?: boolean } = {}): Promise<FileInfo[]> =>
       (await perform(this, "list_files", { path, recursive })).files,
-    /** Describes a file, without following a symlink. */
-    stat: (path: string): Promise<FileInfo> => perform(this, "stat_file", { path }),
+    /** Describes a file, without following a symlink. `details` fills in that member too. */
+    stat: (path: string, { details }: { details?: boolean } = {}): Promise<FileInfo> =>
+      perform(this, "stat_file", { path, details }),
+    /** Makes a directory and any missing parents, unless it is there already. */
+    makeDirectory: async (path: string): Promise<void> => {
+      await perform(this, "make_directory", { path });
+    },
+    /** Moves a file or a directory. It replaces a file at `to`, and makes missing parents. */
+    rename: async (path: string, to: string): Promise<void> => {
+      await perform(this, "rename_file", { path, to });
+    },
     /** Removes a file, or a directory and everything in it. */
     remove: async (path: string): Promise<void> => {
       await perform(this, "remove_file", { path });
@@ -143,7 +168,8 @@ export class Session {
 
   /** Starts a background job. It has no timeout unless you give one. */
   async start(command: Command, options: JobOptions = {}): Promise<Job> {
-    const { job } = await perform(this, "start_job", { ...commandOf(command, options), terminal: options.terminal });
+    const { terminal, note } = options;
+    const { job } = await perform(this, "start_job", { ...commandOf(command, options), terminal, note });
     return new Job(this, job);
   }
 
@@ -187,8 +213,8 @@ export class Session {
   }
 
   /**
-   * Makes a new session with a copy of the files and the policy, but no processes. It gets a random ID if none is
-   * given. With a `snapshot`, it gets that snapshot's files.
+   * Makes a new session with a copy of the files, the policy and the labels, but no processes. It gets a random ID if
+   * none is given. With a `snapshot`, it gets that snapshot's files.
    */
   async fork(id?: string, { snapshot }: { snapshot?: string } = {}): Promise<Session> {
     return new Session(this.#transport, (await this.call<SessionInfo>("fork", { id, snapshot })).id);
@@ -209,7 +235,25 @@ export class Session {
     await perform(this, "tighten", { policy });
   }
 
-  /** Its state, disk, snapshots and policy. */
+  /**
+   * Replaces the policy with the server's, narrowed by this TOML. The result may be wider than the session's old
+   * one, so a session's own token cannot do this.
+   */
+  async setPolicy(policy: string): Promise<void> {
+    await perform(this, "set_policy", { policy });
+  }
+
+  /** Replaces all of the labels. `describe` gives them. */
+  async setLabels(labels: Labels): Promise<void> {
+    await perform(this, "set_labels", { labels });
+  }
+
+  /** What it uses now. This neither starts the sandbox nor resumes it. */
+  stats(): Promise<SessionStats> {
+    return perform(this, "stats", {});
+  }
+
+  /** Its state, labels, disk, snapshots and policy. */
   describe(): Promise<SessionInfo> {
     return perform(this, "describe", {});
   }
@@ -230,8 +274,38 @@ export class Session {
   }
 
   /** A token that opens this session and no other. */
-  async token(): Promise<string> {
-    return (await this.#transport.json<api.Token>("POST", `${this.#path}/token`)).token;
+  async token(options: Expiry = {}): Promise<string> {
+    return (await this.issueToken(options)).token;
+  }
+
+  /** The same as `token`, with the token's own ID and the time at which it expires. */
+  issueToken({ expiresIn }: Expiry = {}): Promise<Token> {
+    return this.call("token", { expires_in: expiresIn });
+  }
+
+  /** Revokes the token that has this `id`, or else all of the session's. */
+  async revokeToken(id?: string): Promise<void> {
+    await this.#transport.json("DELETE", `${this.#path}/token${queryOf({ token_id: id })}`);
+  }
+
+  /** Makes an unguessable address for the web server on the sandbox's `port`, if the server offers previews. */
+  preview(port: number, { expiresIn }: Expiry = {}): Promise<Preview> {
+    return this.call("preview", { port, expires_in: expiresIn });
+  }
+
+  /** Closes the preview that has this `id`, or else all of the session's. */
+  async closePreview(id?: string): Promise<void> {
+    await this.#transport.json("DELETE", `${this.#path}/preview${queryOf({ preview_id: id })}`);
+  }
+
+  /** Freezes the sandbox's processes, which keep their memory. Any use resumes them. */
+  async pause(): Promise<void> {
+    await perform(this, "pause", {});
+  }
+
+  /** Lets a paused sandbox's processes go on. */
+  async resume(): Promise<void> {
+    await perform(this, "resume", {});
   }
 
   /** Ends the sandbox's processes, for everyone. The next command starts it again. */

@@ -23,6 +23,14 @@ export const SESSIONS = "/v1/sessions";
 
 export const pathOf = (id: string): string => `${SESSIONS}/${encodeURIComponent(id)}`;
 
+/** The query for those of the arguments that are given, or nothing. */
+export function queryOf(values: Record<string, string | undefined>): string {
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name}=${encodeURIComponent(value)}`,
+  );
+  return pairs.length > 0 ? `?${pairs.join("&")}` : "";
+}
+
 export const cutShort = (): HutchError =>
   new HutchError("connection_failed", "the server's answer ended early, or was not hutch's", "", 500);
 

@@ -19,6 +19,23 @@ export type JobState = api.Job;
 export type FileInfo = api.File;
 export type SessionInfo = api.Session;
 
+/** Your own notes on a session, by which you can find it. */
+export type Labels = Record<string, string>;
+
+/** What a session uses now. `cpu_ms` counts from the start of its sandbox. */
+export type SessionStats = api.Stats;
+
+/** A token that opens one session. `id` is not secret, and is what it is revoked by. */
+export type Token = api.Token;
+
+/** An address that leads to a web server in a sandbox. Anyone who has `url` can open it. */
+export type Preview = api.Preview;
+
+export interface Expiry {
+  /** In seconds. It never expires unless this is given. */
+  expiresIn?: number;
+}
+
 /** An image or a template. `has_system` is false for a template that uses the host's programs. */
 export type ImageInfo = api.Image;
 
@@ -50,6 +67,8 @@ export interface CellOptions extends Omit<StartOptions, "shell" | "user"> {
 export interface JobOptions extends StartOptions {
   /** Gives it a terminal instead of pipes. */
   terminal?: boolean;
+  /** Your own text, of up to 16 KiB, which each read of the job gives back. */
+  note?: string;
 }
 
 export interface RunOptions extends StartOptions {

@@ -1,6 +1,8 @@
 // Every operation of the server's OpenAPI document, through the client.
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import http from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -15,14 +17,23 @@ const NOT_FOR_THIS_CLIENT = {
 };
 
 const names = (files) => files.map(({ name }) => name);
-const ids = async (client) => (await client.sessions()).map(({ id }) => id);
+const ids = async (client, options) => (await client.sessions(options)).map(({ id }) => id);
+
+async function visit(socketPath, preview) {
+  const [response] = await once(http.get({ socketPath, headers: { host: new URL(preview.url).host } }), "response");
+  return response.resume().statusCode;
+}
 
 /** Calls each operation and checks what it did. */
 async function useEverything(address) {
   const client = connect(address, { token: "" });
   await client.health();
-  const box = await client.session("all");
+  const box = await client.session("all", { labels: { user: "é & =", plan: "free" } });
   assert.deepEqual(await ids(client), ["all"]);
+  assert.deepEqual(await ids(client, { labels: { user: "é & =" } }), ["all"]);
+  await box.setLabels({ plan: "paid" });
+  assert.deepEqual(await ids(client, { labels: { user: "é & =" } }), []);
+  assert.deepEqual((await box.describe()).labels, { plan: "paid" });
   assert.equal((await box.run("echo hi")).stdout, "hi\n");
   assert.match(await client.metrics(), /^hutch_/m);
   assert.equal((await box.python("6 * 7")).value, "42");
@@ -36,7 +47,10 @@ async function useEverything(address) {
   await box.call("write_file", { path: "text", content: "abc" });
   assert.equal((await box.call("read_file", { path: "text", offset: 1 })).text, "bc");
   assert.equal((await box.files.stat("text")).size, 3);
-  await box.files.remove("text");
+  await box.files.makeDirectory("made/deep");
+  await box.files.rename("text", "made/deep/text");
+  assert.equal(String(await box.files.read("made/deep/text")), "abc");
+  await box.files.remove("made");
   assert.deepEqual(names(await box.files.list()), ["note", "uploads"]);
   await box.upload("given", "x");
   assert.deepEqual(names(await box.files.list("uploads")), ["given"]);
@@ -55,6 +69,10 @@ async function useEverything(address) {
   assert.equal((await job.wait()).stdout.trim(), "50 132");
   await box.start("sleep 600");
   const [, sleeper] = await box.jobs();
+  await box.pause();
+  assert.equal((await box.stats()).state, "paused");
+  await box.resume();
+  assert.equal((await box.stats()).state, "running");
   await sleeper.kill();
   assert.equal((await sleeper.wait()).exit_code, 137);
 
@@ -93,6 +111,19 @@ async function useEverything(address) {
   assert.ok((await box.auditReport()).ok);
   const scoped = await connect(address, { token: await box.token() }).session("all");
   assert.equal((await scoped.run("cat note")).stdout, "one three");
+  await assert.rejects(scoped.setPolicy(""), ({ status }) => status === 401 || status === 403);
+  await box.setPolicy("limits.pids = 99");
+  assert.equal((await box.run("ls")).exit_code, 0);
+  const issued = await box.issueToken({ expiresIn: 3600 });
+  assert.ok(new Date(issued.expires) > new Date());
+  await box.revokeToken(issued.id);
+  await assert.rejects((await connect(address, { token: issued.token }).session("all")).describe(), { status: 401 });
+  assert.equal((await scoped.describe()).id, "all");
+
+  const preview = await box.preview(8000, { expiresIn: 3600 });
+  assert.notEqual(await visit(address, preview), 404);
+  await box.closePreview(preview.id);
+  assert.equal(await visit(address, preview), 404);
   await box.stop();
   assert.equal((await box.describe()).running, false);
   for (const session of [box, forked, imported]) await session.delete();
@@ -100,7 +131,7 @@ async function useEverything(address) {
 }
 
 test("every operation is reachable", async () => {
-  const server = await serve();
+  const server = await serve("--preview-url", "http://*.previews.test");
   let document;
   try {
     await useEverything(server.address);

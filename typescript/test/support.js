@@ -16,8 +16,8 @@ export const env = { ...process.env, HUTCH_HOME: join(scratch, "home"), HUTCH_TO
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 /** Starts a server on a Unix socket. `log` holds its lines, and is complete once `stop` returns. */
-export async function serve() {
-  const child = spawn(program, ["serve"], { env, stdio: ["ignore", "ignore", "pipe"] });
+export async function serve(...flags) {
+  const child = spawn(program, ["serve", ...flags], { env, stdio: ["ignore", "ignore", "pipe"] });
   const closed = once(child, "close");
   const log = [];
   const lines = createInterface({ input: child.stderr }).on("line", (line) => log.push(line));

@@ -226,7 +226,9 @@ void Machine::resume() {
 
 Result<> Machine::set_limits(const Limits& limits) {
   TRY(cgroup::apply(bounds_of(limits), TRY(cgroup::open_all(guest_->work().addresses)), unified_));
-  return limit_init(limits);
+  // It is sent whatever it is, since it may replace a lower share.
+  const wire::SetShare share{policy::helper_millicores(limits)};
+  return guest_->control().send(wire::encode(wire::Request(share)));
 }
 
 Result<> Machine::limit_init(const Limits& limits) const {
