@@ -20,7 +20,7 @@ install(TARGETS ${HUTCH_PROGRAMS} RUNTIME DESTINATION libexec/hutch)
 file(CREATE_LINK ../libexec/hutch/hutch ${PROJECT_BINARY_DIR}/hutch SYMBOLIC)
 install(FILES ${PROJECT_BINARY_DIR}/hutch DESTINATION bin)
 
-install(FILES packaging/hutch.service DESTINATION lib/systemd/system)
+install(FILES packaging/hutch.service packaging/hutch-sandboxes.service DESTINATION lib/systemd/system)
 install(FILES packaging/sysusers.conf DESTINATION lib/sysusers.d RENAME hutch.conf)
 install(FILES packaging/apparmor DESTINATION share/hutch)
 install(FILES packaging/hutch.bash DESTINATION share/bash-completion/completions RENAME hutch)

@@ -101,6 +101,8 @@ Result<Policy> held_to(const Policy& ceiling, const Policy& policy) {
   Policy bound = ceiling;
   bound.profile = held.profile;
   bound.filesystem.image = held.filesystem.image;
+  // The user's name grants nothing, so a session keeps its own wherever the ceiling allows that.
+  if (!check_narrower(bound, held)) held.filesystem.account = ceiling.filesystem.account;
   TRY(check_narrower(bound, held));
   return held;
 }

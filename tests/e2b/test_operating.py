@@ -46,6 +46,17 @@ def test_timeouts_and_variables_survive_a_restart(serving):
         assert Sandbox.kill(damaged.sandbox_id)
 
 
+def test_a_sandbox_runs_until_its_timeout_however_idle_it_is(serving):
+    with serving("--idle-stop", "1s") as server:
+        sandbox = Sandbox.create(timeout=HOUR)
+        sandbox.run_code("x = 42")
+        # This one is used later, so it would not be stopped first.
+        ask(server, "POST", "/v1/sessions", {"id": "plain"})
+        ask(server, "POST", "/v1/sessions/plain/run_command", {"command": "true"})
+        eventually(lambda: not server.cli.json("session", "show", "plain")["running"])
+        assert sandbox.run_code("x").text == "42"
+
+
 def test_a_request_only_narrows_the_network(serving, tmp_path):
     def reaches(sandbox):
         line = f"curl -sf --noproxy '' -x $http_proxy http://127.0.0.1:{site.port}/v1/x"

@@ -91,38 +91,79 @@ def installed(only_in_a_guest):
     """The files of the .deb, before its scripts have run."""
     shutil.copytree(BIN, INSTALLED)
     Path("/usr/bin/hutch").symlink_to(INSTALLED / "hutch")
-    shutil.copy(ROOT / "packaging/hutch.service", "/etc/systemd/system")
+    for name in "hutch.service", "hutch-sandboxes.service":
+        shutil.copy(ROOT / "packaging" / name, "/etc/systemd/system")
     shell(f"""install -D {ROOT}/packaging/apparmor /usr/share/hutch/apparmor
         cp {ROOT}/packaging/sysusers.conf /usr/lib/sysusers.d/hutch.conf; systemd-sysusers hutch.conf""")
 
 
-@pytest.fixture
-def unit(installed):
-    """Posts to the shipped unit, whose cgroup has only the mark that systemd 249 sets."""
-    cgroup = "/sys/fs/cgroup/system.slice/hutch.service"
-    (extra := Path("/etc/systemd/system/hutch.service.d")).mkdir()
-    unmark = f"import os; os.removexattr('{cgroup}', 'user.delegate')"
-    (extra / "old.conf").write_text(f"""[Service]
-        ExecStartPre=+/usr/bin/python3 -Sc "{unmark}"
-        Environment="HUTCH_OPTIONS=--listen /run/hutch/serve.sock {LIMITS}"
-        """)
-    shell("systemctl start hutch")
-    eventually(Path("/run/hutch/serve.sock").exists, 30)
-    assert "user.delegate" not in os.listxattr(cgroup)
+def server_on(path):
+    """Waits for a server, and gives a function that posts to its sessions."""
+    curl = ["curl", "-sS", "--noproxy", "*", "--unix-socket", path]
+    health = [*curl, "--fail", "http://localhost/health"]
+    eventually(lambda: subprocess.run(health, capture_output=True, check=False).returncode == 0, 60)
 
-    def post(path, body):
-        curl = ["curl", "-sS", "--noproxy", "*", "--unix-socket", "/run/hutch/serve.sock"]
-        url = f"http://localhost/v1/sessions{path}"
+    def post(route, body):
+        url = f"http://localhost/v1/sessions{route}"
         return json.loads(subprocess.check_output([*curl, "-d", json.dumps(body), url]))
 
+    return post
+
+
+@pytest.fixture
+def unit(installed):
+    """Posts to a service with Delegate=yes, whose cgroup has only the mark that systemd 249 sets."""
+    cgroup = "/sys/fs/cgroup/system.slice/delegated.service"
+    unmark = f"import os; os.removexattr('{cgroup}', 'user.delegate')"
+    Path("/etc/systemd/system/delegated.service").write_text(f"""[Service]
+        User=hutch
+        Delegate=yes
+        KillMode=mixed
+        StateDirectory=delegated
+        StateDirectoryMode=0700
+        Environment=HUTCH_HOME=/var/lib/delegated
+        ExecStartPre=+/usr/bin/python3 -Sc "{unmark}"
+        ExecStart=/usr/bin/hutch serve {LIMITS}
+        """)
+    shell("systemctl start delegated")
+    post = server_on("/var/lib/delegated/serve.sock")
+    assert "user.delegate" not in os.listxattr(cgroup)
     yield post
+    shell("systemctl stop delegated")
+
+
+def test_jobs_outlast_a_restart_of_the_shipped_service_but_not_a_stop(installed):
+    listening = "/run/hutch/serve.sock"
+    Path("/etc/hutch").mkdir(exist_ok=True)
+    Path("/etc/hutch/serve.env").write_text(f"HUTCH_OPTIONS=--listen {listening} {LIMITS}\n")
+    shell("systemctl start hutch")
+    post = server_on(listening)
+    post("", {"id": "s"})
+    post("/s/start_job", {"command": "sleep 899"})
+    pid = process_of("sleep 899")
+
+    def server():
+        return shell("systemctl show --value -p MainPID hutch").strip()
+
+    shell("systemctl reload hutch")
+    for line in "systemctl restart hutch", "systemctl kill --kill-who=main -s KILL hutch":
+        before = server()
+        shell(line)
+        eventually(lambda: server() not in ("0", before), 60)  # noqa: B023
+        assert server_on(listening)("/s/run_command", {"command": "echo ran"})["stdout"] == "ran\n"
+        assert process_of("sleep 899") == pid and limits_on(pid) == EXPECTED, line
+    for line in disturbances():
+        shell(line)
+        assert limits_on(pid) == EXPECTED, line
+
     shell("systemctl stop hutch")
-    assert subprocess.run(["systemctl", "-q", "is-failed", "hutch"], check=False).returncode != 0
+    eventually(lambda: not running("sleep 899") and not running("/var/lib/hutch-serve"), 60)
+    assert "failed" not in shell("systemctl show -p ActiveState hutch hutch-sandboxes")
 
 
 def test_limits_outlast_whatever_systemd_does(cli, unit):
     # Each sandbox is in a different kind of cgroup, whose path has this text in it.
-    places = ["/system.slice/hutch-", "/hutch.service/hutch-", ".scope/hutch-", "/app.slice/hutch-"]
+    places = ["/system.slice/hutch-", "/delegated.service/hutch-", ".scope/hutch-", "/app.slice/hutch-"]
     commands = [f"sleep {900 + number}" for number in range(len(places))]
     cli.ok("run", "-s", "root", *LIMITS.split(), "--background", commands[0])
     unit("", {"id": "s"})

@@ -36,6 +36,7 @@ def test_the_deb_installs_in_a_bare_tree(cli, tmp_path):
     for part in (
         "share/hutch/apparmor",
         "lib/systemd/system/hutch.service",
+        "lib/systemd/system/hutch-sandboxes.service",
         "share/man/man1/hutch-run.1.gz",
     ):
         assert (root / "usr" / part).is_file()

@@ -62,6 +62,8 @@ std::shared_ptr<std::mutex> Sandboxes::mutex_of(const std::string& id) {
 }
 
 void Sandboxes::remember(const std::string& id, const Record& record) {
+  // Its client has said how long it is to run, which outranks --idle-stop.
+  service_.registry.set_wanted(id, !record.is_paused);
   const std::scoped_lock lock(mutex_);
   entries_[id].summary = {id, record.access_token, record.retry_key, record.due(),
                           record.is_paused};
@@ -70,6 +72,7 @@ void Sandboxes::remember(const std::string& id, const Record& record) {
 }
 
 void Sandboxes::forget(const std::string& id) {
+  service_.registry.set_wanted(id, false);
   const std::scoped_lock lock(mutex_);
   entries_.erase(id);
 }

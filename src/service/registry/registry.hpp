@@ -154,6 +154,9 @@ class Registry {
   /// Opens the sessions that an earlier server left running. Gives how many there were.
   std::size_t take_over();
 
+  /// While a session is wanted, `close_idle` passes over it. It need not be open, or even exist.
+  void set_wanted(const std::string& id, bool is_wanted);
+
   /// Closes the sessions that have had no request for `Caps::idle_stop`, which stops their
   /// sandboxes. Records on disk that the others are in use.
   void close_idle();
@@ -234,6 +237,7 @@ class Registry {
   std::shared_ptr<session::Standby> pool_;  ///< Null if there is none.
   Policy pool_policy_;
   std::map<std::string, std::shared_ptr<Entry>> entries_;
+  std::set<std::string> wanted_;
   Reservations reservations_;
   std::size_t commands_ = 0;
   std::multiset<std::string> being_made_;  ///< The tenant of each.

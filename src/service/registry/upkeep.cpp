@@ -81,6 +81,15 @@ void Registry::release(Entry& entry, const char* reason) {
   hooks_.report_stop(entry.session.id(), reason);
 }
 
+void Registry::set_wanted(const std::string& id, bool is_wanted) {
+  const std::scoped_lock lock(mutex_);
+  if (is_wanted) {
+    wanted_.insert(id);
+  } else {
+    wanted_.erase(id);
+  }
+}
+
 void Registry::close_idle() {
   const sys::Instant last_time = std::exchange(last_idle_check_, sys::Clock::now());
   const auto was_used = [&](const Entry& entry) {
@@ -91,7 +100,8 @@ void Registry::close_idle() {
     utimes((entry->session.directory() / audit::kLogFile).c_str(), nullptr);
 
   const auto is_idle = [&](const Entry& entry) {
-    return entry.requests == 0 && sys::Clock::now() >= entry.last_used + caps_.idle_stop;
+    return entry.requests == 0 && sys::Clock::now() >= entry.last_used + caps_.idle_stop &&
+           !wanted_.contains(entry.session.id());
   };
   for (const auto& entry : entries_where(is_idle)) {
     // Whoever paused it wants its processes kept.

@@ -81,5 +81,14 @@ TEST(Ceiling, ARuleFollowsItsCredentialAndANarrowerHost) {
   EXPECT_TRUE(must(held_to(ceiling, Policy())).network.empty());
 }
 
+TEST(Ceiling, ASessionKeepsItsAccountUnlessTheCeilingFixesOneForAnImage) {
+  const auto account_under = [](const char* ceiling, const char* old) {
+    return must(held_to(must(Policy::parse(ceiling)), must(Policy::parse(old)))).filesystem.account;
+  };
+  EXPECT_EQ(account_under("", "filesystem.account = 'user'"), "user");
+  EXPECT_EQ(account_under("filesystem = { image = 'i', account = 'app' }", "filesystem.image = 'i'"),
+            "app");
+}
+
 }  // namespace
 }  // namespace hutch::policy
