@@ -20,7 +20,8 @@ Json parameters_of(const api::Operation& operation) {
   if (operation.route.path.find("{id}") != std::string::npos) {
     parameters.push_back(
         parameter("path", "id", true,
-                  {{"type", "string"}, {"pattern", "^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$"}}));
+                  {{"type", "string"},
+                   {"pattern", "^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}(@[a-z0-9_-]{1,40})?$"}}));
   }
   if (operation.route.body != api::Route::Body::Json) {
     const Json schemas = api::schema_of(operation.parameters)["properties"];
