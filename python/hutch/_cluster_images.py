@@ -15,7 +15,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from . import _node_images
-from ._backend import delete_each
+from ._backend import try_each
 from ._embedded import EmbeddedImages
 from ._results import Data
 from .errors import HutchError, make
@@ -84,7 +84,7 @@ class ClusterImages(EmbeddedImages):
             raise _no_such_image(name)
         homes = [home for version in versions for home in version.homes]
         # If a session on a node uses the image, the driver keeps it too.
-        delete_each(delete_in, [home for home in homes if home != _DRIVER])
+        try_each(delete_in, [home for home in homes if home != _DRIVER])
         if _DRIVER in homes:
             delete_in(_DRIVER)
 

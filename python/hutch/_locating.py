@@ -120,17 +120,34 @@ def _adopt(id: str, found: Found) -> None:
             on_node(other_node, _node_copies.dispose, id, other.mark, "superseded")
 
 
-def look_for(id: str) -> Record | None:
-    """Brings the session's record up to date with what the homes have, and gives it."""
+def look_for(id: str, adopts_unmarked: bool = False) -> Record | None:
+    """Brings the session's record up to date with what the homes have, and gives it.
+
+    With no record, a copy that has no mark may be a local session that was never the cluster's.
+    """
     record = _records.load(id)
     found = _without_retired(id, _by_session(survey(id)).get(id, []), _records.load(id))
-    if record is None and found:
-        _adopt(id, found)
-    elif record and record.node not in live_nodes():
+    if record is None:
+        if found := [each for each in found if each[1].mark or adopts_unmarked]:
+            _adopt(id, found)
+    elif record.node not in live_nodes():
         own = [each for each in found if is_copy_of(record.placement, each[1].mark)]
-        if own:
+        if own := [each for each in own if each[1].mark] or own:
             _records.update(id, record, replace(record, node=_newest(own)[0]))
     return _records.load(id)
+
+
+def with_marked_copy(id: str, record: Record) -> Record:
+    """Gives an earlier release's record and its copy a placement that no stale copy can pass for.
+
+    The record's node is alive, and its actor is not.
+    """
+    if record.moving or not record.admits_unmarked:
+        return record
+    placement = _records.renewed(record.placement)
+    if on_node(record.node, _node_copies.mark_if_copy, id, record.placement, placement):
+        _records.update(id, record, replace(record, actor=f"{id}/{placement}"))
+    return _records.load(id) or record
 
 
 def find(id: str) -> Record | None:

@@ -76,7 +76,7 @@ class SessionActor:
 
     def restore(self, policy: str, archive: str, current: str) -> str | None:
         """Imports the last export, unless this home has the copy of the placement `current`."""
-        if _node_copies.has_copy(self._id, current):
+        if _node_copies.mark_of(self._id) and _node_copies.has_copy(self._id, current):
             return None
         export = _node_copies.Export(archive)
         with export.open(self._id) as file:

@@ -69,6 +69,13 @@ def has_copy(id: str, placement: str) -> bool:
     return id in ids() and is_copy_of(placement, mark_of(id))
 
 
+def mark_if_copy(id: str, placement: str, new_mark: str) -> bool:
+    """False, with nothing marked, unless this home has that placement's copy."""
+    if is_there := has_copy(id, placement):
+        mark(id, new_mark)
+    return is_there
+
+
 def copies(id: str | None, with_labels: bool) -> list[Copy]:
     """Those of one session, or of all."""
     labels = {info["id"]: info["labels"] for info in session_infos()} if with_labels else {}
@@ -168,10 +175,12 @@ class Export:
         return Embedded.open(id, policy, archive=archive.fileno(), labels=labels)
 
 
-def save_for_move(id: str, archive: str) -> str:
+def save_for_move(id: str, placement: str, archive: str) -> str:
     """Gives the policy. It waits for the session's actor to end, so that no write is left out."""
     with contextlib.closing(open_copy(id)) as session, lock(id, fcntl.LOCK_EX):
         session.call("stop", {})
+        # By this, a node that shares the home can tell the copy from a stale one of its own.
+        mark(id, placement)
         export = Export(archive)
         export.save(session)
         export.save_history(id)

@@ -14,11 +14,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm import tqdm
 
 from . import _node_copies, _records
-from ._backend import CHUNK, Command, Labels, OnOutput, Reader, Writer, calling, delete_each
+from ._backend import CHUNK, Command, Labels, OnOutput, Reader, Writer, calling, try_each
 from ._cluster_images import ClusterImages, Located
 from ._embedded import doctor, image_of, memory_limit, require_extension
 from ._images import Images
-from ._locating import find, find_all, live_nodes, look_for, lost, on_node
+from ._locating import find, find_all, live_nodes, look_for, lost, on_node, with_marked_copy
 from ._node import SessionActor, run_job
 from ._policy import Paths, PolicyLike, toml_of
 from ._records import NAMESPACE, Fate, Record
@@ -176,7 +176,7 @@ class Cluster:
         With no `id` it is deleted when it is closed. `labels` are given to a session that is new.
         """
         name, toml = id if id is not None else secrets.token_hex(8), toml_of(policy)
-        if id is None or (_records.load(id) or look_for(id)) is None:
+        if id is None or (_records.load(id) or look_for(id, adopts_unmarked=True)) is None:
             with self._placing(name, toml) as (record, actor):
                 stated = ray.get(actor.create.remote(toml, dict(labels or {})))
             _publish(name, replace(record, policy=stated), actor)
@@ -204,7 +204,7 @@ class Cluster:
 
     def delete_sessions(self, *ids: str) -> None:
         """Deletes sessions. It tries them all, and then raises the first failure."""
-        delete_each(lambda id: _Placed(id).delete(), ids)
+        try_each(lambda id: _Placed(id).delete(), ids)
 
     def nodes(self) -> dict[str, list[Check]]:
         """Returns `doctor`'s checks for each live node. They are run once."""
@@ -302,14 +302,18 @@ class Cluster:
     def drain(self, node: str) -> list[str]:
         """Moves a node's sessions elsewhere, and gives it no more. Their sandboxes are stopped.
 
-        Each keeps its snapshots, audit log and labels. If one cannot move, it stays as it was.
+        Each keeps its snapshots, audit log and labels. One that cannot move stays as it was, and
+        the first such failure is raised once all have been tried.
         """
-        _records.put(f"drained/{node}", "1")
-        moved = [id for id, place in self.sessions().items() if place == node]
-        for id in moved:
+
+        def move(id: str) -> None:
             with _records.turn(id, _TURN_SECONDS):
                 if (record := _records.load(id)) and record.node == node:
                     self._move(id, record)
+
+        _records.put(f"drained/{node}", "1")
+        moved = [id for id, place in self.sessions().items() if place == node]
+        try_each(move, moved)
         return moved
 
     def _move(self, id: str, record: Record) -> None:
@@ -323,7 +327,8 @@ class Cluster:
                 with _own_errors(id):
                     ray.get(actor.call.remote("drain", "call", "stop", {}))
                 ray.kill(actor)
-            self._restore(id, old, on_node(old.node, _node_copies.save_for_move, id, archive))
+            policy = on_node(old.node, _node_copies.save_for_move, id, old.placement, archive)
+            self._restore(id, old, policy)
         finally:
             _records.update(id, old, old.with_new_actor(old.node))
             _kill_actor(old)
@@ -439,7 +444,8 @@ class _Placed:
         if (actor := _running_actor(record)) is None:
             if (found := find(self.id)) is None or found.node not in live_nodes():
                 raise lost(self.id)
-            record, actor = found, _start_actor(self.id, found)
+            record = with_marked_copy(self.id, found)
+            actor = _start_actor(self.id, record)
         self._known = record, actor, time.monotonic() + _TRUST_ACTOR_SECONDS
         return actor
 
@@ -554,9 +560,8 @@ class _Placed:
         self._is_temporary = False
         if (record := find(self.id)) is None:
             raise _not_found(self.id)
-        # Without these, a copy on a node that is away would come back as the session.
-        for placement in (record.placement, *_records.retired(self.id)):
-            _records.retire(self.id, placement, "deleted")
+        # Without this, the copy of a node that is away would come back as the session.
+        _records.retire(self.id, record.placement, "deleted")
         _records.remove(self.id)
         with contextlib.suppress(ConnectionError):
             if actor := _running_actor(record):

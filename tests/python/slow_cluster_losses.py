@@ -42,15 +42,61 @@ def copies_of(nodes, id):
     return list(nodes.root.glob(f"home-*/sessions/{id}"))
 
 
-def test_sessions_are_found_after_a_restart_and_a_deleted_one_stays_deleted(nodes, node):
+def make_earlier(node, id):
+    """Leaves a session as an earlier release did: with a short placement, and no mark."""
     from hutch import _records
+    from hutch.ray import _kill_actor
 
+    _kill_actor(record := _records.load(id))
+    _records.store(id, replace(record, actor=f"{id}/0123abcd"))
+    (node.home / "sessions" / id / "placement").unlink()
+
+
+def test_a_stale_copy_never_replaces_an_earlier_releases_session(nodes, node, cli):
+    there = {"HUTCH_HOME": str(nodes.homes[1])}
+    session_on(nodes, node, "used")
+    make_earlier(node, "used")
+    cli.ok("run", "-s", "used", "printf stale >mark", env=there)
+    assert nodes.cluster.session("used").files.read("mark") == b"used"
+    nodes.kill(node)
+    with pytest.raises(ConnectionError):
+        nodes.cluster.session("used").files.read("mark")
+
+    node = nodes.add(home=node.home)
+    session_on(nodes, node, "drained")
+    make_earlier(node, "drained")
+    cli.ok("run", "-s", "drained", "printf stale >mark", env=there)
+    assert nodes.cluster.drain(node.node_id) == ["drained", "used"]
+    for id in "drained", "used":
+        assert nodes.cluster.session(id).files.read("mark") == id.encode()
+    assert len(copies_of(nodes, "drained.old-*") + copies_of(nodes, "used.old-*")) == 2
+
+
+def test_a_local_session_on_a_node_is_not_deleted_as_the_clusters(nodes, node, cli):
+    cli.ok("run", "-s", "local", "printf mine >mark", env={"HUTCH_HOME": str(node.home)})
+    with pytest.raises(LookupError):
+        nodes.cluster.delete_sessions("local")
+    assert "local" not in nodes.cluster.sessions()
+    assert nodes.cluster.session("local").files.read("mark") == b"mine"
+
+
+def test_deleting_a_recovered_session_spares_the_copy_that_is_away(nodes, node):
+    box = session_on(nodes, node, "spared")
+    nodes.cluster.export("spared")
+    box.files.write("mark", "newer")
+    nodes.kill(node)
+    nodes.cluster.recover("spared").delete()
+    nodes.add(home=node.home)
+    (aside,) = nodes.cluster.sessions()
+    assert aside.startswith("spared.old-")
+    assert nodes.cluster.session(aside).files.read("mark") == b"newer"
+
+
+def test_sessions_are_found_after_a_restart_and_a_deleted_one_stays_deleted(nodes, node):
     box, deleted, earlier = (session_on(nodes, node, id) for id in ("found", "deleted", "earlier"))
     box.fork("unused-fork")
+    make_earlier(node, "earlier")
     nodes.kill(node)
-    # This is how an earlier release recorded a session.
-    _records.store("earlier", replace(_records.load("earlier"), actor="earlier/0123abcd"))
-    (node.home / "sessions/earlier/placement").unlink()
     deleted.delete()
     with pytest.raises(FileNotFoundError, match="no export"):
         nodes.cluster.recover("found")
@@ -79,8 +125,9 @@ def test_sessions_are_found_when_ray_has_forgotten_every_record(nodes, node):
     assert "pids = 77" in _records.load("listed").policy
 
 
-def test_a_move_that_fails_leaves_the_session_as_it_was(nodes, node):
+def test_a_move_that_fails_leaves_the_session_as_it_was_and_holds_up_no_other(nodes, node):
     box = session_on(nodes, node, "stays")
+    session_on(nodes, node, "takes-off")
     restore = nodes.cluster._restore
 
     def damage_then_restore(*arguments):
@@ -93,6 +140,7 @@ def test_a_move_that_fails_leaves_the_session_as_it_was(nodes, node):
     ):
         nodes.cluster.drain(node.node_id)
     assert box.files.read("mark") == b"stays"
+    assert nodes.cluster.sessions()["takes-off"] != node.node_id
     assert copies_of(nodes, "stays*") == [node.home / "sessions/stays"]
     assert nodes.cluster.drain(node.node_id) == ["stays"] and box.files.read("mark") == b"stays"
 
