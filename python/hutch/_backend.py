@@ -79,12 +79,12 @@ class _Calling(threading.local):
 calling = _Calling()
 
 
-def delete_each(delete: Callable[[str], object], names: Iterable[str]) -> None:
+def try_each(action: Callable[[str], object], names: Iterable[str]) -> None:
     """Goes on past a failure, and raises the first one at the end."""
     failures = []
     for name in dict.fromkeys(names):
         try:
-            delete(name)
+            action(name)
         except HutchError as error:
             failures.append(error)
     if failures:

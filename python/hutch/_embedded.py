@@ -18,8 +18,8 @@ from ._backend import (
     Reader,
     Writer,
     calling,
-    delete_each,
     has_labels,
+    try_each,
 )
 from ._results import Check, Data, Result, build, result_of
 from .errors import make
@@ -96,7 +96,7 @@ def save_history(id: str, directory: str) -> None:
 def delete_sessions(*ids: str) -> None:
     """Deletes kept sessions in HUTCH_HOME. It tries them all, and then raises the first failure."""
     require_extension()
-    delete_each(lambda id: _native.delete_session(HELPERS, id), ids)
+    try_each(lambda id: _native.delete_session(HELPERS, id), ids)
 
 
 class EmbeddedImages:

@@ -3,7 +3,7 @@
 import builtins
 import os
 
-from ._backend import ImageBackend, OnStep, delete_each
+from ._backend import ImageBackend, OnStep, try_each
 from ._embedded import EmbeddedImages
 from ._policy import Paths
 from ._results import ImageInfo, image_info_of
@@ -57,4 +57,4 @@ class Images:
 
     def delete(self, *names: str) -> None:
         """Deletes images that no session uses. It tries them all, and then raises the first failure."""
-        delete_each(self._backend.delete_image, names)
+        try_each(self._backend.delete_image, names)

@@ -40,6 +40,11 @@ class Record:
     def placement(self) -> str:
         return placement_of(self.actor)
 
+    @property
+    def admits_unmarked(self) -> bool:
+        """Whether an earlier release made it, so that any copy with no mark passes for its own."""
+        return len(self.placement) == _UNMARKED_LENGTH
+
     def with_new_actor(self, node: str) -> "Record":
         """The same copy, ready for use. The new name tells drivers that the old actor has gone."""
         actor = "/".join([*self.actor.split("/")[:2], secrets.token_hex(4)])
@@ -54,8 +59,16 @@ def placement_of(actor: str) -> str:
     return actor.split("/")[1]
 
 
+def renewed(placement: str) -> str:
+    """What replaces an earlier release's placement. Every driver arrives at the same name, so the
+    copy is still known if one dies after it has marked the copy and before it changes the record."""
+    return placement * 2
+
+
 def is_copy_of(placement: str, mark: str | None) -> bool:
-    return mark == placement or (mark is None and len(placement) == _UNMARKED_LENGTH)
+    if len(placement) == _UNMARKED_LENGTH:
+        return mark in (None, placement, renewed(placement))
+    return mark == placement
 
 
 def _get(key: str) -> bytes | None:

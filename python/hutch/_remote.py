@@ -23,8 +23,8 @@ from ._backend import (
     Reader,
     Writer,
     calling,
-    delete_each,
     given,
+    try_each,
 )
 from ._images import Images
 from ._policy import Paths, PolicyLike, toml_of
@@ -92,7 +92,7 @@ class Client:
 
     def delete_sessions(self, *ids: str) -> None:
         """Deletes sessions. It tries them all, and then raises the first failure."""
-        delete_each(lambda id: self._json("DELETE", _path_of(id)), ids)
+        try_each(lambda id: self._json("DELETE", _path_of(id)), ids)
 
     def token_for(self, id: str, *, expires_in: float | None = None) -> str:
         """A token that opens this session and no other. `expires_in` is in seconds."""

@@ -88,7 +88,7 @@ class Events:
 
     def add_result(self, found: dict[str, Any], value: object = None) -> None:
         """`value` is that of the cell's last expression, if this shows it."""
-        event: dict[str, Any] = {"type": "result", "is_main_result": value is not None}
+        event: dict[str, Any] = {"is_main_result": value is not None}
         for kind, content in found.items():
             if kind in _FORMATS:
                 event[_FORMATS[kind]] = content
@@ -96,7 +96,8 @@ class Events:
                 event.setdefault("extra", {})[kind] = content
         if type(value) is str:
             event["text"] = repr(value)[1:-1]
-        self._gallery.add_other(_EVENT, _encode({**_plain_data(value), **event}))
+        # The server passes on only an event whose type comes first.
+        self._gallery.add_other(_EVENT, _encode({"type": "result", **_plain_data(value), **event}))
 
     def end(self, count: int, error: tuple[str, str] | None, traceback: str) -> None:
         for variable, value in self._replaced.items():

@@ -32,7 +32,7 @@ void hold_limits(Limits& limits, const Limits& most) {
   lower_to(limits.tmp, most.tmp);
   lower_to(limits.output, most.output);
   if (most.disk && !limits.disk) limits.disk_enforcement = most.disk_enforcement;
-  lower_to(limits.disk_enforcement, most.disk_enforcement);
+  if (most.disk) lower_to(limits.disk_enforcement, most.disk_enforcement);
   lower_to(limits.disk, most.disk);
   lower_to(limits.snapshots, most.snapshots);
   lower_to(limits.audit, most.audit);
@@ -43,12 +43,11 @@ void hold_filesystem(Filesystem& filesystem, const Filesystem& most) {
   lower_to(filesystem.tmp_exec, most.tmp_exec);
   std::vector<Mount> mounts;
   for (const Mount& mount : filesystem.mounts) {
-    // A mount that has been made read-only stays, as that.
-    for (const Mount& kept : {mount, Mount{mount.source, mount.target, false}}) {
-      if (!sys::contains(most.mounts, kept)) continue;
-      mounts.push_back(kept);
-      break;
-    }
+    const auto allowed = std::ranges::find_if(most.mounts, [&](const Mount& other) {
+      return other.source == mount.source && other.target == mount.target;
+    });
+    if (allowed != most.mounts.end())
+      mounts.push_back({mount.source, mount.target, mount.writable && allowed->writable});
   }
   filesystem.mounts = std::move(mounts);
   filesystem.protect.insert(most.protect.begin(), most.protect.end());
@@ -101,6 +100,7 @@ Result<Policy> held_to(const Policy& ceiling, const Policy& policy) {
   Policy bound = ceiling;
   bound.profile = held.profile;
   bound.filesystem.image = held.filesystem.image;
+  if (!bound.limits.disk) bound.limits.disk_enforcement = held.limits.disk_enforcement;
   // The user's name grants nothing, so a session keeps its own wherever the ceiling allows that.
   if (!check_narrower(bound, held)) held.filesystem.account = ceiling.filesystem.account;
   TRY(check_narrower(bound, held));

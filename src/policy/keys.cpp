@@ -45,8 +45,10 @@ constexpr auto kSuperset = [](const Names& before, const Names& after) {
 constexpr auto kAnyChange = [](const auto& /*before*/, const auto& /*after*/) { return true; };
 
 bool mounts_narrow(const std::vector<Mount>& before, const std::vector<Mount>& after) {
-  return std::ranges::all_of(after,
-                             [&](const Mount& mount) { return sys::contains(before, mount); });
+  return std::ranges::all_of(after, [&](const Mount& mount) {
+    return sys::contains(before, mount) ||
+           sys::contains(before, Mount{mount.source, mount.target, true});
+  });
 }
 
 /// For a key that is no limit at all until it is set.

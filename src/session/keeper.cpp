@@ -14,7 +14,8 @@ namespace {
 template <class Request>
 bool wakes_sandbox(const Request& request) {
   if constexpr (std::is_same_v<Request, ReadJob>) {
-    return request.query.patience.count() > 0;
+    // A named reader follows a job for as long as it runs, so it would undo every pause.
+    return request.query.patience.count() > 0 && request.query.reader.empty();
   } else {
     return std::is_same_v<Request, Adopt> || std::is_same_v<Request, WriteJob> ||
            std::is_same_v<Request, SignalJob> || std::is_same_v<Request, ResizeJob> ||

@@ -1,6 +1,7 @@
 """Commands, as E2B's Python SDK runs them."""
 
 import asyncio
+import base64
 import hashlib
 import http.client
 import json
@@ -46,6 +47,10 @@ def post(server, sandbox, path, body, **headers):
 def next_message(response):
     _, size = struct.unpack(">BI", response.read(5))
     return json.loads(response.read(size))
+
+
+def state_of(server, sandbox):
+    return server.cli.json("session", "stats", sandbox.sandbox_id)["sessions"][0]["state"]
 
 
 def test_a_command_runs_as_user_in_its_home(sandbox):
@@ -171,10 +176,23 @@ def test_input_is_sent_streamed_and_closed(sandbox):
 
 
 def test_a_timeout_kills_the_command(sandbox):
+    def has_timed_out(seconds):
+        with pytest.raises(TimeoutException):
+            sandbox.commands.run(f"touch started; {sleep}", timeout=seconds)
+        return sandbox.files.exists("started")
+
     sleep = unique_sleep()
-    with pytest.raises(TimeoutException):
-        sandbox.commands.run(sleep, timeout=0.5)
+    # On a slow machine, a short timeout can pass before the command has started.
+    assert any(map(has_timed_out, (1, 5, 25)))
     eventually(lambda: not running(sleep))
+
+
+def test_a_command_can_be_killed_while_all_the_others_have_streams_open(sandbox):
+    commands = [
+        sandbox.commands.run("exec cat", shell=["sh", "-c"], background=True, stdin=True, timeout=0)
+        for _ in range(64)
+    ]
+    assert commands[0].kill()
 
 
 def test_commands_that_have_ended_take_no_room(sandbox):
@@ -232,8 +250,24 @@ def test_an_open_stream_leaves_a_paused_sandbox_paused(server, sandbox):
         sandbox.pause()
         for _ in range(2):
             assert next_message(response) == {"event": {"keepalive": {}}}
-        (stats,) = server.cli.json("session", "stats", sandbox.sandbox_id)["sessions"]
-        assert stats["state"] == "paused"
+        assert state_of(server, sandbox) == "paused"
+
+
+def test_a_stream_of_input_cannot_wake_a_paused_sandbox(server, sandbox):
+    def typed(line):
+        return frame({"data": {"input": {"stdin": base64.b64encode(line).decode()}}})
+
+    def frames():
+        yield frame({"start": {"process": {"pid": shell.pid}}})
+        yield typed(b"touch before\n")
+        eventually(lambda: sandbox.files.exists("before"))
+        sandbox.pause()
+        yield typed(b"touch after\n")
+
+    shell = sandbox.commands.run("sh", background=True, stdin=True, timeout=0)
+    with post(server, sandbox, "/process.Process/StreamInput", frames()) as response:
+        assert "paused" in next_message(response)["error"]["message"]
+    assert state_of(server, sandbox) == "paused"
 
 
 def test_a_process_is_found_by_its_tag_and_asked_to_end(server, sandbox):

@@ -12,7 +12,7 @@ from e2b_code_interpreter import Sandbox
 from harness import ROOT, eventually
 from images import busybox_root
 from manual import code_blocks
-from serving import ask
+from serving import ask, call
 from upstreams import upstream
 
 HOUR = 3600
@@ -113,6 +113,29 @@ def test_tenants_have_their_own_sandboxes_snapshots_and_totals(serving, tmp_path
             Sandbox.create(**red, retries=0)
         own.set_timeout(0)
         eventually(lambda: not (server.cli.home / f"sessions/{own.sandbox_id}@red").exists())
+
+
+def test_the_operators_connect_keeps_a_tenants_access_token(serving, tmp_path):
+    key = "red-token-0123456789"
+    (config := tmp_path / "serve.toml").write_text(f'tenants.red.tokens = ["{key}"]')
+    with serving("--config", config):
+        own = Sandbox.create(api_key=key, timeout=HOUR)
+        operators = Sandbox.connect(f"{own.sandbox_id}@red")
+        assert operators.traffic_access_token == own.traffic_access_token
+        operators.files.write("note", "seen")
+        assert own.files.read("note") == "seen"
+
+
+def test_an_access_token_cannot_wake_a_paused_sandbox_through_hutchs_own_routes(server, sandbox):
+    def status(operation, **arguments):
+        token = sandbox.traffic_access_token
+        return call(server, sandbox.sandbox_id, operation, token, **arguments)[0]
+
+    assert status("run_command", command="true") == 200
+    sandbox.pause()
+    assert status("run_command", command="true") == status("resume") == 403
+    sandbox.connect()
+    assert status("run_command", command="true") == 200
 
 
 def test_the_documented_policy_and_program_work_and_use_the_pool(serving, tmp_path):

@@ -108,6 +108,7 @@ def test_other_sessions_are_not_sandboxes(server):
 
 
 def test_only_the_api_key_manages_sandboxes(server, sandbox):
+    assert ask(server, "GET", "/v2/sandboxes", token="")[0] == 401
     for key in ("wrong", sandbox.traffic_access_token):
         with pytest.raises(AuthenticationException):
             Sandbox.create(api_key=key)

@@ -41,6 +41,19 @@ def test_a_rename_cannot_change_uploads_or_protected_paths(cli, call):
     assert "/workspace/new/place" in log and "/workspace/a/guarded/" in log
 
 
+def test_new_directories_keep_to_a_watched_disk_limit(cli, call):
+    policy = 'limits = { disk = "16M", disk_enforcement = "watchdog" }'
+    cli.ok("session", "set-policy", "box", "-p", cli.policy(policy))
+    call("write_file", path="file", content="data")
+    for number in range(200):
+        deep = {"path": f"{number}" + "/d" * 500}
+        if (status := ask(call.server, "POST", "/v1/sessions/box/make_directory", deep)[0]) != 200:
+            break
+    assert status == 507
+    call("rename_file", 507, path="file", to="new/place")
+    call("remove_file", path="0")
+
+
 def test_a_job_waits_for_a_named_reader(call):
     line = "echo $$; head -c 8M /dev/zero | tr '\\0' x"
     job = call("start_job", command=line, reader="me")["job"]

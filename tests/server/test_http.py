@@ -251,9 +251,10 @@ def test_memory_is_set_aside_only_for_sandboxes_that_run(cli):
 
         assert post("a", "run_command", nonsense=1) == 400
         eventually(lambda: "hutch_running_commands 0" in ask(server, "GET", "/metrics")[1])
-        assert [post(name, "run_command", command="true") for name in "bc"] == [200, 503]
+        assert post("b", "start_job", command="sleep 600") == 200
+        assert post("c", "run_command", command="true") == 503
         assert [post(name, "tighten", policy='limits.memory = "64M"') for name in "bc"] == [200] * 2
-        assert post("b", "describe") == post("c", "run_command", command="true") == 200
+        assert post("c", "run_command", command="true") == post("b", "stop") == 200
 
 
 def test_no_part_of_a_request_is_passed_over(cli):

@@ -50,7 +50,7 @@ def test_a_ceiling_with_no_image_allows_any_and_still_bounds_the_rest(cli, image
         assert imported.files.read("/etc/mark") == b"kept\n"
 
 
-def test_a_ceiling_with_an_image_allows_only_that(cli, images):
+def test_a_ceiling_with_an_image_gives_it_to_new_sessions_only(cli, images):
     cli.ok("session", "create", "other", "--image", "two")
     cli.ok("session", "create", "plain")
     with serve(cli, "--image", "one") as server:
@@ -58,7 +58,8 @@ def test_a_ceiling_with_an_image_allows_only_that(cli, images):
         assert create(server, "s", "")[0] == 200
         assert ask(server, "POST", "/v1/sessions/s/describe")[1]["image"] == "one"
         assert create(server, "t", on("two"))[0] == create(server, "t", on(""))[0] == 409
-        assert run(server, "other")[0] == run(server, "plain")[0] == 409
+        assert run(server, "other")[0] == run(server, "plain")[0] == 200
+        assert ask(server, "POST", "/v1/sessions/other/describe")[1]["image"] == "two"
 
 
 def test_only_the_operator_chooses_a_user_and_nobody_sees_a_source(cli, images):

@@ -1,6 +1,7 @@
 """A server that lives for months: its policy changes, its memory fills, and it is restarted."""
 
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import asleep, eventually, running, unique_sleep
@@ -30,7 +31,7 @@ def test_an_old_session_is_held_to_the_new_ceiling_and_carries_on(cli, workspace
         assert output_of(server, "s", "echo $OLD$NEW") == "2\n"
         limits = policy_of(server, "s")["limits"]
         assert (limits["memory"], limits["cpus"], limits["pids"]) == ("500MiB", 1, 512)
-        assert "limits.memory: 800MiB -> 500MiB" in str(call(server, "s", "read_audit")[1])
+        assert 'limits.memory: "800MiB" -> "500MiB"' in str(call(server, "s", "read_audit")[1])
 
         # A client that still asks for what it always did gets its session, and a new one is refused.
         assert create(server, "s", policy='limits.memory = "800M"\nlimits.cpus = 1')[0] == 200
@@ -101,6 +102,20 @@ def test_the_longest_idle_sandbox_with_no_work_makes_room(cli):
         output_of(server, "a", "true")
         for name in "cell", "b", "d":
             call(server, name, "stop")
+
+
+def test_a_sandbox_that_starts_during_a_stop_is_counted(cli):
+    with serve(cli, "--memory", "1G") as server, ThreadPoolExecutor() as pool:
+        create(server, "s")
+        for _ in range(15):
+            output_of(server, "s", "true")
+            stop = pool.submit(call, server, "s", "stop")
+            call(server, "s", "start_job", command=unique_sleep())
+            stop.result()
+            if cli.json("session", "show", "s")["running"]:
+                assert metrics(server)["hutch_reserved_memory_bytes"] == 1 << 30
+        call(server, "s", "stop")
+        assert metrics(server)["hutch_reserved_memory_bytes"] == 0
 
 
 def test_overcommit_admits_more_than_the_total(cli):

@@ -178,9 +178,12 @@ def test_a_sandbox_counts_towards_the_memory_cap_once_a_session_has_it(cli):
         assert metric(server, "reserved_memory_bytes") == 0
         assert [create(server, id=name)["running"] for name in "abc"] == [True, True, False]
         assert metric(server, "reserved_memory_bytes") == 512 << 20
-        assert [run(server, name) for name in "abc"] == [200, 200, 503]
+        for name in "ab":
+            ask(server, "POST", f"/v1/sessions/{name}/start_job", {"command": "sleep 600"})
+        assert run(server, "c") == 503
         ask(server, "DELETE", "/v1/sessions/a")
         assert run(server, "c") == 200
+        ask(server, "DELETE", "/v1/sessions/b")
 
 
 def test_the_cap_on_sessions_holds(cli):

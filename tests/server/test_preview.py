@@ -17,7 +17,7 @@ ACME, SPARE = "token-of-acme-0123456789", "spare-token-of-acme-0123456789"
 def config(cli, *tokens):
     """A file in which the tenant "acme" has these tokens. With none, there is no such tenant."""
     path = cli.scratch / "tenants.toml"
-    path.write_text(f"tenants.acme.tokens = {list(tokens)}" if tokens else "")
+    path.write_text(f"tenants.acme.tokens = {list(tokens)}" if tokens else "[tenants]")
     return path
 
 

@@ -75,6 +75,9 @@ def test_each_tenant_has_its_own_sessions_and_ceiling(cli, config, tmp_path):
             for session in "main", "main@acme":
                 assert call(server, session, "describe", forged)[0] == 401
         assert call(server, "copy", "describe", own)[0] == 401
+        for nothing in "", "@", "@acme":
+            assert call(server, "main", "describe", nothing)[0] == 401
+            assert ask(server, "GET", "/v1/sessions", token=nothing)[0] == 401
         assert call(server, "main", "set_policy", own)[0] == 403
     assert not any(secret in server.log.read_text() for secret in (ACME, BOLT, own))
 
@@ -111,6 +114,29 @@ def test_a_tenant_has_only_the_images_it_was_given_and_its_own_templates(cli, co
         assert acme.import_from("again", archive).run("cat /etc/mark").stdout == "secret\n"
         acme.delete_sessions("again", "child")
         acme.images.delete("ready")
+
+
+def test_a_ceilings_image_admits_the_templates_built_on_it(cli, config, tmp_path):
+    for name in "given", "other":
+        hutch.Images().import_from(name, busybox_root(tmp_path / name, {"etc/name": name}))
+    cli.ok("run", "-s", "elsewhere", "--image", "other", "true")
+    cli.ok("session", "commit", "elsewhere", "on-other")
+    config.write_text(tenants(acme='images = ["*"]', bolt='images = ["ready@acme"]'))
+    with serve(cli, "--config", config, "--image", "given") as server:
+        acme, bolt = (hutch.connect(server.url, token=token) for token in (ACME, BOLT))
+        box = acme.session("s")
+        box.run("echo mine >/etc/mark")
+        box.commit("ready")
+        child = acme.session("child", hutch.Policy(image="ready"))
+        assert child.run("cat /etc/mark /etc/name").stdout == "mine\ngiven"
+        for name in "other", "on-other":
+            assert create(server, "t", ACME, policy=f'filesystem.image = "{name}"')[0] == 409
+
+        bolt.session("unseen", hutch.Policy(image="ready@acme"))
+        for change in lambda: acme.images.delete("ready"), lambda: box.commit("ready"):
+            with pytest.raises(hutch.HutchError, match="2 sessions, such as child") as refusal:
+                change()
+            assert "unseen" not in str(refusal.value)
 
 
 def test_tokens_expire_and_are_revoked_with_what_they_issued(cli, config):
@@ -179,6 +205,20 @@ def test_a_bad_file_is_refused_by_its_cause(cli, config, text, complaint):
     assert not any(secret in error for secret in ("secret", ACME, BOLT, TOKEN))
 
 
+def test_a_reload_refuses_a_policy_file_that_has_become_empty(cli, config, tmp_path):
+    files = [tmp_path / "own.toml", tmp_path / "acme.toml"]
+    for file in files:
+        file.write_text("limits.pids = 70")
+    (tmp_path / "bolt.toml").touch()
+    config.write_text(tenants(acme='policy = "acme.toml"', bolt='policy = "bolt.toml"'))
+    with serve(cli, "--config", config, "-p", files[0]) as server:
+        for file in files:
+            file.write_text("\n")
+            assert f"{file.name} is empty" in reload(server)["message"]
+            file.write_text('profile = "default"')
+            assert reload(server)["event"] == "reloaded"
+
+
 def test_tenants_need_an_operators_token(cli, config):
     assert "HUTCH_TOKEN" in cli.error("serve", "--config", config, env={"HUTCH_TOKEN": ""})["hint"]
 
@@ -225,12 +265,18 @@ def test_a_tenant_past_its_disk_can_only_read_and_remove(cli, config, tmp_path):
             == create(server, "t", ACME)[0]
             == 507
         )
-        assert call(server, "s", "list_files", ACME)[0] == 200
+        assert (
+            call(server, "s", "list_files", ACME)[0] == call(server, "s", "resume", ACME)[0] == 200
+        )
         output_of(server, "s", "true", BOLT)
         assert call(server, "s", "delete_snapshot", ACME, name="copy")[0] == 200
         eventually(lambda: call(server, "s", "run_command", ACME, command="true")[0] == 200)
+        assert events(server, "stopped") == []
 
         grow = "for n in $(seq 600); do head -c 100K /dev/urandom >>grown; sleep 0.1; done"
         call(server, "s", "start_job", ACME, command=grow)
-        assert eventually(lambda: events(server, "stopped"))[0]["reason"] == "disk"
+        assert [event["reason"] for event in eventually(lambda: events(server, "stopped"))] == [
+            "disk"
+        ]
+        assert call(server, "s", "stat_file", ACME, path="grown")[1]["size"] > 2 << 20
         assert call(server, "s", "remove_file", ACME, path="grown")[0] == 200

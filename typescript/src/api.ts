@@ -52,12 +52,24 @@ export interface Error {
 }
 
 export interface File {
+  details?: {
+    attributes: Record<string, string>;
+    group: string;
+    owner: string;
+    path: string;
+    real_mode: number;
+    real_path: string;
+    real_type: "file" | "directory" | "symlink" | "other";
+  };
+  gid: number;
   mode: number;
   modified: string;
   name: string;
   name_base64?: string;
   size: number;
+  target?: string;
   type: "file" | "directory" | "symlink" | "other";
+  uid: number;
 }
 
 export interface Files {
@@ -92,6 +104,9 @@ export interface Images {
 export interface Job {
   command: string;
   job: number;
+  main_exit_code?: number;
+  note?: string;
+  pid: number;
   result: Result | null;
   running: boolean;
   stderr: string;
@@ -118,6 +133,13 @@ export interface Output {
 export interface Picture {
   base64: string;
   type: string;
+}
+
+export interface Preview {
+  expires?: string;
+  id: string;
+  port: number;
+  url: string;
 }
 
 export interface Records {
@@ -177,11 +199,13 @@ export interface Session {
   };
   id: string;
   image?: string;
+  labels: Record<string, string>;
   last_used: string;
   /** The keys of a policy file, in the same tables. */
   policy?: Record<string, unknown>;
   running: boolean;
   snapshots?: string[];
+  state: "stopped" | "running" | "paused";
   workspace?: string;
 }
 
@@ -189,7 +213,18 @@ export interface Sessions {
   sessions: Session[];
 }
 
+export interface Stats {
+  cpu_ms: number;
+  disk_bytes: number;
+  id: string;
+  memory_bytes: number;
+  processes: number;
+  state: "stopped" | "running" | "paused";
+}
+
 export interface Token {
+  expires?: string;
+  id: string;
   token: string;
 }
 
@@ -237,6 +272,13 @@ export interface Operations {
     };
     result: Session;
   };
+  issue_token: {
+    body: {
+      /** In seconds; never unless given. */
+      expires_in?: number;
+    };
+    result: Token;
+  };
   kill_job: {
     body: {
       /** The job's number. */
@@ -248,6 +290,8 @@ export interface Operations {
   };
   list_files: {
     body: {
+      /** List this many levels, with each file's details. */
+      depth?: number;
       /** As the sandbox sees it; the workspace unless given. */
       path?: string;
       /** For a path that is not UTF-8. */
@@ -261,14 +305,36 @@ export interface Operations {
     body: Record<string, never>;
     result: Jobs;
   };
+  make_directory: {
+    body: {
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
+      path: string;
+    };
+    result: Done;
+  };
+  open_preview: {
+    body: {
+      /** In seconds; never unless given. */
+      expires_in?: number;
+      /** The server's port on the sandbox's loopback. */
+      port: number;
+    };
+    result: Preview;
+  };
   open_session: {
     body: {
       /** A random one unless given. */
       id?: string;
+      /** For a new session. */
+      labels?: Record<string, string>;
       /** TOML, whose keys narrow the server's policy. */
       policy?: string;
     };
     result: Session;
+  };
+  pause: {
+    body: Record<string, never>;
+    result: Done;
   };
   read_audit: {
     body: {
@@ -298,6 +364,8 @@ export interface Operations {
       exact?: boolean;
       /** The job's number. */
       job: number;
+      /** A name for one reader. The job waits rather than lose output that this reader has yet to read, unless it stays away for a minute or asks from past the end of both streams. */
+      reader?: string;
       /** The `stderr_end` of the last read. */
       stderr_from?: number;
       /** The `stdout_end` of the last read. */
@@ -338,6 +406,15 @@ export interface Operations {
     };
     result: Done;
   };
+  rename_file: {
+    body: {
+      /** As the sandbox sees it. A relative one starts at the workspace, whatever directory a shell is in. */
+      path: string;
+      /** Its new path. */
+      to: string;
+    };
+    result: Done;
+  };
   resize_job: {
     body: {
       /** Its width. */
@@ -361,6 +438,10 @@ export interface Operations {
       /** Letters, digits, '.', '_' and '-'. */
       name: string;
     };
+    result: Done;
+  };
+  resume: {
+    body: Record<string, never>;
     result: Done;
   };
   run_command: {
@@ -407,6 +488,20 @@ export interface Operations {
     };
     result: Cell;
   };
+  set_labels: {
+    body: {
+      /** All of them. */
+      labels: Record<string, string>;
+    };
+    result: Done;
+  };
+  set_policy: {
+    body: {
+      /** TOML, whose keys narrow the server's policy. */
+      policy?: string;
+    };
+    result: Done;
+  };
   snapshot: {
     body: {
       /** Letters, digits, '.', '_' and '-'. */
@@ -418,12 +513,22 @@ export interface Operations {
     body: {
       /** A program and its arguments, in place of `command`. */
       argv?: string[];
+      /** Give it no more input than `stdin`. */
+      close_stdin?: boolean;
+      /** Its first width; 80 unless given. */
+      columns?: number;
       /** A line for the shell. */
       command?: string;
       /** Where to start, for this call alone. */
       cwd?: string;
       /** Variables to add. */
       env?: Record<string, string>;
+      /** Up to 16 KiB of text to keep with the job. */
+      note?: string;
+      /** A name for one reader. The job waits rather than lose output that this reader has yet to read, unless it stays away for a minute or asks from past the end of both streams. */
+      reader?: string;
+      /** The terminal's first height; 24 unless given. */
+      rows?: number;
       /** Lines that name the same shell share a directory, variables and functions. */
       shell?: string;
       /** Its standard input. */
@@ -441,12 +546,18 @@ export interface Operations {
   };
   stat_file: {
     body: {
+      /** Also give its details. */
+      details?: boolean;
       /** As the sandbox sees it; the workspace unless given. */
       path?: string;
       /** For a path that is not UTF-8. */
       path_base64?: string;
     };
     result: File;
+  };
+  stats: {
+    body: Record<string, never>;
+    result: Stats;
   };
   stop: {
     body: Record<string, never>;

@@ -16,7 +16,7 @@ void PolicyOptions::add_to(Parser& parser) {
       .optional("--disk", "1G", disk, "Disk space for the whole session");
 }
 
-Result<Policy> PolicyOptions::policy(const Policy& base) const {
+Result<Policy> PolicyOptions::policy(const Policy& base, const Loader& load) const {
   const auto set = [](Policy& policy, const char* key, const std::optional<std::string>& text) {
     return (text ? policy::set_key(policy, key, *text) : Result<>()).map_error([](Error error) {
       error.code = ErrorCode::InvalidArgument;
@@ -26,8 +26,7 @@ Result<Policy> PolicyOptions::policy(const Policy& base) const {
   Policy named;
   TRY(set(named, "profile", profile));
   Policy chosen = profile && named.profile != base.profile ? Policy::of(named.profile) : base;
-  if (file)
-    chosen = TRY(Policy::load(*file, profile ? std::optional(named.profile) : std::nullopt));
+  if (file) chosen = TRY(load(*file, profile ? std::optional(named.profile) : std::nullopt));
   if (image == "") return sys::fail(ErrorCode::InvalidArgument, "--image is empty");
   TRY(set(chosen, "filesystem.image", image));
   TRY(set(chosen, "limits.timeout", timeout));

@@ -10,8 +10,12 @@ struct PolicyOptions {
 
   void add_to(Parser& parser);
 
+  using Loader =
+      std::function<Result<Policy>(const std::filesystem::path&, std::optional<Profile>)>;
+
   /// The file or profile, or `base` if neither was given, with the other flags on top.
-  [[nodiscard]] Result<Policy> policy(const Policy& base = {}) const;
+  [[nodiscard]] Result<Policy> policy(const Policy& base = {},
+                                      const Loader& load = Policy::load) const;
 };
 
 }  // namespace hutch::args

@@ -14,6 +14,12 @@ Handled<> Call::sign_in(const std::string& id) const {
                       "Set E2B_API_KEY to the server's HUTCH_TOKEN, or to a tenant's token.");
 }
 
+Handled<> Call::sign_in_with(const std::string& access_token, const std::string& id) const {
+  // A token that a tenant issued names that tenant. One that the operator issued does not.
+  const bool names_tenant = !registry::tenant_in(access_token).empty();
+  return rest::sign_in(request, access_token, names_tenant ? without_tenant(id) : id);
+}
+
 Handled<Record> Call::open() const {
   TRY(sign_in());
   // An ID that no session could have is not found either.
@@ -70,6 +76,11 @@ Handled<Json> checked(Json object, std::initializer_list<api::Parameter> known,
 
 tl::unexpected<rest::Problem> unsupported(const std::string& what, std::string hint) {
   return rest::refuse(501, ErrorCode::InvalidArgument, "hutch does not support " + what,
+                      std::move(hint));
+}
+
+tl::unexpected<rest::Problem> not_running(std::string hint) {
+  return rest::refuse(502, ErrorCode::SessionNotFound, "The sandbox was not found",
                       std::move(hint));
 }
 

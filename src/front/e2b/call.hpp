@@ -18,6 +18,9 @@ struct Call {
   /// Signs in with the API key to the sandbox that the route names.
   Handled<Record> open() const;
 
+  /// Signs in with the access token of the sandbox `id`, which may have its tenant's suffix.
+  Handled<> sign_in_with(const std::string& access_token, const std::string& id) const;
+
   /// Signs in with an access token to the running sandbox that the request is for.
   Handled<Record> enter() const;
 
@@ -48,6 +51,9 @@ Handled<Json> checked(Json object, std::initializer_list<api::Parameter> known,
 
 /// The refusal of something that E2B has and hutch lacks.
 tl::unexpected<rest::Problem> unsupported(const std::string& what, std::string hint = {});
+
+/// The SDKs take this status, with these words, to mean that a sandbox is not running.
+tl::unexpected<rest::Problem> not_running(std::string hint = {});
 
 /// A problem in E2B's form.
 Json error_form(const rest::Problem& problem);

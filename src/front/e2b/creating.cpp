@@ -61,9 +61,10 @@ Handled<> adopt_session(const Call& call, Record& record) {
 
 /// A session with no record would never time out, so it is deleted if it cannot have one.
 Handled<Json> adopt_or_delete(const Call& call, const std::string& id, Record record) {
-  TRY(call.sign_in(id));
-  const Handled<> adopted = adopt_session(call, record);
-  if (!adopted) (void)call.perform("delete_session");
+  const std::string stored = id + call.request.caller.tenant->suffix();
+  const Handled<> adopted = call.sign_in(id).and_then([&] { return adopt_session(call, record); });
+  // The operation that deletes is refused once the server is draining, or the key has been revoked.
+  if (!adopted) (void)call.request.service.registry.remove(stored);
   TRY(adopted);
   return connection_to(id, record);
 }

@@ -7,12 +7,6 @@
 namespace hutch::e2b {
 namespace {
 
-/// The SDKs take this status, with these words, to mean that a sandbox is not running.
-tl::unexpected<rest::Problem> not_running(std::string hint = {}) {
-  return rest::refuse(502, ErrorCode::SessionNotFound, "The sandbox was not found",
-                      std::move(hint));
-}
-
 tl::unexpected<rest::Problem> not_let_in(std::string why) {
   return rest::refuse(401, ErrorCode::PermissionDenied, std::move(why));
 }
@@ -45,13 +39,14 @@ Handled<> sign_in_by_signature(const Call& call) {
   const std::string after = expiry.empty() ? "" : ":" + expiry;
   // Hashes of the two are compared, so that the time taken reveals nothing of the right one.
   const std::string given = audit::sha256({hash_in_signature(TRY(call.query("signature")))});
-  const auto signer = call.sandboxes.find([&](const Sandboxes::Summary& known) {
+  const std::vector<Sandboxes::Summary> all = call.sandboxes.all();
+  const auto signer = std::ranges::find_if(all, [&](const Sandboxes::Summary& known) {
     return audit::sha256({audit::sha256({before, known.access_token, after})}) == given;
   });
-  if (!signer) return not_let_in("invalid signature");
+  if (signer == all.end()) return not_let_in("invalid signature");
   if (!expiry.empty() && sys::to_integer<std::int64_t>(expiry).value_or(0) < std::time(nullptr))
     return not_let_in("signature is already expired");
-  return rest::sign_in(call.request, signer->access_token, without_tenant(signer->id));
+  return call.sign_in_with(signer->access_token, signer->id);
 }
 
 Handled<> sign_in_by_token(const Call& call) {
@@ -60,10 +55,10 @@ Handled<> sign_in_by_token(const Call& call) {
   // For contexts, the Python SDK sends only the second header. Both carry the same token.
   const char* header =
       head.count("x-access-token") > 0 ? "x-access-token" : "e2b-traffic-access-token";
-  if (rest::sign_in(call.request, head.field(header), id)) return {};
+  if (call.sign_in_with(head.field(header), id)) return {};
   // A sandbox's token goes with it, and its holder has to learn that the sandbox has gone.
   const auto known = call.sandboxes.find([&](const Sandboxes::Summary& summary) {
-    return summary.id.starts_with(id) && without_tenant(summary.id) == id;
+    return summary.id.starts_with(id) && (summary.id == id || without_tenant(summary.id) == id);
   });
   // Deleting a session revokes its token first.
   if (!known || !call.sandboxes.read(known->id) ||

@@ -3,6 +3,7 @@
 #include "base/sys/text.hpp"
 #include "front/e2b/handlers.hpp"
 #include "front/envd/envd.hpp"
+#include "session/jobs.hpp"
 
 namespace hutch::e2b {
 namespace {
@@ -98,6 +99,21 @@ class Api final : public rest::Front {
 
   Result<> start() { return sandboxes_.start(); }
 
+  /// An access token must not wake a paused sandbox, or its holder could outlast the timeout.
+  [[nodiscard]] Handled<> check_operation(const rest::Request& request,
+                                          const api::Operation& operation) const override {
+    const std::string& token = request.caller.session_token;
+    if (token.empty() || !sandboxes_.is_paused_for(request.session, token)) return {};
+    if (!claims(request)) {
+      return sys::fail(ErrorCode::PermissionDenied, "the E2B sandbox is paused",
+                       "Connect to it with the API key first.");
+    }
+    // An open stream goes on waiting, and the sandbox's lifecycle may have it resume when used.
+    if (sys::contains(std::array{"read_job", "resume"}, std::string_view(operation.name)))
+      return {};
+    return not_running("It is paused, so connect to it first");
+  }
+
   [[nodiscard]] bool claims(const rest::Request& request) const override {
     return family_of(request.exchange.path()) != nullptr || is_for_sandbox(request);
   }
@@ -159,6 +175,8 @@ rest::FrontMaker define(args::Parser parser) {
   parser.flag("--e2b", flags.is_wanted, "Also serve E2B's API, for its SDKs");
   return [&flags](rest::Service& service) -> Result<std::unique_ptr<rest::Front>> {
     if (!flags.is_wanted) return nullptr;
+    // Each running command has a stream open, and that must leave room for the call that kills it.
+    service.clients.add_session_requests(session::Jobs::kMaxRunning);
     auto api = std::make_unique<Api>(service);
     TRY(api->start());
     return api;

@@ -20,7 +20,7 @@ Handled<> change_record(const Call& call, const std::function<Handled<>(Record&)
 
 /// The sandbox's token may have been revoked through hutch's own API.
 Handled<> renew_access_token(const Call& call, Record& record) {
-  const bool is_valid = rest::sign_in(call.request, record.access_token, call.subject).has_value();
+  const bool is_valid = call.sign_in_with(record.access_token, call.subject).has_value();
   TRY(call.sign_in(call.subject));
   if (!is_valid) record.access_token = json::text(TRY(call.perform("issue_token")), "token");
   return {};

@@ -86,6 +86,21 @@ std::optional<Sandboxes::Summary> Sandboxes::find(
   return std::nullopt;
 }
 
+std::vector<Sandboxes::Summary> Sandboxes::all() const {
+  std::vector<Summary> summaries;
+  const std::scoped_lock lock(mutex_);
+  summaries.reserve(entries_.size());
+  for (const auto& [id, entry] : entries_) summaries.push_back(entry.summary);
+  return summaries;
+}
+
+bool Sandboxes::is_paused_for(const std::string& id, const std::string& token) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(id);
+  return found != entries_.end() && found->second.summary.is_paused &&
+         found->second.summary.access_token == token;
+}
+
 std::shared_ptr<void> Sandboxes::claim(const std::string& retry_key) {
   if (const std::scoped_lock lock(mutex_); !claimed_.insert(retry_key).second) return nullptr;
   return {this, [this, retry_key](void*) {
@@ -158,6 +173,7 @@ Result<> Sandboxes::time_out(const std::string& id) {
   }
   Session session = TRY(Session::open(service_.settings.host, id));
   TRY(record.auto_pause_keeps_memory ? session.pause() : session.stop());
+  if (!record.auto_pause_keeps_memory) service_.registry.note_stop(id);
   record.mark_paused(record.auto_pause_keeps_memory);
   TRY(add(id, record));
   rest::log_event("e2b_paused", {{"session", id}});

@@ -39,6 +39,11 @@ class Sandboxes {
   [[nodiscard]] std::optional<Summary> find(
       const std::function<bool(const Summary&)>& matches) const;
 
+  [[nodiscard]] std::vector<Summary> all() const;
+
+  /// Whether the sandbox is paused, and this is its access token.
+  [[nodiscard]] bool is_paused_for(const std::string& id, const std::string& token) const;
+
   /// Holds a retry key for as long as the result lasts. Gives null if it is held already.
   std::shared_ptr<void> claim(const std::string& retry_key);
 

@@ -25,19 +25,21 @@ std::string permissions_of(const std::string& type, std::uint64_t mode) {
 Json entry_of(const Json& file) {
   const Json& details = json::member(file, "details");
   const std::string type = json::text(file, "type");
-  const std::string real_type = json::text(details, "real_type");
+  const bool is_link = type == "symlink";
+  const std::string real_type = is_link ? json::text(details, "real_type") : type;
+  const std::uint64_t mode = json::count(file, "mode");
   const std::string path = json::text(details, "path");
   Json entry{{"name", path == "/" ? path : sys::name_of(path)},
              {"path", path},
              {"size", std::to_string(json::count(file, "size"))},
-             {"mode", json::count(details, "real_mode") & 0777},
-             {"permissions", permissions_of(type, json::count(file, "mode"))},
+             {"mode", (is_link ? json::count(details, "real_mode") : mode) & 0777},
+             {"permissions", permissions_of(type, mode)},
              {"owner", json::text(details, "owner")},
              {"group", json::text(details, "group")},
              {"modifiedTime", json::text(file, "modified")}};
   if (real_type == "file") entry["type"] = "FILE_TYPE_FILE";
   if (real_type == "directory") entry["type"] = "FILE_TYPE_DIRECTORY";
-  if (type == "symlink") {
+  if (is_link) {
     const std::string real_path = json::text(details, "real_path");
     entry["isSymlink"] = true;
     entry["symlinkTarget"] = real_path.empty() ? json::text(file, "target") : real_path;

@@ -123,11 +123,19 @@ Handled<> send_end(Call& call, const Json& job) {
   return call.send(process_event("end", std::move(end)));
 }
 
+/// A job's own complaint does not name its directory.
+std::string why_not(const Call& call, const JobReader::Piece& last) {
+  const std::string cwd = json::text(json::member(note_of(last.job), "config"), "cwd");
+  const Handled<Json> directory = entry_at(call, call.locate(cwd));
+  if (!directory && directory.error().error.code == ErrorCode::NotFound)
+    return "its cwd does not exist: " + directory.error().error.message;
+  return std::string(sys::trim(last.err));
+}
+
 Handled<> follow_process(Call& call, JobReader& reader) {
   JobReader::Piece piece = TRY(reader.read(0));
   while (json::count(piece.job, "pid") == 0) {
-    if (piece.is_last())
-      return invalid(std::string(sys::trim("the command did not start: " + piece.err)));
+    if (piece.is_last()) return invalid("the command did not start: " + why_not(call, piece));
     TRY(call.check_wanted());
     piece = TRY(reader.read(0));
   }

@@ -45,6 +45,9 @@ class Clients {
   explicit Clients(std::size_t max_session_requests)
       : max_session_requests_(max_session_requests) {}
 
+  /// Lets each session have this many more requests open. It is called before the first request.
+  void add_session_requests(std::size_t count) { max_session_requests_ += count; }
+
   /// `kMaxConnections`, or a quarter of the limit on descriptors if that is less.
   static std::size_t capacity();
 
@@ -76,7 +79,7 @@ class Clients {
  private:
   bool drop_one(std::unique_lock<std::mutex>& lock);
 
-  const std::size_t max_session_requests_;
+  std::size_t max_session_requests_;
   mutable std::mutex mutex_;
   std::condition_variable removed_;
   std::list<Client> clients_;

@@ -17,6 +17,12 @@ class Front {
 
   /// A problem is logged. It is also sent in hutch's own form, if no response has begun.
   virtual Handled<> handle(Request& request) = 0;
+
+  /// It is asked before each operation on a session, whichever interface the request came by.
+  [[nodiscard]] virtual Handled<> check_operation(const Request& /*request*/,
+                                                  const api::Operation& /*operation*/) const {
+    return {};
+  }
 };
 
 /// It is called once, before the first request. It gives null if the operator did not ask for it.

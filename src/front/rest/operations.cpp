@@ -8,6 +8,7 @@ namespace hutch::rest {
 namespace {
 
 using Audience = api::Operation::Audience;
+using Effect = api::Operation::Effect;
 
 /// It is given up before the answer is sent, so that the client's next request finds the room.
 using Hold = std::optional<registry::Registry::Lease>;
@@ -131,7 +132,8 @@ Handled<> perform_plain_call(const Request& request, Hold hold, const Json& argu
 
 Handled<registry::Registry::Lease> lease_session(const Request& request,
                                                  const api::Operation& operation) {
-  const bool adds = operation.effect == api::Operation::Effect::Changes;
+  for (const Front* front : request.service.fronts) TRY(front->check_operation(request, operation));
+  const bool adds = operation.effect == Effect::Changes;
   auto lease = TRY(request.service.registry.lease(
       request.session, operation.need, adds ? registry::Use::Add : registry::Use::ReadOrRemove));
   // Since the token was checked, the session may have been deleted and another made with its ID.
@@ -150,7 +152,8 @@ Result<api::Answer> call_for_client(const Request& request, const api::Operation
   call.image_suffix = request.caller.tenant->suffix();
   api::Answer answer = TRY(operation.call(call, audience));
   fit_for_client(request, operation, answer.data);
-  if (operation.effect == api::Operation::Effect::Stops) service.registry.close(request.session);
+  if (operation.effect == Effect::Stops) service.registry.note_stop(request.session);
+  if (operation.effect == Effect::Frees) service.registry.note_freed(request.session);
   // This comes before the answer, so a job that a client knows of survives a crash.
   if (operation.need == registry::Need::LastingCommand ||
       (operation.result == "Result" && json::member(answer.data, "job").is_number()))

@@ -73,14 +73,16 @@ Service::Service(Settings chosen, std::shared_ptr<const registry::Directory> dir
                 }}) {}
 
 Result<> Request::check_still_allowed() const {
-  const bool was_deleted = Clients::is_marked_deleted(client);
-  if (!was_deleted &&
-      (!caller.tenant || caller.is_operator() ||
-       service.registry.directory()->still_admits(service.settings.host, caller, session)))
-    return {};
-  // Only the token's absence shows that another process has deleted the session.
-  if (was_deleted || (!session.empty() && !Session::open(service.settings.host, session)))
+  if (Clients::is_marked_deleted(client))
     return sys::fail(ErrorCode::SessionNotFound, "the session was deleted during the request");
+  if (!caller.tenant || caller.is_operator() ||
+      service.registry.directory()->still_admits(service.settings.host, caller, session))
+    return {};
+  // Only its token's absence shows that a session has been deleted, and perhaps made again.
+  if (!caller.session_token.empty()) {
+    return sys::fail(ErrorCode::SessionNotFound,
+                     "the session was deleted, or its token ended, during the request");
+  }
   return sys::fail(ErrorCode::PermissionDenied,
                    "the token expired or was revoked during the request");
 }

@@ -18,6 +18,7 @@ using namespace args;
 struct ServeOptions : PolicyOptions {
   Settings settings;
   std::vector<FrontMaker> fronts;
+  registry::PolicyFiles policies;
   std::optional<std::string> sessions, commands, session_commands, total_memory, idle_stop,
       idle_expire, drain, pool, config, overcommit;
 };
@@ -30,11 +31,14 @@ Result<double> read_overcommit(const std::string& text, const Host& host) {
   return factor;
 }
 
-Result<std::shared_ptr<const registry::Directory>> read_directory(const ServeOptions& options) {
+Result<std::shared_ptr<const registry::Directory>> read_directory(ServeOptions& options) {
   const Settings& settings = options.settings;
-  const Policy ceiling = TRY(options.policy());
+  const Policy ceiling =
+      TRY(options.policy({}, std::bind_front(&registry::PolicyFiles::load, &options.policies)));
   std::vector<registry::Tenant> tenants;
-  if (options.config) tenants = TRY(registry::read_tenants(*options.config, ceiling));
+  if (options.config)
+    tenants = TRY(registry::read_tenants(*options.config, ceiling, options.policies));
+  options.policies.end_first_reading();
   tenants.insert(tenants.begin(),
                  {.tokens = {{audit::sha256({settings.token})}}, .ceiling = ceiling});
   for (registry::Tenant& tenant : tenants) {

@@ -41,6 +41,7 @@ Capped<Answer> delete_image(const RegistryCall& call) {
                      "Give the server and its tenants other policies first.");
   }
   TRY(Images::remove(call.registry.host(), name));
+  call.registry.note_freed(name);
   return Answer();
 }
 

@@ -86,7 +86,7 @@ std::vector<Operation> for_sessions() {
       {.name = "resume",
        .description = "Let a paused sandbox's processes go on.",
        .access = SessionToken,
-       .effect = Changes,
+       .effect = Frees,
        .result = "Done",
        .perform = +[](const Call& call) -> Result<Answer> { return done(call.session.resume()); }},
       {.name = "stop",

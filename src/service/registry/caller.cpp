@@ -48,6 +48,8 @@ std::optional<Caller> Directory::identify(const Host& host, const std::string& t
     if (!has_good_token(*tenant, hash)) return std::nullopt;
     return Caller{tenant, tenant->is_operator() ? "" : hash};
   }
+  // A caller with no session token stands for the tenant itself.
+  if (token.empty()) return std::nullopt;
   Caller caller{find(tenant_in(token)), "", token};
   if (!caller.tenant) return std::nullopt;
   const std::string session = id + caller.tenant->suffix();

@@ -31,6 +31,17 @@ Result<Policy> asked_for(const Host& host, const Tenant& tenant, const Policy& b
   return policy;
 }
 
+/// Such a template holds only what a session on the image `base` could have written itself.
+bool is_template_on(const Host& host, const std::string& name, const std::string& base) {
+  const Result<ImageInfo> upper = Images::show(host, name);
+  const Result<ImageInfo> lower = Images::show(host, base);
+  if (!upper || !lower || !upper->is_template || upper->user != lower->user ||
+      upper->has_system != lower->has_system)
+    return false;
+  return std::ranges::mismatch(lower->layers, upper->layers, {}, &LayerInfo::id, &LayerInfo::id)
+             .in1 == lower->layers.end();
+}
+
 }  // namespace
 
 Result<std::string> find_image(const Host& host, const Tenant& tenant, const std::string& name) {
@@ -50,9 +61,11 @@ Result<std::string> find_image(const Host& host, const Tenant& tenant, const std
 
 Result<Policy> narrowed(const Host& host, const Tenant& tenant, std::string_view toml) {
   Policy policy = TRY(asked_for(host, tenant, tenant.ceiling, toml));
-  // No image is narrower than another, so a ceiling either names one or leaves the choice open.
   Policy bound = tenant.ceiling;
-  if (bound.filesystem.image.empty()) bound.filesystem.image = policy.filesystem.image;
+  std::string& allowed = bound.filesystem.image;
+  const std::string& asked = policy.filesystem.image;
+  if (allowed.empty() || (asked != allowed && is_template_on(host, asked, allowed)))
+    allowed = asked;
   TRY(policy::check_narrower(bound, policy).map_error([](Error error) {
     if (error.code == ErrorCode::PolicyConflict)
       error.hint = "A client can only narrow the policy that the server's operator has set.";

@@ -9,8 +9,8 @@ namespace hutch::registry {
 /// The stored name of the image that a tenant calls `name`. Its own templates come first.
 Result<std::string> find_image(const Host& host, const Tenant& tenant, const std::string& name);
 
-/// The ceiling with a client's TOML on top, if that only narrows it. Unless the ceiling names an
-/// image, the TOML may name any that the tenant may use.
+/// The ceiling with a client's TOML on top, if that only narrows it. The TOML may name any image
+/// that the tenant may use. If the ceiling names one, it has to be a template built on that.
 Result<Policy> narrowed(const Host& host, const Tenant& tenant, std::string_view toml);
 
 /// Fails unless the session has what the TOML asks for, as far as the ceiling still allows that.

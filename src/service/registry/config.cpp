@@ -6,6 +6,7 @@
 #include "base/sys/fd.hpp"
 #include "base/sys/text.hpp"
 #include "policy/document.hpp"
+#include "policy/keys.hpp"
 #include "policy/units.hpp"
 #include "session/home.hpp"
 
@@ -84,7 +85,7 @@ Result<Totals> read_totals(const Value& table) {
 }
 
 Result<Tenant> read_tenant(const Value& table, const std::filesystem::path& folder,
-                           const Policy& ceiling) {
+                           const Policy& ceiling, PolicyFiles& policies) {
   if (!session::is_tenant_name(table.key)) {
     return table.complain("this is not a valid name for a tenant",
                           "Use 1 to 40 lower-case letters, digits, '_' or '-'.");
@@ -98,7 +99,7 @@ Result<Tenant> read_tenant(const Value& table, const std::filesystem::path& fold
   TRY(tokens->expect(Value::Type::List));
   for (const Value& token : tokens->items) tenant.tokens.push_back(TRY(read_token(token)));
   if (const Value* file = table.find("policy"))
-    tenant.ceiling = TRY(file->locate(Policy::load(folder / TRY(file->as_text()))));
+    tenant.ceiling = TRY(file->locate(policies.load(folder / TRY(file->as_text()))));
   if (const Value* images = table.find("images")) {
     const std::vector<std::string> names = TRY(images->as_texts());
     tenant.images.insert(names.begin(), names.end());
@@ -115,8 +116,8 @@ Result<Tenant> read_tenant(const Value& table, const std::filesystem::path& fold
   return tenant;
 }
 
-Result<std::vector<Tenant>> read_document(const std::filesystem::path& file,
-                                          const Policy& ceiling) {
+Result<std::vector<Tenant>> read_document(const std::filesystem::path& file, const Policy& ceiling,
+                                          PolicyFiles& policies) {
   const Value document = TRY(Value::parse(TRY(sys::read_file(file, policy::kMaxDocument))));
   TRY(document.expect_keys({"tenants"}));
   const Value* all = document.find("tenants");
@@ -126,14 +127,32 @@ Result<std::vector<Tenant>> read_document(const std::filesystem::path& file,
   TRY(all->expect(Value::Type::Table));
   std::vector<Tenant> tenants;
   for (const Value& table : all->items)
-    tenants.push_back(TRY(read_tenant(table, file.parent_path(), ceiling)));
+    tenants.push_back(TRY(read_tenant(table, file.parent_path(), ceiling, policies)));
   return tenants;
 }
 
 }  // namespace
 
-Result<std::vector<Tenant>> read_tenants(const std::filesystem::path& file, const Policy& ceiling) {
-  return read_document(file, ceiling).map_error([&](Error error) {
+Result<Policy> PolicyFiles::load(const std::filesystem::path& file,
+                                 std::optional<Profile> profile) {
+  const std::string text = TRY(policy::read_policy_file(file));
+  const std::string name = sys::printable(file.string());
+  if (!sys::trim(text).empty()) {
+    always_empty_.erase(file);
+  } else if (!is_reloading_) {
+    always_empty_.insert(file);
+  } else if (!always_empty_.contains(file)) {
+    return sys::fail(ErrorCode::InvalidPolicy, name + " is empty",
+                     "For the default policy, write profile = \"default\" in it.");
+  }
+  Result<Policy> policy = Policy::parse(text, profile);
+  if (!policy) policy.error().message.insert(0, name + ": ");
+  return policy;
+}
+
+Result<std::vector<Tenant>> read_tenants(const std::filesystem::path& file, const Policy& ceiling,
+                                         PolicyFiles& policies) {
+  return read_document(file, ceiling, policies).map_error([&](Error error) {
     error.code = ErrorCode::InvalidArgument;
     error.message.insert(0, sys::printable(file.string()) + ": ");
     return error;

@@ -58,7 +58,7 @@ Result<> DiskMeter::measure_session(const std::string& id, Measured& measured) c
     const Result<sys::Dir> snapshots = store->dir().open_dir(session::kSnapshots);
     measured.snapshots = snapshots ? TRY(store->measure(*snapshots)).bytes : 0;
   }
-  measured.has_grown |= measured.log_changed != 0 && files > measured.files;
+  measured.was_running = is_running;
   measured.files = files;
   measured.log = log.st_size;
   measured.log_changed = changed(log);
@@ -67,12 +67,21 @@ Result<> DiskMeter::measure_session(const std::string& id, Measured& measured) c
   return {};
 }
 
+DiskMeter::Account& DiskMeter::account_of(const std::string& tenant) {
+  const std::scoped_lock lock(mutex_);
+  return accounts_[tenant];
+}
+
 void DiskMeter::measure_account(const std::string& tenant, const std::vector<std::string>& ids,
-                                sys::Instant deadline) {
+                                sys::Instant began, sys::Instant deadline) {
+  Account& account = account_of(tenant);
+  const std::scoped_lock turn(account.measuring);
   std::unique_lock lock(mutex_);
-  std::map<std::string, Measured>& known = accounts_[tenant].sessions;
+  const sys::Instant turn_began = sys::Clock::now();
+  std::map<std::string, Measured>& known = account.sessions;
   const std::set<std::string_view> present(ids.begin(), ids.end());
   std::erase_if(known, [&](const auto& named) { return !present.contains(named.first); });
+  std::erase_if(account.grown, [&](const std::string& id) { return !present.contains(id); });
   // Those that have waited the longest go first.
   std::vector<std::pair<sys::Instant, std::string>> queue;
   queue.reserve(ids.size());
@@ -87,14 +96,21 @@ void DiskMeter::measure_account(const std::string& tenant, const std::vector<std
     // One that cannot be measured now keeps its last reading.
     (void)measure_session(id, measured);
     lock.lock();
-    if (measured.when > known[id].when) known[id] = measured;
+    const Measured before = std::exchange(known[id], measured);
+    if (before.was_running && measured.was_running && measured.files > before.files)
+      account.grown.insert(id);
   }
-  Reading reading{accounts_[tenant].templates, ids.size()};
+  Reading reading{account.templates, ids.size()};
   for (const auto& [id, one] : known) reading.bytes += one.files + one.snapshots + one.log;
   readings_[tenant] = reading;
+  const sys::Instant now = sys::Clock::now();
+  account.measured_from = began;
+  account.recent_until =
+      now + std::max<sys::Clock::duration>(std::chrono::seconds(1), 10 * (now - turn_began));
 }
 
 void DiskMeter::measure(const std::set<std::string>& tenants, sys::Instant deadline) {
+  const sys::Instant began = sys::Clock::now();
   const auto entries = sys::Dir::open(host_.home / "sessions").and_then(&sys::Dir::entries);
   if (!entries) return;
   std::map<std::string, std::vector<std::string>> ids;
@@ -107,8 +123,23 @@ void DiskMeter::measure(const std::set<std::string>& tenants, sys::Instant deadl
   auto remaining = static_cast<std::int64_t>(tenants.size());
   for (const std::string& tenant : tenants) {
     const sys::Instant now = sys::Clock::now();
-    measure_account(tenant, ids[tenant], now + (deadline - now) / remaining--);
+    measure_account(tenant, ids[tenant], began, now + (deadline - now) / remaining--);
   }
+}
+
+void DiskMeter::refresh(const std::string& tenant, std::chrono::milliseconds patience) {
+  Account& account = account_of(tenant);
+  const std::scoped_lock turn(account.refreshing);
+  if (const std::scoped_lock lock(mutex_);
+      account.freed < account.measured_from && sys::Clock::now() < account.recent_until)
+    return;
+  measure({tenant}, sys::Clock::now() + patience);
+}
+
+void DiskMeter::note_freed(const std::string& tenant) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = accounts_.find(tenant);
+  if (found != accounts_.end()) found->second.freed = sys::Clock::now();
 }
 
 DiskMeter::Reading DiskMeter::of(const std::string& tenant) const {
@@ -118,12 +149,9 @@ DiskMeter::Reading DiskMeter::of(const std::string& tenant) const {
 }
 
 std::vector<std::string> DiskMeter::take_grown(const std::string& tenant) {
-  std::vector<std::string> grown;
   const std::scoped_lock lock(mutex_);
-  for (auto& [id, measured] : accounts_[tenant].sessions) {
-    if (std::exchange(measured.has_grown, false)) grown.push_back(id);
-  }
-  return grown;
+  const std::set<std::string> grown = std::exchange(accounts_[tenant].grown, {});
+  return {grown.begin(), grown.end()};
 }
 
 }  // namespace hutch::registry

@@ -25,11 +25,17 @@ Registry::Lease::~Lease() {
   const bool running = in_doubt && session().info().value_or(SessionInfo()).running;
   const std::scoped_lock lock(registry_.mutex_);
   --entry_->requests;
-  if (running) entry_->was_seen_running = true;
+  if (running) {
+    entry_->was_seen_running = true;
+    entry_->was_stopped = false;
+  }
   if (in_doubt && !entry_->was_seen_running && entry_->requests == 0) {
     entry_->has_sandbox = false;
     entry_->has_lasting_processes = false;
   }
+  if (entry_->was_stopped && !entry_->has_sandbox && entry_->requests == 0 &&
+      registry_.is_listed(*entry_))
+    registry_.entries_.erase(entry_->session.id());
   entry_->commands -= runs_ ? 1 : 0;
   registry_.commands_ -= runs_ ? 1 : 0;
   registry_.reservations_.erase(reservation_);
@@ -50,6 +56,11 @@ Result<std::shared_ptr<const Tenant>> Registry::owner_of(const std::string& id) 
 Totals Registry::totals_of(const std::string& tenant) const {
   const std::shared_ptr<const Tenant> found = directory()->find(tenant);
   return found ? found->totals : Totals();
+}
+
+bool Registry::is_listed(const Entry& entry) const {
+  const auto listed = entries_.find(entry.session.id());
+  return listed != entries_.end() && listed->second.get() == &entry;
 }
 
 Result<std::shared_ptr<Registry::Entry>> Registry::find(const std::string& id) {
@@ -100,8 +111,7 @@ Standing Registry::hold(Entry& entry, bool retry) {
 Result<> Registry::check_disk(const Tenant& tenant) {
   const auto has_space = [&] { return disks_.of(tenant.name).bytes < *tenant.totals.disk; };
   if (!tenant.totals.disk || has_space()) return {};
-  // It may just have deleted something.
-  disks_.measure({tenant.name}, sys::Clock::now() + std::chrono::milliseconds(500));
+  disks_.refresh(tenant.name, std::chrono::milliseconds(500));
   if (has_space()) return {};
   return sys::fail(ErrorCode::NoSpace,
                    "the tenant's files take " +
@@ -134,8 +144,7 @@ Capped<Registry::Lease> Registry::lease(const std::string& id, Need need, Use us
 
     std::unique_lock lock(mutex_);
     // It may have been closed meanwhile, and only a listed entry is counted.
-    if (const auto listed = entries_.find(id); listed == entries_.end() || listed->second != entry)
-      continue;
+    if (!is_listed(*entry)) continue;
     const bool takes_memory = starts && !entry->has_sandbox;
     const bool tenant_is_full = takes_memory && !tenant_has_memory(entry->tenant, entry->memory);
     if (!tenant_is_full && (!takes_memory || server_has_memory(entry->memory)))
@@ -202,6 +211,7 @@ Result<> Registry::remove(const std::string& id) {
   hooks_.end_requests(id);
   Result<> removed = Session::remove(host_, id);
   close(id);
+  note_freed(id);
   return removed;
 }
 
@@ -210,6 +220,19 @@ void Registry::close(const std::string& id) {
   decltype(entries_)::node_type dropped;
   const std::scoped_lock lock(mutex_);
   dropped = entries_.extract(id);
+}
+
+void Registry::note_stop(const std::string& id) {
+  std::unique_lock lock(mutex_);
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return;
+  Entry& entry = *found->second;
+  entry.was_stopped = true;
+  entry.was_seen_running = false;
+  entry.counted_cpu = {};
+  // The end of this lease, and of any other, looks at whether the sandbox runs.
+  const Capped<Lease> look = admit(found->second, Need::Storage, 0);
+  lock.unlock();
 }
 
 std::vector<std::shared_ptr<Registry::Entry>> Registry::entries_where(const Filter& fits) {

@@ -136,6 +136,12 @@ class Registry {
   Result<> remove(const std::string& id);
   void close(const std::string& id);
 
+  /// Closes a session whose sandbox has been stopped, unless a request has started it again.
+  void note_stop(const std::string& id);
+
+  /// Has the tenant's disk measured again before the next refusal. `stored` is one of its names.
+  void note_freed(const std::string& stored) { disks_.note_freed(std::string(tenant_in(stored))); }
+
   /// Fails if there are too few descriptors to start a sandbox, and no session can be closed.
   Result<> check_health();
 
@@ -181,6 +187,7 @@ class Registry {
 
     // The registry's mutex guards these.
     bool has_lasting_processes = false;  ///< As far as is known without asking its keeper.
+    bool was_stopped = false;            ///< It is closed when it has no sandbox and no request.
     std::size_t requests = 0;
     std::size_t commands = 0;
     sys::Instant last_used = sys::Clock::now();
@@ -214,6 +221,9 @@ class Registry {
   /// Lets go of a session that is no longer among the entries, so that its sandbox stops.
   void release(Entry& entry, const char* reason);
 
+  /// Stops a sandbox that may have work, and reports that.
+  void force_stop(Session& session, const char* reason);
+
   /// Gives nothing if the session has to be made in the usual way.
   std::optional<Session> take_from_pool(const std::string& id, const Policy& policy);
 
@@ -221,6 +231,7 @@ class Registry {
   void count_cpu(Entry& entry, std::chrono::milliseconds since_start);
 
   // These are called with the mutex held.
+  [[nodiscard]] bool is_listed(const Entry& entry) const;
   [[nodiscard]] bool has_room(std::size_t descriptors) const;
   [[nodiscard]] bool server_has_memory(std::uint64_t limit) const;
   [[nodiscard]] bool tenant_has_memory(const std::string& tenant, std::uint64_t limit) const;

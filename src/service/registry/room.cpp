@@ -74,9 +74,8 @@ bool Registry::close_one_idle(const Filter& fits, const char* reason) {
     entry->has_lasting_processes |= is_working;
     const bool is_idle =
         !is_working && entry->requests == 0 && entry->last_used == candidate.last_used;
-    const bool was_listed = is_idle && std::erase_if(entries_, [&](const auto& named) {
-                                         return named.second == entry;
-                                       }) > 0;
+    const bool was_listed = is_idle && is_listed(*entry);
+    if (was_listed) entries_.erase(entry->session.id());
     lock.unlock();
     if (was_listed) release(*entry, reason);
     if (is_idle) return true;

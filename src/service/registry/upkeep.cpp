@@ -24,22 +24,22 @@ void Registry::reload(std::shared_ptr<const Directory> directory) {
   }
   for (const auto& entry :
        entries_where([](const Entry& open) { return open.has_sandbox.load(); })) {
-    const std::string& id = entry->session.id();
-    if (owner_of(id)) {
+    if (owner_of(entry->session.id())) {
       hold(*entry, false);
-      continue;
+    } else {
+      force_stop(entry->session, "tenant_removed");
     }
-    (void)entry->session.stop();
-    close(id);
-    hooks_.report_stop(id, "tenant_removed");
   }
   if (const Result<> filled = start_pool(); !filled) hooks_.report_pool_failure(filled.error());
 }
 
 void Registry::keep_across_restarts(const std::string& id) {
   const Result<std::shared_ptr<Entry>> found = find(id);
+  if (!found) return;
+  // The tenant may have been removed while this request was starting its sandbox.
+  if (!owner_of(id)) return force_stop((*found)->session, "tenant_removed");
   // The sandbox may have started again since the last time, so its keeper is told each time.
-  if (!found || !session::set_grace((*found)->session, caps_.idle_stop)) return;
+  if (!session::set_grace((*found)->session, caps_.idle_stop)) return;
   if ((*found)->is_kept_across_restarts.exchange(true)) return;
   if (const Result<sys::Dir> dir = sys::Dir::open((*found)->session.directory()))
     (void)dir->create_file(kServedMark, "hutch-served-1\n");
@@ -81,6 +81,12 @@ void Registry::release(Entry& entry, const char* reason) {
   hooks_.report_stop(entry.session.id(), reason);
 }
 
+void Registry::force_stop(Session& session, const char* reason) {
+  if (!session.stop()) return;
+  note_stop(session.id());
+  hooks_.report_stop(session.id(), reason);
+}
+
 void Registry::set_wanted(const std::string& id, bool is_wanted) {
   const std::scoped_lock lock(mutex_);
   if (is_wanted) {
@@ -107,9 +113,8 @@ void Registry::close_idle() {
     // Whoever paused it wants its processes kept.
     if (entry->has_sandbox && entry->session.info().value_or(SessionInfo()).paused) continue;
     std::unique_lock lock(mutex_);
-    const auto listed = entries_.find(entry->session.id());
-    if (listed == entries_.end() || listed->second != entry || !is_idle(*entry)) continue;
-    entries_.erase(listed);
+    if (!is_listed(*entry) || !is_idle(*entry)) continue;
+    entries_.erase(entry->session.id());
     lock.unlock();
     release(*entry, "idle");
   }
@@ -128,10 +133,7 @@ void Registry::watch_disks(sys::Instant deadline) {
     if (disks_.of(name).bytes < known->find(name)->totals.disk) continue;
     for (const std::string& id : grown) {
       Result<Session> session = Session::open(host_, id);
-      if (!session || !session->info().value_or(SessionInfo()).running || !session->stop())
-        continue;
-      close(id);
-      hooks_.report_stop(id, "disk");
+      if (session && session->info().value_or(SessionInfo()).running) force_stop(*session, "disk");
     }
   }
 }

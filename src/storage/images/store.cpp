@@ -134,10 +134,13 @@ Result<Record> Store::pin(const std::string& name, const sys::Dir& session) cons
 Result<> Store::check_unused(const std::string& name) const {
   std::size_t count = 0;
   std::vector<std::string> some;
+  // A server's tenant reads this about its template NAME@TENANT, and must see no other's sessions.
+  const std::size_t at = name.find_last_of("@:");
+  const std::string tenant = at != std::string::npos && name[at] == '@' ? name.substr(at) : "";
   TRY(for_each_pin(host_.home, [&](const std::string& id, std::string_view text) -> Result<> {
     if (sys::field(text, "name") != name) return {};
     ++count;
-    if (!id.empty() && some.size() < 5) some.push_back(id);
+    if (!id.empty() && id.ends_with(tenant) && some.size() < 5) some.push_back(id);
     return {};
   }));
   if (count == 0) return {};

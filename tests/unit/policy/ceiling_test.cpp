@@ -69,6 +69,16 @@ TEST(Ceiling, AHeldPolicyAllowsNoMoreThanEitherAndHoldingAgainChangesNothing) {
   }
 }
 
+TEST(Ceiling, OneThatOnlyWidensLeavesASessionAsItIs) {
+  const Policy old =
+      must(Policy::parse("filesystem.mounts = [{ source = '/opt/a' }]\n"
+                         "limits = { disk = '64M', disk_enforcement = 'watchdog' }"));
+  const Policy wider =
+      must(Policy::parse("filesystem.mounts = [{ source = '/opt/a', writable = true }]"));
+  EXPECT_EQ(must(held_to(wider, old)), old);
+  EXPECT_FALSE(must(held_to(old, wider)).filesystem.mounts.at(0).writable);
+}
+
 TEST(Ceiling, ARuleFollowsItsCredentialAndANarrowerHost) {
   const auto with = [](const std::string& host, const std::string& variable) {
     return must(Policy::parse("network.allow = [{ host = '" + host +
@@ -86,8 +96,9 @@ TEST(Ceiling, ASessionKeepsItsAccountUnlessTheCeilingFixesOneForAnImage) {
     return must(held_to(must(Policy::parse(ceiling)), must(Policy::parse(old)))).filesystem.account;
   };
   EXPECT_EQ(account_under("", "filesystem.account = 'user'"), "user");
-  EXPECT_EQ(account_under("filesystem = { image = 'i', account = 'app' }", "filesystem.image = 'i'"),
-            "app");
+  EXPECT_EQ(
+      account_under("filesystem = { image = 'i', account = 'app' }", "filesystem.image = 'i'"),
+      "app");
 }
 
 }  // namespace
