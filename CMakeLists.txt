@@ -14,7 +14,7 @@ include(cmake/Quick.cmake)
 include(cmake/Folders.cmake)
 include(cmake/Embed.cmake)
 
-set(HUTCH_PROGRAMS hutch hutch-enter hutch-init hutch-keeper hutch-probe hutch-proxy hutch-serve)
+set(HUTCH_PROGRAMS hutch hutch-agent hutch-enter hutch-init hutch-keeper hutch-probe hutch-proxy hutch-relay hutch-serve)
 add_subdirectory(src)
 include(cmake/Install.cmake)
 if(HUTCH_PYTHON)

@@ -1,5 +1,5 @@
 # The public library is made of the objects of the folders that the public headers need.
-set(folders sys syscalls shell policy audit cgroup tree archive disk images rootfs isolation namespaces backends session json report host)
+set(folders sys syscalls shell policy audit cgroup tree archive disk images rootfs isolation namespaces channel vm backends session json report host)
 list(TRANSFORM folders REPLACE ".+" "$<TARGET_OBJECTS:hutch_\\0>" OUTPUT_VARIABLE objects)
 add_library(libhutch STATIC ${objects})
 set_target_properties(libhutch PROPERTIES OUTPUT_NAME hutch EXPORT_NAME hutch LINKER_LANGUAGE CXX)

@@ -25,7 +25,13 @@ hutch_folder(isolation USES base/sys base/wire base/tree policy/syscalls policy/
              isolation/rootfs)
 hutch_folder(isolation/namespaces USES base/sys base/wire base/tree policy/syscalls policy
              isolation/cgroup isolation/rootfs isolation)
-hutch_folder(isolation/backends USES isolation isolation/namespaces)
+hutch_folder(isolation/channel USES base/sys base/wire isolation)
+hutch_folder(isolation/relay USES base/sys base/wire policy isolation/channel)
+hutch_folder(isolation/agent USES base/sys base/wire policy isolation/cgroup isolation isolation/namespaces
+             isolation/channel LIBRARIES Threads::Threads)
+hutch_folder(isolation/vm USES base/sys base/wire base/tree policy storage/archive storage/images isolation
+             isolation/namespaces isolation/channel)
+hutch_folder(isolation/backends USES isolation isolation/namespaces isolation/vm)
 hutch_folder(egress USES base/sys base/wire base/http policy LIBRARIES seccomp)
 
 # Sessions: the public library.
@@ -43,7 +49,7 @@ hutch_folder(service/api USES base/sys policy storage/archive isolation session 
 # Checking and setting up a host.
 hutch_folder(host/probe USES base/sys)
 hutch_folder(host USES base/sys base/wire base/tree policy/shell policy storage/disk storage/images
-             isolation/cgroup isolation/rootfs isolation isolation/namespaces session service/report)
+             isolation/cgroup isolation/rootfs isolation isolation/namespaces isolation/vm session service/report)
 
 # Ways to turn a request into an operation.
 hutch_folder(front/args USES base/sys policy service/json)
@@ -64,6 +70,8 @@ hutch_folder(front/serve USES base/sys policy audit service/registry front/args 
 
 hutch_program(hutch-init init STATIC)
 hutch_program(hutch-enter enter STATIC)
+hutch_program(hutch-relay isolation/relay STATIC)
+hutch_program(hutch-agent isolation/agent STATIC)
 hutch_program(hutch-keeper session/keeper PREFER_STATIC)
 hutch_program(hutch-probe host/probe STATIC)
 hutch_program(hutch front/cli PREFER_STATIC)

@@ -24,6 +24,12 @@ enum class ShellState { Fresh, Keep };
 /// What becomes of processes that outlive a command's main one.
 enum class Leftovers { Kill, Keep };
 
+/// With `Vm`, the session runs on a Linux kernel of its own.
+enum class Isolation { Namespaces, Vm };
+
+/// `Emulate` is for tests, and is not a security boundary.
+enum class Accelerator { Kvm, Emulate };
+
 enum class DiskEnforcement { Hard, Watchdog };
 
 /// How closely commands are watched. No guarantee depends on it.
@@ -100,6 +106,14 @@ struct NetworkRule {
   bool operator==(const NetworkRule&) const = default;
 };
 
+/// These count only with `Isolation::Vm`.
+struct VirtualMachine {
+  Accelerator accelerator = Accelerator::Kvm;
+  std::string kernel;  ///< A vmlinuz of the distribution's. It is found on the host unless set.
+
+  bool operator==(const VirtualMachine&) const = default;
+};
+
 /// What exists in a sandbox, and how much of it. The fields mirror the keys of a policy file.
 struct Policy {
   Profile profile = Profile::Default;
@@ -114,6 +128,8 @@ struct Policy {
   std::vector<NetworkRule> network;
   ShellState shell_state = ShellState::Fresh;
   bool debugging = false;  ///< `syscalls.debugging`: commands may trace the session's processes.
+  Isolation isolation = Isolation::Namespaces;
+  VirtualMachine vm;
 
   /// A profile with its own limits and nothing added.
   static Policy of(Profile profile);

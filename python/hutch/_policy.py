@@ -52,6 +52,9 @@ class Policy:
     audit: Literal["minimal", "standard", "full"] | None = None
     sensitive: Iterable[str] | None = None
     network: Iterable[Mapping[str, Any]] | None = None
+    isolation: Literal["namespaces", "vm"] | None = None
+    accelerator: Literal["kvm", "emulate"] | None = None
+    kernel: Paths | None = None
 
     def to_toml(self) -> str:
         """Returns the keys that are set, as the text of a policy file."""
@@ -78,6 +81,7 @@ _KEYS = {
     **{name: f"limits.{name}" for name in _LIMITS},
     **{name: f"filesystem.{name}" for name in _FILESYSTEM},
     **{name: f"{name}.allow" for name in ("commands", "syscalls", "network")},
+    **{name: f"vm.{name}" for name in ("accelerator", "kernel")},
     "debugging": "syscalls.debugging",
     "audit_size": "limits.audit",
     "audit": "audit.level",

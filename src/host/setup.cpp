@@ -6,6 +6,7 @@
 #include "base/sys/child.hpp"
 #include "base/sys/text.hpp"
 #include "host/apparmor.hpp"
+#include "host/virtual_machines.hpp"
 #include "isolation/cgroup/accounting.hpp"
 #include "isolation/cgroup/place.hpp"
 #include "isolation/host.hpp"
@@ -153,6 +154,9 @@ Result<std::vector<Step>> plan_setup(const Host& host, const SetupRequest& reque
   turn_on_accounting(steps);
   delegate_cgroups(steps, account);
   if (account) prepare_volumes(steps, request, *account);
+  if (request.isolation != Isolation::Vm) return steps;
+  for (Step& step : TRY(plan_virtual_machines(account ? account->name : "")))
+    steps.push_back(std::move(step));
   return steps;
 }
 

@@ -10,6 +10,7 @@ struct SetupRequest {
   std::string home;  ///< Their HUTCH_HOME, if not the default.
   std::uint32_t volumes = 0;
   std::uint64_t volume_size = 0;
+  Isolation isolation = Isolation::Namespaces;
 };
 
 /// What this host still needs. It changes nothing.

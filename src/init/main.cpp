@@ -33,8 +33,9 @@ Result<> run(const sys::Socket& control) {
 
   // Before any file is made, since a new file needs an owner that is mapped.
   TRY(become_sandbox_user(plan));
-  sys::Fd root = TRY(build_root(plan, std::move(sources)));
-  TRY(enter_root(root));
+  auto [root, monitors_root] = TRY(build_roots(plan, std::move(sources)));
+  TRY(enter_root(monitors_root ? monitors_root : root));
+  monitors_root.close();
 
   // A low port takes a capability, and one of the sockets is a file in the root.
   Listeners listeners = TRY(set_up_network(plan));

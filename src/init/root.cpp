@@ -139,24 +139,33 @@ Result<Sources> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds) {
   return sources;
 }
 
-Result<sys::Fd> build_root(const wire::Plan& plan, Sources sources) {
+Result<Roots> build_roots(const wire::Plan& plan, Sources sources) {
   umask(022);
   if (plan.overlay && !sources.overlay)
     sources.overlay = TRY(sys::new_overlay(sources.layers, plan.overlay->options));
-  const sys::Dir root(plan.root_inside
-                          ? std::move(sources.overlay)
-                          : TRY(sys::new_mount("tmpfs", "mode=0755,size=4m,nr_inodes=4096",
-                                               MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)),
-                      "/");
-  // On top of the host's root, which stays in reach: the kernel mounts a new /proc only where a
-  // whole one is already visible.
-  TRY(sys::attach_mount(root.fd(), TRY(sys::open_host_path("/")), "the new root"));
-  for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
-    const wire::Node& node = plan.nodes[index];
-    TRY(add(root, node, node.kind == Node::Layers ? sources.overlay : sources.of_nodes[index])
-            .map_error([&](Error error) { return explain(std::move(error), plan, node); }));
-  }
-  return root.fd().duplicate();
+  const auto build = [&](bool is_overlay, std::size_t first, std::size_t end) -> Result<sys::Fd> {
+    const sys::Dir root(is_overlay ? std::move(sources.overlay)
+                                   : TRY(sys::new_mount("tmpfs", "mode=0755,size=4m,nr_inodes=4096",
+                                                        MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)),
+                        "/");
+    // On top of the host's root, which stays in reach: the kernel mounts a new /proc only where a
+    // whole one is already visible.
+    TRY(sys::attach_mount(root.fd(), TRY(sys::open_host_path("/")), "the new root"));
+    for (std::size_t index = first; index < end; ++index) {
+      const wire::Node& node = plan.nodes[index];
+      TRY(add(root, node, node.kind == Node::Layers ? sources.overlay : sources.of_nodes[index])
+              .map_error([&](Error error) { return explain(std::move(error), plan, node); }));
+    }
+    return root.fd().duplicate();
+  };
+  Roots roots;
+  if (plan.monitor_nodes > 0) roots.monitor = TRY(build(false, 0, plan.monitor_nodes));
+  roots.session = TRY(build(plan.root_inside, plan.monitor_nodes, plan.nodes.size()));
+  if (!roots.monitor) return roots;
+  TRY(mount_at(sys::Dir(TRY(roots.monitor.duplicate()), "/"), wire::kSessionRoot + 1,
+               roots.session));
+  TRY(sys::make_read_only(roots.monitor, "the monitor's root"));
+  return roots;
 }
 
 Result<> enter_root(const sys::Fd& root) {

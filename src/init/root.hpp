@@ -14,8 +14,13 @@ struct Sources {
 /// A detached mount for each node that comes from the host, by the node's index.
 Result<Sources> open_sources(const wire::Plan& plan, std::vector<sys::Fd> fds);
 
+struct Roots {
+  sys::Fd session;
+  sys::Fd monitor;  ///< Empty unless the plan has one. The session's root is then inside it.
+};
+
 /// Carries out the plan's nodes on an empty tmpfs.
-Result<sys::Fd> build_root(const wire::Plan& plan, Sources sources);
+Result<Roots> build_roots(const wire::Plan& plan, Sources sources);
 
 /// Makes it the root, and lets go of the host's.
 Result<> enter_root(const sys::Fd& root);

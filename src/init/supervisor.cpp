@@ -87,10 +87,11 @@ Result<> Supervisor::run() {
       if (someone_ended_ || command.deadline() <= now) command.advance(alone);
     }
     someone_ended_ = false;
-    commands_.remove_if([&](const Command& command) {
+    const std::size_t ended = commands_.remove_if([&](const Command& command) {
       if (command.is_over()) links_.remove(command.cgroup());
       return command.is_over();
     });
+    if (ended > 0 && plan_.monitor_nodes > 0) return {};
     if (pause_ && !pause_->allow_for_kills()) pause_.reset();
   }
 }

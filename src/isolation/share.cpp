@@ -67,6 +67,11 @@ Result<Share> share_foreign(const Mount& mount, sys::Owner user, std::optional<s
       TRY(fix_for(mount, status, detached.error())));
 }
 
+Share share_own(const Mount& mount, sys::Owner user) {
+  if (geteuid() != 0) return {mount};
+  return {mount, mount_as(mount.source, user, user).value_or(sys::Fd())};
+}
+
 Result<sys::Owner> user_for_sharing(std::span<const Mount> mounts, sys::Owner user) {
   for (const Mount& mount : mounts) {
     if (!mount.writable || share_foreign(mount, user)) continue;

@@ -83,6 +83,11 @@ Result<Policy> held_to(const Policy& ceiling, const Policy& policy) {
   held.profile = stricter(held.profile, ceiling.profile);
   lower_to(held.leftovers, ceiling.leftovers);
   lower_to(held.debugging, ceiling.debugging);
+  // A session that had no virtual machine has made no choice of accelerator.
+  if (held.isolation != Isolation::Vm) held.vm.accelerator = ceiling.vm.accelerator;
+  held.isolation = std::max(held.isolation, ceiling.isolation);
+  lower_to(held.vm.accelerator, ceiling.vm.accelerator);
+  held.vm.kernel = ceiling.vm.kernel;
   keep_common(held.tools, ceiling.tools);
   keep_common(held.syscalls, ceiling.syscalls);
   hold_limits(held.limits, ceiling.limits);

@@ -15,6 +15,7 @@ class Description {
     line("Profile", std::array{"default", "strict", "coding"}[static_cast<int>(policy_.profile)]);
     for (const Bundle& bundle : expanded_.bundles)
       line("Tools", bundle.name + ": " + bundle.description);
+    isolation();
     files();
     programs();
     network();
@@ -40,6 +41,15 @@ class Description {
   }
 
  private:
+  void isolation() {
+    if (policy_.isolation != Isolation::Vm) return;
+    line("Isolation", policy_.vm.accelerator == Accelerator::Kvm
+                          ? "a kernel of its own, in a virtual machine on KVM"
+                          : "a kernel of its own, in an emulated machine; emulation is for tests, "
+                            "and is not a security boundary");
+    if (!policy_.vm.kernel.empty()) line("Isolation", "the kernel is " + policy_.vm.kernel);
+  }
+
   void files() {
     const Filesystem& files = policy_.filesystem;
     const std::string system = files.root == "/" ? "the host" : files.root;

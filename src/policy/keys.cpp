@@ -134,6 +134,15 @@ Key account_key() {
   return key;
 }
 
+/// Leaves the key out of a policy that has its default, as those without a virtual machine do.
+Key unless_default(Key key) {
+  key.write = [write = key.write, usual = key.write(Policy())](const Policy& policy) {
+    std::string text = write(policy);
+    return text == usual ? std::string() : text;
+  };
+  return key;
+}
+
 std::vector<Key> make_keys() {
   const auto size = [](std::string_view name, auto field) {
     return make_key(name, field, read_size, write_size, kNoMore);
@@ -145,6 +154,8 @@ std::vector<Key> make_keys() {
       choice<Profile>("profile", FIELD(profile), {"default", "strict", "coding"}, nullptr),
       choice<ShellState>("shell_state", FIELD(shell_state), {"fresh", "keep"}, kAnyChange),
       choice<Leftovers>("leftovers", FIELD(leftovers), {"kill", "keep"}, kNoMore),
+      unless_default(
+          choice<Isolation>("isolation", FIELD(isolation), {"namespaces", "vm"}, kNoLess)),
       names("tools", FIELD(tools), kSubset),
       make_key(
           "limits.timeout", FIELD(limits.timeout),
@@ -191,6 +202,10 @@ std::vector<Key> make_keys() {
       choice<AuditLevel>("audit.level", FIELD(audit.level), {"minimal", "standard", "full"},
                          kNoLess),
       names("audit.sensitive", FIELD(audit.sensitive), kSuperset),
+      unless_default(choice<Accelerator>("vm.accelerator", FIELD(vm.accelerator),
+                                         {"kvm", "emulate"}, kNoMore)),
+      unless_default(make_key("vm.kernel", FIELD(vm.kernel), std::mem_fn(&Value::as_text),
+                              toml_string, nullptr)),
       make_key("network.allow", FIELD(network), read_rules, write_rules, rules_narrow),
   };
 }

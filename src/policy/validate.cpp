@@ -217,6 +217,7 @@ Result<> Policy::validate() const {
   TRY(check_absolute("filesystem.root", filesystem.root));
   if (!is_plain_text(filesystem.image)) return invalid("filesystem.image is not a name");
   TRY(check_account(filesystem.account));
+  if (!vm.kernel.empty()) TRY(check_absolute("vm.kernel", vm.kernel));
   if (filesystem.mounts.size() > kMaxMounts) return invalid("there are more than 100 mounts");
   for (const Mount& mount : filesystem.mounts) TRY(check_mount(mount, *this));
   TRY(check_workspace_paths("filesystem.protect", filesystem.protect));

@@ -12,20 +12,13 @@ namespace hutch::session {
 namespace {
 
 using isolation::Share;
-
-/// Root mounts a directory of HUTCH_HOME here, in case init, which has none of root's capabilities,
-/// cannot reach it.
-Share share_from_home(const Mount& mount, sys::Owner user) {
-  if (geteuid() != 0) return {mount};
-  return {mount, isolation::mount_as(mount.source, user, user).value_or(sys::Fd())};
-}
+using isolation::share_own;
 
 Share share_part(const Store& store, const disk::Volume& volume, const char* part,
                  const char* target) {
   const Mount mount{volume.root().path_of(part), target,
                     target != std::string_view(isolation::kUploads)};
-  return volume.method() == disk::Method::LoopImage ? Share{mount}
-                                                    : share_from_home(mount, store.user());
+  return volume.method() == disk::Method::LoopImage ? Share{mount} : share_own(mount, store.user());
 }
 
 /// On an image, the directory's owner becomes the image's user.
@@ -109,7 +102,7 @@ Result<isolation::Layers> layers_for(const Store& store, const BaseImage& image,
 Result<Share> share_enter(const Store& store) {
   const std::string enter =
       TRY(sys::real_path(TRY(isolation::helper_program(store.host(), "hutch-enter"))));
-  return share_from_home({enter, wire::kEnter}, store.user());
+  return share_own({enter, wire::kEnter}, store.user());
 }
 
 Result<isolation::RootInside> root_inside_for(const Store& store, const BaseImage& image,
@@ -174,7 +167,7 @@ Result<isolation::Blueprint> draw_blueprint(Store& store, const disk::Volume& vo
 void add_root(isolation::Blueprint& blueprint, const rootfs::Prepared& root) {
   blueprint.root = &root;
   for (const std::string& path : root.manifest().copied)
-    blueprint.copies.push_back(share_from_home({root.copy_of(path), path}, blueprint.user));
+    blueprint.copies.push_back(share_own({root.copy_of(path), path}, blueprint.user));
 }
 
 }  // namespace hutch::session

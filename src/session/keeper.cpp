@@ -58,6 +58,7 @@ Result<> Keeper::start_sandbox(sys::Local<isolation::Machine> begun,
   if (!blueprint.policy.network.empty()) {
     blueprint.trusted_authorities = TRY(proxy_.emplace(own).start(blueprint.policy));
   }
+  machine_ = isolation::fit_machine(std::move(machine_), own.host(), blueprint.policy);
   guest_ = TRY(machine_->start(blueprint));
   if (proxy_) TRY(proxy_->listen(machine_->take_proxy_listener()));
   jobs_.emplace(own, guest_, [this](sys::Instant since) { return denials_since(since); });

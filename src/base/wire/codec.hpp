@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -54,6 +55,18 @@ class Walker {
     // Grown one by one, so that a false count cannot claim much memory.
     for (std::size_t index = 0; index < count && stream_.good(); ++index) {
       (*this)(index < items.size() ? items[index] : items.emplace_back());
+    }
+  }
+
+  void operator()(std::map<std::string, std::string>& items) {
+    const std::size_t count = stream_.bound(size(items.size()));
+    auto next = items.begin();
+    const bool is_read = next == items.end();
+    for (std::size_t index = 0; index < count && stream_.good(); ++index) {
+      std::pair<std::string, std::string> item;
+      if (!is_read) item = *next++;
+      all(item.first, item.second);
+      if (is_read) items.insert(std::move(item));
     }
   }
 

@@ -75,11 +75,18 @@ Result<std::optional<Received<Requests>>> receive_request(const sys::Socket& soc
 }
 
 struct Order {
-  enum class Kind : std::uint8_t { Signal, Cancel, Report };
+  enum class Kind : std::uint8_t {
+    Signal,
+    Cancel,
+    Report,
+    Resize,  ///< Only for a terminal that the host cannot reach, so init never gets it.
+  };
 
   Kind kind = Kind::Signal;
   std::int32_t signal = 0;
-  WIRE_FIELDS(kind, signal)
+  std::uint16_t rows = 0;
+  std::uint16_t columns = 0;
+  WIRE_FIELDS(kind, signal, rows, columns)
 };
 
 /// Something that a command did, however many times.

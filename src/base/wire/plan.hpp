@@ -8,7 +8,7 @@ namespace hutch::wire {
 
 inline constexpr int kControlFd = 3;
 inline constexpr int kOwnerFd = 4;  ///< A pidfd of the process whose death ends the sandbox.
-inline constexpr std::uint32_t kVersion = 7;
+inline constexpr std::uint32_t kVersion = 8;
 inline constexpr unsigned kUserId = 1000;  ///< Of commands, and of their group.
 inline constexpr const char* kHostName = "hutch";
 inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands see their limits.
@@ -16,6 +16,9 @@ inline constexpr const char* kOwnCgroup = "/sys/fs/cgroup";  ///< Where commands
 /// On an image, where hutch keeps its own files, and the program that starts each command.
 inline constexpr const char* kImageFiles = "/.hutch";
 inline constexpr const char* kEnter = "/.hutch/enter";
+
+/// Where the monitor of a virtual machine finds the session's root.
+inline constexpr const char* kSessionRoot = "/session";
 
 /// With this argument and a socket's path, hutch-init makes no sandbox, but answers each `Launch`.
 inline constexpr const char* kServeLaunches = "--serve-launches";
@@ -104,12 +107,16 @@ struct Plan {
   std::optional<Overlay> overlay;
   bool root_inside = false;              ///< The overlay is the root, and commands start as user 0.
   std::vector<std::string> sealed{"."};  ///< The mounts to make read-only once they are built.
+
+  /// If not 0, this many of the nodes come first and make a monitor's root, which has the other
+  /// root at `kSessionRoot`. The sandbox then ends when its first command does.
+  std::uint32_t monitor_nodes = 0;
   WIRE_FIELDS(clear_groups, volume, system_root, nodes, cgroup_links, loopback, proxy_port, watch,
               watched_paths, own_paths, noise, filter, marks, debugging, denial_kills, needs_mounts,
-              overlay, root_inside, sealed)
+              overlay, root_inside, sealed, monitor_nodes)
 };
 
-/// Comes with the sandbox's root directory.
+/// Comes with the session's root directory.
 struct Ready {};
 
 }  // namespace hutch::wire

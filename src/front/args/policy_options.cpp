@@ -9,6 +9,7 @@ void PolicyOptions::add_to(Parser& parser) {
   parser.optional("-p,--policy", "FILE", file, "A policy file")
       .optional("--profile", "NAME", profile, "default, strict or coding")
       .optional("--image", "NAME", image, "An image or a template to start from")
+      .optional("--isolation", "KIND", isolation, "namespaces, or vm for a kernel of its own")
       .optional("--timeout", "30s", timeout, "How long a command may take")
       .optional("--memory", "512M", memory, "Memory for the whole session")
       .optional("--pids", "100", pids, "Processes and threads for the whole session")
@@ -29,6 +30,7 @@ Result<Policy> PolicyOptions::policy(const Policy& base, const Loader& load) con
   if (file) chosen = TRY(load(*file, profile ? std::optional(named.profile) : std::nullopt));
   if (image == "") return sys::fail(ErrorCode::InvalidArgument, "--image is empty");
   TRY(set(chosen, "filesystem.image", image));
+  TRY(set(chosen, "isolation", isolation));
   TRY(set(chosen, "limits.timeout", timeout));
   TRY(set(chosen, "limits.memory", memory));
   TRY(set(chosen, "limits.pids", pids));

@@ -6,7 +6,7 @@ namespace hutch::args {
 
 /// The flags that choose a policy.
 struct PolicyOptions {
-  std::optional<std::string> file, profile, image, timeout, memory, pids, cpus, disk;
+  std::optional<std::string> file, profile, image, isolation, timeout, memory, pids, cpus, disk;
 
   void add_to(Parser& parser);
 

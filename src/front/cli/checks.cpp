@@ -2,6 +2,7 @@
 
 #include "front/cli/options.hpp"
 #include "host/verify.hpp"
+#include "host/virtual_machines.hpp"
 
 namespace hutch::cli {
 namespace {
@@ -21,7 +22,15 @@ Result<int> report_checks(const std::vector<Check>& checks, const Context& conte
 }  // namespace
 
 void define_doctor(Parser parser) {
-  parser.does([](Context& context) { return report_checks(doctor(context.host), context); });
+  auto& options = parser.make<PolicyOptions>();
+  parser.optional("-p,--policy", "FILE", options.file, "A policy whose isolation has to work")
+      .optional("--isolation", "vm", options.isolation, "Fail unless virtual machines work")
+      .does([&](Context& context) -> Result<int> {
+        const Policy policy = TRY(options.policy());
+        std::vector<Check> checks = doctor(context.host);
+        checks.insert(checks.end() - 1, host::check_virtual_machines(context.host, policy));
+        return report_checks(checks, context);
+      });
 }
 
 void define_verify(Parser parser) {

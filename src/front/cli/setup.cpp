@@ -13,7 +13,7 @@ namespace {
 
 struct SetupOptions {
   host::SetupRequest request{sys::own_variable("SUDO_USER"), sys::own_variable("HUTCH_HOME")};
-  std::string volumes = "0", volume_size = "2GiB";
+  std::string volumes = "0", volume_size = "2GiB", isolation = "namespaces";
   bool yes = false;
   bool dry_run = false;
 };
@@ -34,6 +34,7 @@ std::string command_for_root(const SetupOptions& options) {
   const host::SetupRequest& request = options.request;
   std::vector<std::string> arguments;
   if (!request.user.empty()) arguments = {"--user", request.user};
+  if (request.isolation == Isolation::Vm) arguments.insert(arguments.end(), {"--isolation", "vm"});
   if (request.volumes > 0) {
     arguments.insert(arguments.end(),
                      {"--volumes", options.volumes, "--volume-size", options.volume_size});
@@ -46,6 +47,8 @@ Result<int> set_up(SetupOptions& options, const Context& context) {
   options.request.volumes =
       TRY(parse_count(options.volumes, "a number of volumes up to 1000", 1000));
   options.request.volume_size = TRY(policy::parse_size(options.volume_size));
+  options.request.isolation =
+      TRY(args::PolicyOptions{.isolation = options.isolation}.policy()).isolation;
   const std::vector<host::Step> steps = TRY(host::plan_setup(context.host, options.request));
   std::vector<std::string> changes;
   for (const host::Step& step : steps) changes.push_back(step.description);
@@ -71,6 +74,7 @@ void define_setup(Parser parser) {
       .flag("--dry-run", options.dry_run, "Only show the changes")
       .optional("--user", "NAME", options.request.user,
                 "Who will run hutch; the one who ran sudo unless given")
+      .optional("--isolation", "vm", options.isolation, "Prepare for virtual machines too")
       .optional("--volumes", "N", options.volumes,
                 "Prepare volumes, so that the user can have a hard limits.disk")
       .optional("--volume-size", "2G", options.volume_size,

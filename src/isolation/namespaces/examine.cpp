@@ -75,8 +75,12 @@ FileInfo::Details Files::details_of(const std::string& path, const FileInfo& fil
   details.real_type = type_of(status->st_mode);
   details.real_mode = status->st_mode & 07777;
   // The kernel gives a path in another mount namespace as that namespace sees it.
-  if (file.type == FileInfo::Type::Symlink)
+  if (file.type == FileInfo::Type::Symlink) {
     details.real_path = sys::read_link(real->proc_path()).value_or("");
+    const std::string top = sys::read_link(root_.proc_path()).value_or("/");
+    if (top != "/" && sys::is_within(details.real_path, top))
+      details.real_path = sys::normalise(details.real_path.substr(top.size()));
+  }
   details.attributes = user_attributes_of(*real);
   return details;
 }

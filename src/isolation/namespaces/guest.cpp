@@ -35,13 +35,13 @@ bool leads_to(const std::string& path, const sys::Fd& dir) {
 
 template <class Address>
 Result<sys::Fd> connect_inside(const sys::Socket& control, const Address& address,
-                               std::uint16_t port) {
+                               std::uint16_t port, std::chrono::seconds seconds) {
   const wire::Request request = wire::OpenSocket{std::is_same_v<Address, sockaddr_in6>};
   auto [done, fds] =
       TRY(wire::receive_reply<wire::Done>(TRY(wire::request(control, request)), "the sandbox"));
   if (fds.size() != 1) return sys::fail_errno("get a socket", {}, EBADF);
   // This also bounds the wait on a server that never accepts.
-  const timeval patience{.tv_sec = 10};
+  const timeval patience{.tv_sec = seconds.count()};
   setsockopt(fds[0].get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   TRY(sys::check(
       ::connect(fds[0].get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
@@ -156,11 +156,15 @@ void Guest::drop_spares() {
 }
 
 Result<sys::Fd> Guest::connect(std::uint16_t port) const {
-  Result<sys::Fd> four =
-      connect_inside(control_, sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}, port);
+  return connect(port, std::chrono::seconds(10));
+}
+
+Result<sys::Fd> Guest::connect(std::uint16_t port, std::chrono::seconds patience) const {
+  Result<sys::Fd> four = connect_inside(
+      control_, sockaddr_in{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}, port, patience);
   if (four) return four;
-  Result<sys::Fd> six =
-      connect_inside(control_, sockaddr_in6{AF_INET6, htons(port), 0, in6addr_loopback}, port);
+  Result<sys::Fd> six = connect_inside(
+      control_, sockaddr_in6{AF_INET6, htons(port), 0, in6addr_loopback}, port, patience);
   return six ? std::move(six) : sys::Failure(blame(four.error()));
 }
 

@@ -31,6 +31,12 @@ class Guest final : public isolation::Guest, public std::enable_shared_from_this
   [[nodiscard]] sys::Owner user() const { return user_; }
   [[nodiscard]] const cgroup::Work& work() const { return work_; }
 
+  /// Gives up after `patience` on a server that never accepts.
+  [[nodiscard]] Result<sys::Fd> connect(std::uint16_t port, std::chrono::seconds patience) const;
+
+  /// `stopped()` if that is what caused `error`.
+  [[nodiscard]] Error blame(Error error) const;
+
   /// Each running command holds a reference to this.
   [[nodiscard]] bool has_many_commands() const { return weak_from_this().use_count() > 8; }
 
@@ -54,9 +60,6 @@ class Guest final : public isolation::Guest, public std::enable_shared_from_this
     std::mutex mutex;
     std::vector<cgroup::Leaf> leaves;
   };
-
-  /// `stopped()` if that is what caused `error`.
-  [[nodiscard]] Error blame(Error error) const;
 
   sys::Socket control_;
   sys::Fd init_;

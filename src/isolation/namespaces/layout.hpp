@@ -65,6 +65,7 @@ class Layout {
   /// The guards, and then the workspace's second path, which shows them too. This comes last.
   void add_workspace_views(const Blueprint& blueprint);
 
+  [[nodiscard]] const std::vector<wire::Node>& nodes() const { return nodes_; }
   std::vector<wire::Node> take() && { return std::move(nodes_); }
 
  private:

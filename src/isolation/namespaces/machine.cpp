@@ -71,6 +71,12 @@ Result<cgroup::Place> Machine::spawn_launcher(const Host& host) {
 }
 
 Result<std::shared_ptr<isolation::Guest>> Machine::start(const Blueprint& blueprint) {
+  return TRY(
+      start(blueprint, blueprint.policy.limits, std::bind_front(compile, std::cref(blueprint))));
+}
+
+Result<std::shared_ptr<Guest>> Machine::start(const Blueprint& blueprint, const Limits& limits,
+                                              const Planner& planner) {
   TRY(make_unified_group(blueprint.user));
   std::vector<int> birthplace;
   if (group_.init()) birthplace.push_back(group_.init().fd().get());
@@ -78,9 +84,8 @@ Result<std::shared_ptr<isolation::Guest>> Machine::start(const Blueprint& bluepr
 
   // Meanwhile init forks. Whatever fails here, its child is this process's to reap.
   std::vector<int> fds;
-  const Result<wire::Plan> plan = make_v1_group(blueprint.user).and_then([&] {
-    return compile(blueprint, group_.work(), unified_, fds);
-  });
+  const Result<wire::Plan> plan =
+      make_v1_group(blueprint.user).and_then([&] { return planner(group_.work(), unified_, fds); });
   TRY(await_namespaces());
   if (!answer) return sys::Failure(answer.error());
   const wire::Forked forked =
@@ -95,7 +100,7 @@ Result<std::shared_ptr<isolation::Guest>> Machine::start(const Blueprint& bluepr
   if (group_.init() && !forked.in_cgroup) {
     TRY(group_.init().write_control("cgroup.procs", std::to_string(init_.pid())));
   }
-  TRY(launch(*plan, fds, blueprint));
+  TRY(launch(*plan, fds, blueprint, limits));
   return guest_;
 }
 
@@ -131,7 +136,7 @@ Result<> Machine::await_namespaces() {
 }
 
 Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
-                         const Blueprint& blueprint) {
+                         const Blueprint& blueprint, const Limits& limits) {
   Rights rights = TRY(map_users(init_.pid(), blueprint).map_error(diagnose));
   // An overlay or a volume has to be unmounted before its files are removed.
   if (blueprint.is_for_one_command && !plan.overlay && !plan.volume) {
@@ -141,7 +146,6 @@ Result<> Machine::launch(const wire::Plan& plan, const std::vector<int>& fds,
   TRY(control_.send(wire::encode(plan), fds));
 
   // Meanwhile init builds the root. No command starts before all of this has worked.
-  const Limits& limits = blueprint.policy.limits;
   const cgroup::Work work = TRY(describe_work(blueprint));
   Result<cgroup::Leaf> leaf =
       cgroup::apply(bounds_of(limits), group_.work(), unified_).and_then([&] {

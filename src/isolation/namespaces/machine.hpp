@@ -16,6 +16,14 @@ class Machine final : public isolation::Machine {
   ~Machine() override;
 
   Result<std::shared_ptr<isolation::Guest>> start(const Blueprint& blueprint) override;
+
+  /// Takes what `compile` takes, apart from the blueprint.
+  using Planner =
+      std::function<Result<wire::Plan>(std::span<const cgroup::Node>, bool, std::vector<int>&)>;
+
+  /// Starts it with another plan and other limits than the blueprint would give.
+  Result<std::shared_ptr<Guest>> start(const Blueprint& blueprint, const Limits& limits,
+                                       const Planner& planner);
   Result<> set_limits(const Limits& limits) override;
   [[nodiscard]] Result<Consumption> consumption() const override;
   Result<> pause(std::vector<std::string> untimed) override;
@@ -34,7 +42,8 @@ class Machine final : public isolation::Machine {
   Result<> await_namespaces();
   Result<> make_v1_group(sys::Owner user);
   Result<> make_unified_group(sys::Owner user);
-  Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint);
+  Result<> launch(const wire::Plan& plan, const std::vector<int>& fds, const Blueprint& blueprint,
+                  const Limits& limits);
   Result<cgroup::Work> describe_work(const Blueprint& blueprint);
   Result<cgroup::Freezer> freezer();
   Result<> limit_init(const Limits& limits) const;

@@ -73,9 +73,7 @@ Result<std::vector<std::string>> executables_for(const Rules& rules,
   return paths;
 }
 
-/// Commands can rewrite all of an image, so init runs only hutch-enter, and does so from "/".
-Result<> go_through_enter(wire::Start& start, const std::string& user, const ImageSettings& image,
-                          const Files& files) {
+Result<> check_directory(const wire::Start& start, const Files& files) {
   const Result<sys::Fd> place = files.open_own(start.cwd, O_PATH | O_DIRECTORY);
   if (!place && sys::contains(std::array{ENOENT, ENOTDIR}, place.error().system_error)) {
     TRY(files.check_mounted());
@@ -86,17 +84,22 @@ Result<> go_through_enter(wire::Start& start, const std::string& user, const Ima
             .message,
         "Give a directory that exists, such as with --cwd /.");
   }
+  return {};
+}
+
+/// Commands can rewrite all of an image, so init runs only hutch-enter, and does so from "/".
+void go_through_enter(wire::Start& start, const std::string& user, const ImageSettings& image) {
   const std::string chosen = user.empty() ? image.user : user;
   start.argv.insert(start.argv.begin(),
                     {"hutch-enter", image.has_users ? chosen : "", start.cwd, start.program});
   start.program = wire::kEnter;
   start.cwd = "/";
-  return {};
 }
 
 }  // namespace
 
-Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files) {
+Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files,
+                               bool has_directory) {
   const Policy& policy = rules.policy();
   std::string cwd = TRY(inside_path(command.cwd, rules.start_directory, rules.home()));
   wire::Start start{.program = "/bin/sh",
@@ -130,7 +133,8 @@ Result<wire::Start> make_start(const Command& command, const Rules& rules, const
     start.argv = {"sh", "-c", R"(exec "$@")", "sh"};
     start.argv.insert(start.argv.end(), command.argv.begin(), command.argv.end());
   }
-  if (rules.image) TRY(go_through_enter(start, command.user, *rules.image, files));
+  if (rules.image && has_directory) TRY(check_directory(start, files));
+  if (rules.image) go_through_enter(start, command.user, *rules.image);
   return start;
 }
 

@@ -7,6 +7,8 @@
 namespace hutch::isolation::namespaces {
 
 /// What to ask of init, but for the cgroup and the timeout.
-Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files);
+/// `has_directory` says whether `files` can tell if the command's directory exists.
+Result<wire::Start> make_start(const Command& command, const Rules& rules, const Files& files,
+                               bool has_directory = true);
 
 }  // namespace hutch::isolation::namespaces

@@ -47,29 +47,45 @@ Result<> give_to(const sys::Fd& fd, sys::Owner user) {
   return sys::check(fchown(fd.get(), user.uid, user.gid), "hand a stream to the sandbox's user");
 }
 
+bool is_all_input_given(const Command& command) {
+  return !command.keep_input_open && command.input_fd < 0;
+}
+
 }  // namespace
 
 Result<std::array<int, 3>> Streams::open(const Command& command, const Guest& guest) {
-  const sys::Owner user = guest.user();
-  source_ = command.input_fd;
-  destinations_ = {command.output_fd, command.error_fd};
-  const bool is_all = !command.keep_input_open && source_ < 0;
   std::array<int, 3> far{};
   if (command.terminal) {
     far.fill(TRY(open_terminal(*command.terminal, guest)));
-  } else {
-    splices_ = {is_pipe(command.output_fd), is_pipe(command.error_fd)};
-    far[0] = is_all && command.input.empty()
-                 ? far_ends_.emplace_back(TRY(guest.files().open_own("/dev/null", O_RDONLY))).get()
-                 : TRY(open_pipe(kInput, user));
-    far[1] = TRY(open_pipe(kOutput, user));
-    // One pipe keeps the two in order.
-    const bool joined = command.output_fd >= 0 && is_same_file(command.output_fd, command.error_fd);
-    far[2] = joined ? far[1] : TRY(open_pipe(kErrors, user));
+    serve(command);
+    return far;
   }
-  write(command.input);
-  if (is_all) close_input();
+  far = TRY(open_pipes(command, guest.user()));
+  if (far[0] < 0)
+    far[0] = far_ends_.emplace_back(TRY(guest.files().open_own("/dev/null", O_RDONLY))).get();
   return far;
+}
+
+Result<std::array<int, 3>> Streams::open_pipes(const Command& command, sys::Owner user) {
+  terminal_ = command.terminal.has_value();
+  splices_ = {is_pipe(command.output_fd), is_pipe(command.error_fd)};
+  std::array<int, 3> far{-1};
+  if (terminal_ || !is_all_input_given(command) || !command.input.empty())
+    far[0] = TRY(open_pipe(kInput, user));
+  far[1] = TRY(open_pipe(kOutput, user));
+  // One pipe keeps the two in order.
+  const bool joined =
+      terminal_ || (command.output_fd >= 0 && is_same_file(command.output_fd, command.error_fd));
+  far[2] = joined ? far[1] : TRY(open_pipe(kErrors, user));
+  serve(command);
+  return far;
+}
+
+void Streams::serve(const Command& command) {
+  source_ = command.input_fd;
+  destinations_ = {command.output_fd, command.error_fd};
+  write(command.input);
+  if (is_all_input_given(command)) close_input();
 }
 
 Result<int> Streams::open_pipe(End end, sys::Owner user) {
@@ -152,8 +168,10 @@ std::size_t Streams::take_output(Stream stream, const Receiver& receiver) {
       if (errno != EPIPE && errno != ECONNRESET)
         delivered_ = sys::fail_errno("write the command's output");
       count = 0;
+      taken_[index] = kAll;
     }
   }
+  if (count > 0) taken_[index] += count;
   if (count <= 0) pipe.close();
   if (count >= static_cast<ssize_t>(kPipeBlock) && !std::exchange(enlarged_[index], true)) {
     fcntl(pipe.get(), F_SETPIPE_SZ, kLargePipe);
@@ -201,6 +219,7 @@ void Streams::send_input() {
 }
 
 void Streams::resize(TerminalSize size) const {
+  if (terminal_ && resizer_) return resizer_(size);
   const winsize window{.ws_row = size.rows, .ws_col = size.columns};
   if (terminal_) ioctl(ends_[kOutput].get(), TIOCSWINSZ, &window);
 }

@@ -14,12 +14,22 @@ class Streams final : public Input {
   /// The host's descriptors. It keeps a reader of the input so that writing never raises SIGPIPE.
   enum End : std::uint8_t { kInput, kInputReader, kOutput, kErrors, kEnds };
 
+  /// How many bytes of each stream have been taken. It is `kAll` once no more are wanted.
+  using Taken = std::array<std::uint64_t, 2>;
+  static constexpr std::uint64_t kAll = UINT64_MAX;
+
   Streams() = default;
-  Streams(std::array<sys::Fd, kEnds> ends, bool terminal)
-      : ends_(std::move(ends)), terminal_(terminal) {}
+  Streams(std::array<sys::Fd, kEnds> ends, bool terminal, Taken taken)
+      : ends_(std::move(ends)), terminal_(terminal), taken_(taken) {}
 
   /// Gives the command's three descriptors, which stay open until `close_far_ends`.
   Result<std::array<int, 3>> open(const Command& command, const Guest& guest);
+
+  /// The same for a command that another kernel runs. Even a terminal gets pipes, and a command
+  /// with no input gets -1 for that.
+  Result<std::array<int, 3>> open_pipes(const Command& command, sys::Owner user);
+  void resize_by(std::function<void(TerminalSize)> resizer) { resizer_ = std::move(resizer); }
+
   void close_far_ends() { far_ends_.clear(); }
 
   /// Always four entries.
@@ -27,6 +37,11 @@ class Streams final : public Input {
   void pump(std::span<const pollfd> waits, const Receiver& receiver);
 
   void hold_output(bool held) { held_ = held; }
+
+  [[nodiscard]] const Taken& taken() const { return taken_; }
+
+  /// Whether output is waiting for room in the caller's descriptor.
+  [[nodiscard]] bool is_stalled() const { return stalled_[0] || stalled_[1]; }
 
   /// Takes the output that is waiting now.
   void drain(const Receiver& receiver);
@@ -45,6 +60,7 @@ class Streams final : public Input {
   [[nodiscard]] const std::array<sys::Fd, kEnds>& ends() const { return ends_; }
 
  private:
+  void serve(const Command& command);
   Result<int> open_pipe(End end, sys::Owner user);
   Result<int> open_terminal(TerminalSize size, const Guest& guest);
   void send_input();
@@ -54,6 +70,8 @@ class Streams final : public Input {
   std::array<sys::Fd, kEnds> ends_;
   std::vector<sys::Fd> far_ends_;
   bool terminal_ = false;
+  Taken taken_{};
+  std::function<void(TerminalSize)> resizer_;
   int source_ = -1;
   std::array<int, 2> destinations_{-1, -1};
   std::array<bool, 2> splices_{};

@@ -195,7 +195,9 @@ class Compiler : Assembler {
     constexpr std::uint32_t kGetFlags = 0x80086601;
     constexpr std::uint32_t kExtentMap = 0xc020660b;
     const Label unsupported = fail_with(ENOTTY);
-    Label next = mask(0xff00, if_one_of({'T' << 8, 0x8900}, allow_, unsupported));
+    constexpr std::uint32_t kOfKvm = 0xae00;
+    const Label other = options_.kvm ? if_equal(kOfKvm, allow_, unsupported) : unsupported;
+    Label next = mask(0xff00, if_one_of({'T' << 8, 0x8900}, allow_, other));
     // Init receives from and answers its seccomp listener, which no command holds.
     next = if_one_of({kClone, kCloneRange, kGetFlags, kExtentMap, SECCOMP_IOCTL_NOTIF_RECV,
                       SECCOMP_IOCTL_NOTIF_SEND, wire::kSetListenerFlags},

@@ -20,6 +20,7 @@ struct Options {
   bool debugging = false;
   bool root_inside = false;
   bool pretends_users = false;
+  bool kvm = false;  ///< KVM's requests get through, for a monitor.
 };
 
 /// The seccomp program. A denied call gives `SECCOMP_RET_USER_NOTIF`: it never runs, and init
