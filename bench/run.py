@@ -13,6 +13,7 @@ BENCHMARKS = {
     "data": ["streams", "history", "watchdog"],
     "network": ["proxy", "server"],
     "images": ["templates", "rollouts", "containers", "podman"],
+    "vm": ["vm_start", "vm_use"],
 }
 
 modules = {name: module for module, names in BENCHMARKS.items() for name in names}

@@ -28,6 +28,11 @@ else()
   target_link_options(weak-init PRIVATE -static-pie)
   target_compile_options(weak-init PRIVATE -O1)
 
+  add_executable(rogue-agent rogue_agent/main.cpp)
+  target_link_libraries(rogue-agent PRIVATE hutch_agent)
+  target_link_options(rogue-agent PRIVATE -static-pie)
+  target_compile_options(rogue-agent PRIVATE -O1)
+
   add_executable(race ${PROJECT_SOURCE_DIR}/bench/race.cpp)
   target_link_libraries(race PRIVATE hutch_session)
 endif()

@@ -11,6 +11,7 @@ sys.path.insert(0, str(Path(__file__).parent / "support"))
 
 import own_cgroup
 from harness import Hutch, cgroups, eventually, remove_tree
+from machines import ALL_IN_VM, HutchInVm
 
 # A shell may have started this with Ctrl-C ignored, which children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -60,7 +61,7 @@ def cli(tmp_path, monkeypatch, spare_roots):
         spare_roots.rename(home / "roots")
     monkeypatch.setenv("HUTCH_HOME", str(home))
     before = cgroups()
-    hutch = Hutch(home, tmp_path)
+    hutch = (HutchInVm if ALL_IN_VM else Hutch)(home, tmp_path)
     yield hutch
     for session in hutch.json("session", "list")["sessions"]:
         hutch.ok("session", "delete", session["id"])

@@ -1,5 +1,6 @@
 // libFuzzer's entry to every parser that hutch wrote. An input's first byte picks the parser.
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <cstdio>
@@ -13,6 +14,7 @@
 #include "front/envd/multipart.hpp"
 #include "front/mcp/protocol.hpp"
 #include "init/lookups.hpp"
+#include "isolation/vm/distrust.hpp"
 #include "policy/address.hpp"
 #include "policy/shell/programs.hpp"
 #include "policy/units.hpp"
@@ -230,10 +232,58 @@ void read_form(std::string_view text) {
   require(read_in_pieces(1) == read_in_pieces(4096));
 }
 
-constexpr std::array kParsers{read_messages,  read_units,   read_policy,  read_line,
-                              read_log,       read_archive, read_request, read_call,
-                              read_image,     read_folder,  read_layer,   read_manifests,
-                              read_envelopes, read_form};
+/// What the host does with one of a guest's replies.
+void read_reply_of_guest(std::string_view bytes) {
+  namespace vm = isolation::vm;
+  if (const auto reply = wire::decode<wire::Reply<vm::Progress>>(bytes)) {
+    if (const Error* error = std::get_if<Error>(&*reply)) {
+      const Error safe = vm::made_safe(*error);
+      require((safe.message + safe.hint).find('\x1b') == std::string::npos);
+    } else if (const auto& progress = std::get<vm::Progress>(*reply); is_well_formed(progress)) {
+      const Policy policy{.audit = {AuditLevel::Full}};
+      isolation::Findings findings(policy);
+      findings.add(progress.report);
+      const RunResult result{.blocked = findings.blocked};
+      require(render(result).find('\x1b') == std::string::npos);
+      (void)json::dump(json::view(result));
+    }
+  }
+  const auto answer = wire::decode<vm::FileAnswer>(bytes);
+  if (!answer || !is_well_formed(*answer, vm::FileCall::Kind::List)) return;
+  for (const FileInfo& file : answer->files) {
+    require(sys::parent_of(sys::normalise(file.name, "/top")) == "/top");
+    (void)json::dump(json::view(file));
+  }
+}
+
+/// What the relay does with the bytes of the link, while the host has a lane of each kind open.
+void read_link_of_guest(std::string_view bytes) {
+  using isolation::vm::Tunnel;
+  using enum Tunnel::Way;
+  const auto nothing = [] { return must(sys::Fd::open("/dev/null", O_RDWR)); };
+  Tunnel tunnel(nothing(), Tunnel::Side::Host, [&](const Tunnel::Opening&, Tunnel::Id) {
+    std::vector<Tunnel::End> ends;
+    ends.push_back({nothing()});
+    return ends;
+  });
+  const auto [client, lane] = must(sys::Socket::pair());
+  std::vector<sys::Fd> fds;
+  fds.push_back(must(lane.fd().duplicate()));
+  while (fds.size() < Tunnel::kMostWays) fds.push_back(nothing());
+  must(tunnel.open({{Packets, Stream, Outward, Inward}}, std::move(fds)));
+  const std::size_t half = bytes.size() / 2;
+  if (!tunnel.take(bytes.substr(0, half)) || !tunnel.take(bytes.substr(half))) return;
+  std::vector<pollfd> waits;
+  tunnel.add_waits(waits);
+  must(sys::set_nonblocking(client.fd()));
+  while (const auto packet = client.receive().value_or(std::nullopt))
+    read_reply_of_guest(packet->bytes);
+}
+
+constexpr std::array kParsers{
+    read_messages,  read_units, read_policy,         read_line,         read_log,   read_archive,
+    read_request,   read_call,  read_image,          read_folder,       read_layer, read_manifests,
+    read_envelopes, read_form,  read_reply_of_guest, read_link_of_guest};
 
 }  // namespace
 }  // namespace hutch

@@ -1,52 +1,16 @@
-import os
 import zipfile
-from types import SimpleNamespace
 
 import pytest
-import trustme
-from proxy_launcher import ProxyLauncher
-from upstreams import upstream
-
-
-@pytest.fixture
-def net(cli, tmp_path, monkeypatch):
-    """Two servers, and a hutch for which the names under .test, and no others, lead to them."""
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    names = ["api.test", "a.files.test", "other.test", "wrong.test"]
-    proxy = ProxyLauncher(tmp_path / "helpers", names)
-    monkeypatch.setenv("HUTCH_HELPERS", str(proxy.directory))
-    (site := tmp_path / "site").mkdir()
-    for name in list(os.environ):
-        if name.lower().endswith(("_proxy", "_ca_bundle")):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    monkeypatch.setenv("API_TOKEN", "the-real-secret")
-
-    certificate = authority.issue_cert("api.test", "*.files.test", "other.test")
-    with upstream(site) as plain, upstream(site, certificate) as secure:
-
-        def rule(host="api.test", extra="", private="true"):
-            ports = f"[{plain.port}, {secure.port}]"
-            return f'[[network.allow]]\nhost = "{host}"\nports = {ports}\nprivate = {private}\n{extra}\n'
-
-        yield SimpleNamespace(
-            plain=plain, secure=secure, site=site, rule=rule, proxy=proxy,
-            http=f"http://api.test:{plain.port}", https=f"https://api.test:{secure.port}",
-        )  # fmt: skip
-        # A sanitizer's report can come as late as the proxy's exit.
-        for session in cli.json("session", "list")["sessions"]:
-            cli.ok("session", "stop", session["id"])
-    assert not (printed := proxy.log.read_text()), printed
+from networks import net  # noqa: F401
 
 
 @pytest.fixture(params=["", 'methods = ["GET", "HEAD", "POST"]'], ids=["tunnelled", "inspected"])
-def rule(request, net):
+def rule(request, net):  # noqa: F811
     return net.rule(extra=request.param)
 
 
 @pytest.fixture
-def python_index(net):
+def python_index(net):  # noqa: F811
     """The address of an index with one package, `tiny`, whose command prints "installed"."""
     (index := net.site / "simple/tiny").mkdir(parents=True)
     with zipfile.ZipFile(index / "tiny-1.0-py3-none-any.whl", "w") as wheel:

@@ -5,12 +5,12 @@ import signal
 
 import pytest
 from harness import blocked, eventually, python
+from networks import CREDENTIAL
 from upstreams import upstream
 
 everywhere = pytest.mark.everywhere
 
 STATUS = "curl -s -o /dev/null -w '%{http_code} ' --path-as-is"
-CREDENTIAL = 'credential = { header = "Authorization", prefix = "Bearer ", from_env = "API_TOKEN" }'
 NARROW = 'methods = ["GET"]\npaths = ["/v1/*"]'
 
 

@@ -1,5 +1,8 @@
+import dataclasses
+
 import pytest
 from harness import Server
+from machines import ALL_IN_VM, kernel
 from nodes import Nodes
 
 import hutch
@@ -18,12 +21,19 @@ def client(tmp_path_factory):
         yield hutch.connect(server.url, token=server.token)
 
 
-@pytest.fixture(params=["embedded", "http", "ray"])
+def open_in_vm(id=None, policy=None):
+    keys = {"isolation": "vm", "accelerator": "emulate", "kernel": kernel()}
+    if policy is None and id in hutch.sessions():
+        return hutch.Session(id)
+    return hutch.Session(id, dataclasses.replace(policy or hutch.Policy(), **keys))
+
+
+@pytest.fixture(params=["embedded"] if ALL_IN_VM else ["embedded", "http", "ray"])
 def open_session(request):
     """Gives sessions of one kind, and deletes them afterwards."""
     if request.param in ("embedded", "command line"):
         request.getfixturevalue("cli")
-        opener = hutch.Session
+        opener = open_in_vm if ALL_IN_VM else hutch.Session
     elif request.param == "http":
         opener = request.getfixturevalue("client").session
     else:

@@ -1,0 +1,1 @@
+from networks import net  # noqa: F401
