@@ -159,3 +159,17 @@ def test_the_documented_versions_are_the_pinned_ones():
     assert len(pinned) == 4
     for name, version in pinned:
         assert f"`{name}` {version}" in page
+
+
+def test_many_small_files_keep_to_a_watched_disk_limit(serving, tmp_path):
+    policy = tmp_path / "watched.toml"
+    policy.write_text('limits = { disk = "8M", disk_enforcement = "watchdog" }')
+    files = [{"path": f"many/{number}", "data": bytes(32 << 10)} for number in range(400)]
+    with serving("-p", policy), Sandbox.create(timeout=HOUR) as sandbox:
+        # A file that is replaced takes no more room.
+        sandbox.files.write_files([files[0]] * len(files))
+        with pytest.raises(SandboxException, match=r"limits\.disk"):
+            sandbox.files.write_files(files)
+        assert 200 < len(sandbox.files.list("many")) <= 256
+        sandbox.files.remove("many")
+        sandbox.files.write("large", bytes(6 << 20))
