@@ -12,7 +12,11 @@ Json content_of(std::string_view result) {
 }
 
 Json parameter(const char* place, const std::string& name, bool required, Json schema) {
-  return {{"in", place}, {"name", name}, {"required", required}, {"schema", std::move(schema)}};
+  Json described{{"in", place}, {"name", name}, {"required", required}};
+  // Without a media type, each member or item would be a query parameter of its own.
+  const bool is_json = sys::contains(std::array{"object", "array"}, json::text(schema, "type"));
+  (is_json ? described["content"]["application/json"] : described)["schema"] = std::move(schema);
+  return described;
 }
 
 Json parameters_of(const api::Operation& operation) {
