@@ -45,7 +45,9 @@ test("runCode gives output, results and errors, in contexts", async () => {
   await sandbox.restartCodeContext(context);
   await sandbox.removeCodeContext(context);
   assert.equal((await sandbox.listCodeContexts()).length, 1);
-  await assert.rejects(sandbox.runCode("1", { language: "javascript" }), /501/);
+  // After a refusal the SDK leaves its timer running, which would keep Node up for a minute.
+  const refused = sandbox.runCode("1", { language: "javascript", requestTimeoutMs: 0 });
+  await assert.rejects(refused, /501/);
   await sandbox.kill();
 });
 

@@ -23,7 +23,10 @@ def nodes(tmp_path_factory):
 
 @pytest.fixture
 def node(nodes):
-    """A node of the test's own. The cluster has one more that can take sessions."""
+    """A node of the test's own. The cluster has one more that can take sessions.
+
+    Name it after `cli`, so that its sandboxes have gone when that looks for leaked cgroups.
+    """
     before = set(nodes.ray_cluster.worker_nodes)
     yield nodes.add()
     nodes.cluster.delete_sessions(*nodes.cluster.sessions())
@@ -52,7 +55,7 @@ def make_earlier(node, id):
     (node.home / "sessions" / id / "placement").unlink()
 
 
-def test_a_stale_copy_never_replaces_an_earlier_releases_session(nodes, node, cli):
+def test_a_stale_copy_never_replaces_an_earlier_releases_session(nodes, cli, node):
     there = {"HUTCH_HOME": str(nodes.homes[1])}
     session_on(nodes, node, "used")
     make_earlier(node, "used")
@@ -72,7 +75,7 @@ def test_a_stale_copy_never_replaces_an_earlier_releases_session(nodes, node, cl
     assert len(copies_of(nodes, "drained.old-*") + copies_of(nodes, "used.old-*")) == 2
 
 
-def test_a_local_session_on_a_node_is_not_deleted_as_the_clusters(nodes, node, cli):
+def test_a_local_session_on_a_node_is_not_deleted_as_the_clusters(nodes, cli, node):
     cli.ok("run", "-s", "local", "printf mine >mark", env={"HUTCH_HOME": str(node.home)})
     with pytest.raises(LookupError):
         nodes.cluster.delete_sessions("local")
@@ -204,7 +207,7 @@ def test_a_drain_to_a_node_with_the_same_home_keeps_the_one_copy(nodes, node):
     assert box.files.read("mark") == b"shared-home"
 
 
-def test_a_drain_sets_aside_another_session_of_that_name(nodes, node, cli):
+def test_a_drain_sets_aside_another_session_of_that_name(nodes, cli, node):
     template("prepared", "echo prepared >base")
     box = session_on(nodes, node, "taken", hutch.Policy(image="prepared"))
     box.run("rm base")

@@ -10,8 +10,9 @@ import { test } from "node:test";
 
 import { connect } from "../dist/index.js";
 import { operationsOf, typesOf } from "../scripts/openapi-types.js";
-import { root, serve } from "./support.js";
+import { root, serve, serveWithToken } from "./support.js";
 
+const TOKEN = "t".repeat(20);
 const NOT_FOR_THIS_CLIENT = {
   openapi: "The client's types are generated from the document, so it does not fetch it.",
 };
@@ -26,7 +27,7 @@ async function visit(socketPath, preview) {
 
 /** Calls each operation and checks what it did. */
 async function useEverything(address) {
-  const client = connect(address, { token: "" });
+  const client = connect(address, { token: TOKEN });
   await client.health();
   const box = await client.session("all", { labels: { user: "é & =", plan: "free" } });
   assert.deepEqual(await ids(client), ["all"]);
@@ -131,7 +132,7 @@ async function useEverything(address) {
 }
 
 test("every operation is reachable", async () => {
-  const server = await serve("--preview-url", "http://*.previews.test");
+  const server = await serveWithToken(TOKEN, "--preview-url", "http://*.previews.test");
   let document;
   try {
     await useEverything(server.address);

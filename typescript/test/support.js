@@ -16,8 +16,13 @@ export const env = { ...process.env, HUTCH_HOME: join(scratch, "home"), HUTCH_TO
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 /** Starts a server on a Unix socket. `log` holds its lines, and is complete once `stop` returns. */
-export async function serve(...flags) {
-  const child = spawn(program, ["serve", ...flags], { env, stdio: ["ignore", "ignore", "pipe"] });
+export function serve(...flags) {
+  return serveWithToken("", ...flags);
+}
+
+export async function serveWithToken(token, ...flags) {
+  const options = { env: { ...env, HUTCH_TOKEN: token }, stdio: ["ignore", "ignore", "pipe"] };
+  const child = spawn(program, ["serve", ...flags], options);
   const closed = once(child, "close");
   const log = [];
   const lines = createInterface({ input: child.stderr }).on("line", (line) => log.push(line));
