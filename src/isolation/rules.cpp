@@ -123,7 +123,7 @@ Result<std::vector<Blocked>> check_command(const Command& command, const Rules& 
   TRY(check_user(command.user, rules));
   Findings refused(policy);
   for (const auto& [name, value] : command.environment) {
-    if (!policy::loads_code(name)) continue;
+    if (!policy::loads_code(name, value)) continue;
     refused.add({Layer::Environment, "set", name, 1,
                  "This variable makes programs load other code, so it cannot be passed in. Run "
                  "without it."});

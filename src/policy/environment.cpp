@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "base/sys/error.hpp"
@@ -15,7 +16,7 @@ constexpr std::string_view kLoaderPrefixes =
     "LD_ DYLD_ BASH_FUNC_ LUA_INIT LUA_PATH LUA_CPATH GIT_CONFIG";
 constexpr std::string_view kLoaders =
     "GCONV_PATH GLIBC_TUNABLES LOCPATH NLSPATH OPENSSL_CONF OPENSSL_ENGINES OPENSSL_MODULES "
-    "BASH_ENV ENV SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND ZDOTDIR "
+    "BASH_ENV SHELLOPTS BASHOPTS PS4 PROMPT_COMMAND ZDOTDIR "
     "PYTHONPATH PYTHONHOME PYTHONSTARTUP PYTHONUSERBASE PYTHONBREAKPOINT PYTHONPLATLIBDIR "
     "PYTHONINSPECT PYTHONPYCACHEPREFIX NODE_OPTIONS NODE_PATH NODE_REPL_EXTERNAL_MODULE "
     "PERL5LIB PERLLIB PERL5OPT PERL5DB RUBYLIB RUBYOPT PHPRC PHP_INI_SCAN_DIR R_PROFILE "
@@ -24,6 +25,14 @@ constexpr std::string_view kLoaders =
 
 /// The kernel's limit on one string given to exec.
 constexpr std::size_t kMaxVariable = (128 << 10) - 2;
+
+bool is_in_plain_word(unsigned char letter) {
+  return (letter < 0x80 && std::isalnum(letter) != 0) || letter == '_' || letter == '-';
+}
+
+const char* temporary_directory(const Policy& policy) {
+  return policy.isolation == Isolation::Vm ? kGuestsTemporary : "/var/tmp";
+}
 
 /// The system's directories are read-only, so tools install in the home directory.
 void add_home_installs(Environment& variables, const Policy& policy) {
@@ -97,7 +106,9 @@ std::string home_of(const Policy& policy) {
   return "/home/" + (account.empty() ? kDefaultAccount : account);
 }
 
-bool loads_code(std::string_view name) {
+bool loads_code(std::string_view name, std::string_view value) {
+  // An interactive sh expands ENV and runs that file, but most programs mean ENV=production.
+  if (name == "ENV") return !std::ranges::all_of(value, is_in_plain_word);
   return sys::contains(sys::split(kLoaders, " "), name) ||
          std::ranges::any_of(sys::split(kLoaderPrefixes, " "),
                              [&](std::string_view prefix) { return name.starts_with(prefix); });
@@ -126,6 +137,19 @@ bool is_plain_text(std::string_view text) {
   return text.empty();
 }
 
+std::uint64_t memory_on_host(const Policy& policy) {
+  const std::uint64_t limit = policy.limits.memory;
+  return policy.isolation == Isolation::Vm ? memory_of_guest(limit) + kMemoryOfMonitor : limit;
+}
+
+void fit_memory(Policy& policy, std::uint64_t total) {
+  constexpr std::uint64_t kMiB = 1 << 20;
+  constexpr std::uint64_t kFixed = memory_of_guest(0) + kMemoryOfMonitor;
+  if (policy.isolation == Isolation::Vm && total >= kFixed + 33 * kMiB)
+    total = (total - kFixed) / (33 * kMiB) * (32 * kMiB);
+  policy.limits.memory = std::min(policy.limits.memory, total);
+}
+
 int usable_cpus(const Policy& policy) {
   const int wanted = static_cast<int>(std::ceil(policy.limits.cpus));
   cpu_set_t cores;
@@ -138,7 +162,7 @@ Environment base_environment(const Policy& policy) {
   Environment variables{
       {"PATH", "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"},
       {"HOME", home_of(policy)},
-      {"TMPDIR", strict ? "/tmp" : "/var/tmp"},
+      {"TMPDIR", strict ? "/tmp" : temporary_directory(policy)},
       {"NODE_PATH", "/usr/local/lib/node_modules:/usr/lib/node_modules:/usr/share/nodejs"},
   };
   if (const std::string& account = policy.filesystem.account; !account.empty()) {
@@ -154,7 +178,7 @@ Environment base_environment(const Policy& policy) {
 Environment image_environment(const Policy& policy, const Environment& image,
                               const std::string& trust_dir) {
   Environment variables{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
-                        {"TMPDIR", "/var/tmp"},
+                        {"TMPDIR", temporary_directory(policy)},
                         {"DEBIAN_FRONTEND", "noninteractive"},
                         {"PIP_BREAK_SYSTEM_PACKAGES", "1"}};
   add_for_programs(variables, policy);

@@ -83,6 +83,18 @@ def test_variables_and_directories(server):
             run("true", envs={"LD_PRELOAD": "/x"})
 
 
+def test_env_can_name_a_stage_but_not_a_script(server):
+    with Sandbox.create(envs={"ENV": "production"}) as sandbox:
+        run = sandbox.commands.run
+        assert run("echo $ENV").stdout == "production\n"
+        assert run("echo $ENV", envs={"ENV": "eu-test_2"}).stdout == "eu-test_2\n"
+        for script in ("/tmp/start", "start.sh", "$(id)", "`id`"):
+            with pytest.raises(SandboxException, match="ENV"):
+                run("true", envs={"ENV": script})
+    with pytest.raises(SandboxException, match="ENV"):
+        Sandbox.create(envs={"ENV": "/tmp/start"})
+
+
 def test_without_an_image_root_is_the_same_user(sandbox):
     assert sandbox.commands.run("whoami; sudo whoami", user="root").stdout == "user\nuser\n"
     with pytest.raises(CommandExitException, match="Read-only"):

@@ -104,7 +104,7 @@ Result<Environment> variables_in(const Json& body, const char* member) {
   Environment variables = body.value(member, Environment());
   for (const auto& [name, value] : variables) {
     TRY(policy::check_variable(name, value));
-    if (!policy::loads_code(name)) continue;
+    if (!policy::loads_code(name, value)) continue;
     return sys::fail(
         ErrorCode::InvalidArgument,
         "a client cannot set " + sys::quoted(name) + ", which makes programs load code",
