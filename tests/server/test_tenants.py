@@ -162,7 +162,7 @@ def test_tokens_expire_and_are_revoked_with_what_they_issued(cli, config):
         eventually(lambda: asleep(sleep))
         config.write_text(
             tenants(
-                acme_tokens=f'{{ token = "{ACME}", expires = 2020-01-01 }}, {{ token = "{ACME_NEW}", expires = 2999-01-01T00:00:00+02:00 }}'
+                acme_tokens=f'{{ token = "{ACME}", expires = 2020-01-01 }}, {{ token = "{ACME_NEW}", expires = 2999-01-01 00:00:00.25+02:00 }}'
             )
         )
         assert reload(server)["tenants"] == 2
@@ -191,6 +191,8 @@ def test_tokens_expire_and_are_revoked_with_what_they_issued(cli, config):
         (tenants(acme_tokens=f'"{BOLT}"'), "'acme' has already"),
         (tenants(acme_tokens=f'{{ sha256 = "{ACME}" }}'), "not the SHA-256"),
         (tenants(acme_tokens=f'{{ token = "{ACME}", expires = 2031-01-01T00:00:00 }}'), "its zone"),
+        (tenants(acme_tokens=f'{{ token = "{ACME}", expires = "31-04-09" }}'), "not a day"),
+        (tenants(acme_tokens=f'{{ token = "{ACME}", expires = "2031-02-31" }}'), "not a day"),
         (tenants(acme_tokens=ACME), "line 2"),
         (tenants("max_session = 1"), "max_sessions"),
         (tenants("max_sessions = -1"), "whole number"),

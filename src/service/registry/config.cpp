@@ -6,6 +6,7 @@
 #include "base/sys/fd.hpp"
 #include "base/sys/text.hpp"
 #include "policy/document.hpp"
+#include "policy/environment.hpp"
 #include "policy/keys.hpp"
 #include "policy/units.hpp"
 #include "session/home.hpp"
@@ -15,14 +16,32 @@ namespace {
 
 using policy::Value;
 
+/// RFC 3339 also allows a space for the T, and a fraction of a second.
+std::string in_whole_seconds(std::string time) {
+  std::ranges::replace(time, ' ', 'T');
+  if (const std::size_t point = time.find('.'); point == sizeof "2031-04-09T14:00:00" - 1)
+    time.erase(point, time.find_first_not_of("0123456789", point + 1) - point);
+  return time;
+}
+
+/// strptime also takes a year of two digits, and the 31st of February.
+bool starts_with_real_day(const std::string& time, std::tm parts) {
+  timegm(&parts);
+  std::array<char, sizeof "2031-04-09"> day{};
+  return strftime(day.data(), day.size(), "%Y-%m-%d", &parts) == day.size() - 1 &&
+         time.starts_with(day.data());
+}
+
 /// A day alone means its first moment in UTC.
 Result<std::int64_t> read_time(const Value& value) {
   const std::string text = value.type == Value::Type::Date ? value.text : TRY(value.as_text());
+  const std::string time = in_whole_seconds(text);
   for (const char* format : {"%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%d"}) {
     std::tm parts{};
-    const char* end = strptime(text.c_str(), format, &parts);
+    const char* end = strptime(time.c_str(), format, &parts);
     const std::int64_t offset = parts.tm_gmtoff;
-    if (end != nullptr && *end == '\0') return timegm(&parts) - offset;
+    if (end != nullptr && *end == '\0' && starts_with_real_day(time, parts))
+      return timegm(&parts) - offset;
   }
   return value.complain(sys::quoted(text) + " is not a day, or a time with its zone",
                         "Write it as 2031-04-09 or 2031-04-09T14:00:00Z.");
@@ -105,8 +124,8 @@ Result<Tenant> read_tenant(const Value& table, const std::filesystem::path& fold
     tenant.images.insert(names.begin(), names.end());
   }
   tenant.totals = TRY(read_totals(table));
-  Limits& limits = tenant.ceiling.limits;
-  limits.memory = std::min(limits.memory, tenant.totals.memory.value_or(limits.memory));
+  const Limits& limits = tenant.ceiling.limits;
+  if (tenant.totals.memory) policy::fit_memory(tenant.ceiling, *tenant.totals.memory);
   TRY(table.locate(tenant.ceiling.validate()));
   if (tenant.totals.disk && !limits.disk) {
     return table.complain(
