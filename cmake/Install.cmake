@@ -36,6 +36,6 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Linux sandbox for the shell commands that
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Each session gets namespaces, an empty root, cgroups and a syscall allowlist.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "e2fsprogs, libarchive-dev, libexpected-dev, libmd-dev, skopeo")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "e2fsprogs, libarchive-dev, libexpected-dev, libmd-dev, qemu-system-x86, skopeo")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/postinst ${PROJECT_SOURCE_DIR}/packaging/postrm)
 include(CPack)

@@ -31,6 +31,7 @@ struct OpenFile {
   std::uint64_t stored = 0;    ///< The room that it takes, which is less if it has holes.
   std::uint64_t identity = 0;  ///< It is the same for each of the file's hard links.
   Source content;
+  bool is_in_memory = false;  ///< The sandbox says that it has the file in its own memory.
 };
 
 /// A running sandbox's files, by the absolute paths that it sees and with its user's rights. No

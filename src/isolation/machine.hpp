@@ -67,6 +67,9 @@ class Machine {
   /// some `Guest` has used it. The owner then calls `resume`. At other times it is negative.
   [[nodiscard]] virtual int waking() const = 0;
 
+  /// Whether code in the sandbox may go on after the host has killed every command.
+  [[nodiscard]] virtual bool may_run_unasked() const { return false; }
+
   /// The socket that the sandbox's proxy port leads to, if it has one.
   virtual sys::Fd take_proxy_listener() = 0;
 

@@ -63,6 +63,10 @@ Result<> Keeper::start_sandbox(sys::Local<isolation::Machine> begun,
   if (proxy_) TRY(proxy_->listen(machine_->take_proxy_listener()));
   jobs_.emplace(own, guest_, [this](sys::Instant since) { return denials_since(since); });
   contexts_.emplace(own, guest_);
+  if (const Limits& limits = blueprint.policy.limits;
+      machine_->may_run_unasked() && limits.disk &&
+      limits.disk_enforcement == DiskEnforcement::Watchdog)
+    watchdog_.emplace(own, limits);
   state_ = State::Running;
   return {};
 }
@@ -88,12 +92,14 @@ std::vector<sys::Socket> Keeper::serve(sys::Socket first_member, const sys::Sock
     sys::Instant deadline = jobs_->add_waits(waits);
     const std::size_t first_context = waits.size();
     deadline = std::min(deadline, contexts_->add_waits(waits));
+    if (watchdog_) deadline = std::min(deadline, watchdog_->deadline());
     // A disk watchdog would otherwise measure the frozen commands' files many times a second.
     if (is_paused()) deadline = std::max(deadline, sys::Clock::now() + std::chrono::seconds(1));
     deadline = std::min(deadline, wanted_until());
     const bool failed =
         poll(waits.data(), waits.size(), sys::poll_timeout(deadline)) < 0 && errno != EINTR;
     if (failed || waits[kDeath].revents != 0) state_ = State::Stopping;
+    if (watchdog_ && watchdog_->finds_defiance()) state_ = State::Stopping;
 
     if (waits[kWaking].revents != 0) resume();
     if (waits[kProxy].revents != 0) proxy_->answer();

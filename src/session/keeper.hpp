@@ -5,6 +5,7 @@
 #include "session/contexts.hpp"
 #include "session/jobs.hpp"
 #include "session/proxy.hpp"
+#include "session/watchdog.hpp"
 
 namespace hutch::session {
 
@@ -23,6 +24,9 @@ class Keeper {
   ~Keeper();
 
   [[nodiscard]] const std::shared_ptr<isolation::Guest>& guest() const { return guest_; }
+
+  /// Whether it has to serve even while no member asks for anything.
+  [[nodiscard]] bool has_own_work() const { return proxy_ || watchdog_; }
 
   /// Serves until no member is left, it is told to stop, or the sandbox dies. Gives those who are
   /// waiting to hear that the sandbox has gone.
@@ -78,6 +82,7 @@ class Keeper {
   std::shared_ptr<isolation::Guest> guest_;
   std::optional<Jobs> jobs_;
   std::optional<Contexts> contexts_;
+  std::optional<StandingWatchdog> watchdog_;
   std::list<Member> members_;
   std::vector<sys::Socket> waiting_;  ///< They close when the sandbox has gone.
   sys::Instant last_left_;

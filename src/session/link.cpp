@@ -13,11 +13,10 @@ constexpr std::chrono::minutes kStartPatience{5};
 
 Result<std::shared_ptr<Link>> Link::own(std::shared_ptr<Store> store,
                                         sys::Local<isolation::Machine> begun) {
-  const bool has_proxy = !TRY(store->rules())->policy().network.empty();
   std::shared_ptr<Link> link(new Link);
   link->owned_ = TRY(Keeper::start(std::move(store), std::move(begun)));
   link->guest_ = link->owned_->guest();
-  if (has_proxy) TRY(link->wake_keeper());
+  if (link->owned_->has_own_work()) TRY(link->wake_keeper());
   return link;
 }
 

@@ -79,7 +79,9 @@ std::vector<std::string> describe_change(const Policy& before, const Policy& aft
   name_changed_items(differences, "network.allow", before.network, after.network,
                      &NetworkRule::host);
   for (std::string& difference : differences) {
-    if (difference.starts_with("filesystem.root:")) difference = "filesystem.root";
+    for (const std::string key : {"filesystem.root", "vm.kernel"}) {
+      if (difference.starts_with(key + ":")) difference = key;
+    }
   }
   return differences;
 }

@@ -40,7 +40,7 @@ inline constexpr const char* kPausedMark = "paused";
 /// - Raise it if an existing message, reply or handover changes its encoding, its meaning or its
 ///   place. The same goes for hutch-enter's arguments, and for a file that the keeper reads.
 /// - `Join`, `Leave` and `Stop` keep their encodings and their places in every version.
-inline constexpr std::uint32_t kKeeperVersion = 0x6b000004;
+inline constexpr std::uint32_t kKeeperVersion = 0x6b000005;
 
 /// How long a running keeper may take to answer, or to stop.
 inline constexpr std::chrono::seconds kKeeperPatience{10};

@@ -12,12 +12,18 @@ namespace {
 class FolderFiles {
  public:
   FolderFiles(const isolation::Files& files, const Limits& limits)
-      : files_(files), expansion_(limits) {}
+      : files_(files), expansion_(limits), memory_left_(limits.memory + 2 * limits.tmp) {}
 
   Result<isolation::OpenFile> open(const std::string& path) {
     isolation::OpenFile file = TRY(files_.open(path));
     const bool is_repeat = !seen_.insert(file.identity).second;
-    TRY(expansion_.add(file.size - (is_repeat ? 0 : std::min(file.stored, file.size))));
+    std::uint64_t stored = is_repeat ? 0 : std::min(file.stored, file.size);
+    // A guest's word is believed only as far as its memory could hold such files.
+    if (file.is_in_memory) {
+      stored = std::min(stored, memory_left_);
+      memory_left_ -= stored;
+    }
+    TRY(expansion_.add(file.size - stored));
     file.content = tree::exactly(file.size, std::move(file.content), path);
     return file;
   }
@@ -25,6 +31,7 @@ class FolderFiles {
  private:
   const isolation::Files& files_;
   Expansion expansion_;
+  std::uint64_t memory_left_;
   std::unordered_set<std::uint64_t> seen_;
 };
 

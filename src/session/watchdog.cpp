@@ -27,14 +27,23 @@ Result<tree::Space> Watchdog::look(bool current) {
 
 bool Watchdog::finds_excess(bool current) {
   if (next_ == sys::kNever) return false;
-  const Result<tree::Space> space = look(current);
+  return exceeds(look(current), at_start_);
+}
+
+bool Watchdog::start_again() {
+  const Result<tree::Space> space = look(false);
+  at_start_ = space.value_or(tree::Space());
+  return !exceeds(space, {});
+}
+
+bool Watchdog::exceeds(const Result<tree::Space>& space, tree::Space excused) const {
   // Read each time, as the cap may have been lowered.
   const auto rules = store_.rules();
   // A tree that cannot be measured may be hiding anything.
   if (!space || !rules) return true;
   const std::uint64_t cap = (*rules)->policy().limits.disk.value_or(0);
-  return space->bytes > std::max(cap, at_start_.bytes) ||
-         space->inodes > std::max(disk::inodes_for(cap), at_start_.inodes);
+  return space->bytes > std::max(cap, excused.bytes) ||
+         space->inodes > std::max(disk::inodes_for(cap), excused.inodes);
 }
 
 Result<tree::Space> Watchdog::measure() const {
@@ -42,6 +51,19 @@ Result<tree::Space> Watchdog::measure() const {
   if (store_.workspace().empty()) return space;
   const tree::Space own = TRY(store_.measure(TRY(sys::Dir::open(store_.workspace()))));
   return tree::Space{space.bytes + own.bytes, space.inodes + own.inodes};
+}
+
+sys::Instant StandingWatchdog::deadline() const {
+  return std::max(watchdog_.deadline(), looked_ + std::chrono::seconds(1));
+}
+
+bool StandingWatchdog::finds_defiance() {
+  if (sys::Clock::now() < deadline()) return false;
+  looked_ = sys::Clock::now();
+  if (state_ != State::Excusing && watchdog_.finds_excess(false))
+    return std::exchange(state_, State::Excusing) == State::Over;
+  state_ = watchdog_.start_again() ? State::Within : State::Over;
+  return false;
 }
 
 }  // namespace hutch::session

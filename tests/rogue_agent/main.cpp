@@ -84,6 +84,10 @@ constexpr auto kLies = std::to_array<Lie>({
      }},
     {"output-that-never-comes",
      [](const sys::Socket& client, int, Tunnel::Id) { report(client, {.output = 1ULL << 40}); }},
+    {"unasked-leftovers",
+     [](const sys::Socket& client, int, Tunnel::Id) {
+       report(client, {{.state = wire::Report::State::Lingering}});
+     }},
     {"huge-piece",
      [](const sys::Socket&, int link, Tunnel::Id lane) {
        send_raw(link, {lane, Header::Kind::Data, 1U << 30});

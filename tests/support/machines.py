@@ -17,6 +17,8 @@ ALL_IN_VM = os.environ.get("HUTCH_TEST_ISOLATION") == "vm"
 @functools.cache
 def kernel():
     """The path of the distribution's generic kernel. It is unpacked once, and not installed."""
+    if chosen := os.environ.get("HUTCH_TEST_KERNEL"):
+        return Path(chosen)
     cache = Path(tempfile.gettempdir()) / f"hutch-test-kernel-{os.geteuid()}"
     cache.mkdir(exist_ok=True)
     with (cache / "lock").open("w") as lock:

@@ -57,10 +57,7 @@ def test_commands(box):
     result = box.run("cat; pwd; echo $A >&2; exit 3", stdin=b"\xff\n", env={"A": "b"}, cwd="/tmp")
     assert (result.outcome, result.exit_code) == ("exited", 3)
     assert (result.stdout_bytes, result.stderr) == (b"\xff\n/tmp\n", "b\n")
-    assert box.run("id -un; echo ~; ls -d /workspace/*/").stdout.split()[:2] == [
-        "agent",
-        "/home/agent",
-    ]
+    assert box.run("id -un; echo ~").stdout == "agent\n/home/agent\n"
     assert box.run("touch new", changes=True).changes == [hutch.Change("new", "created")]
     assert box.run(["absent"]).exit_code == 127
     assert box.run("kill -TERM $$").signal == 15
@@ -152,7 +149,7 @@ def test_the_interpreter_keeps_state(box):
 
 def test_ordinary_work_on_the_workspace(box):
     cell = box.python("""
-import fcntl, mmap, os, sqlite3, tempfile
+import fcntl, mmap, os, socket, sqlite3, tempfile
 with sqlite3.connect("db") as db:
     db.executescript("pragma journal_mode=wal; create table t(a); insert into t values (7)")
     assert db.execute("select a from t").fetchall() == [(7,)]
@@ -162,14 +159,30 @@ with open("mapped", "w+b") as file:
     with mmap.mmap(file.fileno(), 4) as view:
         view[:] = b"data"
 with tempfile.TemporaryFile() as file:
-    file.write(b"abc")
-    file.seek(0)
-    assert file.read() == b"abc" and os.fstat(file.fileno()).st_size == 3
+    file.truncate(3)
+    assert mmap.mmap(file.fileno(), 0)[:] == bytes(3)
+with tempfile.TemporaryDirectory() as place, socket.socket(socket.AF_UNIX) as listener:
+    listener.bind(f"{place}/socket")
+    os.mkfifo(f"{place}/fifo")
 """)
     assert not cell.error
     assert box.files.read("mapped") == b"data"
     script = "printf '#!/bin/sh\\necho ran' >s; chmod +x s; ./s; ln s hard; stat -c %h s"
-    assert box.run(script).stdout == "ran\n2\n"
+    for place in "/workspace", "$TMPDIR":
+        assert box.run(f"cd {place}; {script}").stdout == "ran\n2\n"
+
+
+def test_a_write_reaches_the_host_and_a_mapping_while_its_file_is_open(box):
+    cell = box.python("""
+import mmap, os
+file = open("open", "w+b", buffering=0)
+file.write(b"old")
+view = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+before = view[:]
+os.pwrite(file.fileno(), b"new", 0)
+before, view[:]
+""")
+    assert cell.value == "(b'old', b'new')" and box.files.read("open") == b"new"
 
 
 def test_a_port_can_be_forwarded(box):

@@ -1,9 +1,9 @@
 """Features that need a policy of their own, and so a guest of their own."""
 
 import pytest
-from harness import blocked
+from harness import PATIENCE, Server, blocked
 from images import busybox_root
-from machines import in_vm
+from machines import in_vm, kernel
 from networks import CREDENTIAL
 
 import hutch
@@ -51,6 +51,18 @@ def test_the_command_allowlist(cli):
     policy = cli.policy(in_vm('commands.allow = ["env", "cat"]'))
     result = cli.run("-p", policy, "echo a | env cat; X=l; env ${X}s /")
     assert result["stdout"] == "a\n" and result["exit_code"] == 126
+
+
+def test_a_server_counts_the_memory_of_the_whole_machine(cli):
+    options = "--listen", "127.0.0.1:0", "--max-memory", "1G", "-p", cli.policy(in_vm())
+    with Server(cli.home, *options, token="t" * 20) as server:
+        client = hutch.connect(server.url, token=server.token)
+        whole = client.session("whole").describe()["policy"]
+        assert whole["limits"]["memory"] == "672MiB" and str(kernel()) not in str(whole)
+        first, second = (client.session(id, hutch.Policy(memory="256M")) for id in "ab")
+        assert first.start("echo ready; sleep 300").read(wait=PATIENCE).stdout == "ready\n"
+        with pytest.raises(hutch.HutchError, match="memory"):
+            second.run("true")
 
 
 def test_a_pool_has_booted_before_it_is_asked(cli):

@@ -16,7 +16,7 @@ import hutch
 # Each takes a boot. The first is caught by the client, and the second by the relay.
 LIES = ["unknown-state", "huge-piece"]
 if ALL_IN_VM:
-    LIES += ["garbage", "endless-reports", "output-that-never-comes", "false-credit"]
+    LIES += ["garbage", "endless-reports", "output-that-never-comes", "false-credit", "unasked-leftovers"]
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_the_guests_root_reaches_no_file_network_or_credential(cli, net, rogue, 
 
     # It has every right in the guest, and its probes work on what it has been given.
     assert run("id -u; busybox mount -t tmpfs none /var/tmp && echo yes")["stdout"] == "0\nyes\n"
-    assert run("cat /shown/canary")["stdout"] == secret
+    assert run("cp /shown/canary /tmp/seen; cat /tmp/seen")["stdout"] == secret
     own = "cd /tmp/guest/cached/workspace && echo x >own && mv own own2 && rm own2"
     assert run(own)["exit_code"] == 0
 
@@ -125,6 +125,15 @@ def test_the_guests_root_is_held_to_the_limits(cli, rogue):
     # It ignores the timeout, so the host ends the whole machine.
     assert run("--timeout", "1", "sleep 300")["outcome"] == "timeout"
     eventually(lambda: monitor not in monitors())
+
+
+def test_writes_between_commands_are_held_to_a_watched_disk_limit(cli, rogue):
+    run = rogue('limits.disk = "2M"\nlimits.disk_enforcement = "watchdog"')
+    writer = "until [ -e go ]; do sleep 0.1; done; for n in $(seq 400); do head -c 256K /dev/zero >$n; sleep 0.1; done"
+    assert run(f"({writer}) >/dev/null 2>&1 &")["exit_code"] == 0
+    cli.ok("files", "put", "rogue", "-", "go")
+    eventually(lambda: not monitors())
+    assert 8 < len(cli.json("files", "ls", "rogue")["files"]) < 400
 
 
 def test_a_listing_cannot_lead_out_of_its_folder(cli, rogue, tmp_path):

@@ -5,6 +5,7 @@
 #include "front/e2b/front.hpp"
 #include "front/preview/front.hpp"
 #include "front/rest/server.hpp"
+#include "policy/environment.hpp"
 #include "policy/tools.hpp"
 #include "policy/units.hpp"
 #include "policy/validate.hpp"
@@ -42,8 +43,7 @@ Result<std::shared_ptr<const registry::Directory>> read_directory(ServeOptions& 
   tenants.insert(tenants.begin(),
                  {.tokens = {{audit::sha256({settings.token})}}, .ceiling = ceiling});
   for (registry::Tenant& tenant : tenants) {
-    std::uint64_t& memory = tenant.ceiling.limits.memory;
-    memory = std::min(memory, settings.host.total_memory.value_or(memory));
+    if (settings.host.total_memory) policy::fit_memory(tenant.ceiling, *settings.host.total_memory);
     // Sessions are held to these at once, so a mistake must be found before that.
     TRY(policy::resolve_mounts(TRY(policy::expand(tenant.ceiling, settings.host.home)).policy,
                                settings.host.home));

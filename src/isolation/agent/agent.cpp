@@ -74,6 +74,7 @@ void Agent::handle(const Boot& request, Asked& asked) {
 void Agent::handle(const SetClock& request, Asked& /*asked*/) { set_clock(request.time); }
 
 void Agent::handle(const Run& request, Asked& asked) {
+  correct_clock(request.time);
   // This thread is also the one that empties the socket.
   (void)sys::set_nonblocking(asked.client.fd());
   Task& task = tasks_.emplace_back(*sandbox_.guest, std::move(asked.client), asked.first);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "policy/environment.hpp"
 #include "policy/stored.hpp"
 
 namespace hutch::isolation::vm {
@@ -28,6 +29,11 @@ Result<wire::Plan> plan_for(const Boot& boot, const Blueprint& blueprint,
   plan.sealed = boot.sealed;
   namespaces::Layout own(blueprint.policy, plan.root_inside);
   TRY(add_kernel_views(own, blueprint.policy, work, unified, plan));
+  if (blueprint.policy.profile != Profile::Strict || plan.root_inside) {
+    const std::string size = std::to_string(blueprint.policy.limits.memory / 2);
+    own.add(wire::Node::Kind::Tmpfs, policy::kGuestsTemporary, "mode=1777,size=" + size,
+            MOUNT_ATTR_NODEV);
+  }
   // These ask only for the kernel's user 0, and for no capability.
   for (const char* path : {"/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"}) {
     if (plan.root_inside && access(path, F_OK) == 0)

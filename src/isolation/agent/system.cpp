@@ -49,8 +49,9 @@ Result<> mount_all() {
   TRY(mount_on("/sys/fs/cgroup", "cgroup2", "cgroup2"));
   const std::string shared = "trans=virtio,version=9p2000.L,msize=512000,cache=";
   TRY(mount_on(kCachedRoot, "9p", kCachedRoot + 1, MS_RDONLY, shared + "loose"));
-  // Every write then reaches the host before it returns, and the host's own are seen at once.
-  return mount_on(kLiveRoot, "9p", kLiveRoot + 1, 0, shared + "mmap");
+  // Every write then reaches the host before it returns, and the host's own are seen at once. From
+  // Linux 6.4 on that takes the second option, which earlier kernels ignore.
+  return mount_on(kLiveRoot, "9p", kLiveRoot + 1, 0, shared + "mmap,directio");
 }
 
 /// The kernel sizes these by its memory. The session's limits are to be what commands run into.
@@ -88,6 +89,12 @@ void set_clock(std::chrono::nanoseconds time) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
   const timespec now{seconds.count(), (time - seconds).count()};
   clock_settime(CLOCK_REALTIME, &now);
+}
+
+void correct_clock(std::chrono::nanoseconds time) {
+  // The request may have waited on its way, so a clock that seems a little ahead may be right.
+  const auto ahead = std::chrono::system_clock::now().time_since_epoch() - time;
+  if (ahead < -std::chrono::milliseconds(200) || ahead > std::chrono::seconds(30)) set_clock(time);
 }
 
 Result<> add_entropy(std::span<const std::uint64_t> numbers) {

@@ -12,6 +12,9 @@ Result<sys::Fd> bring_system_up();
 Result<> add_entropy(std::span<const std::uint64_t> numbers);
 void set_clock(std::chrono::nanoseconds time);
 
+/// Sets it only if it is clearly wrong, as after the host has slept.
+void correct_clock(std::chrono::nanoseconds time);
+
 /// Ends the guest, and so its monitor, with `error` as its last words.
 [[noreturn]] void power_off(const Error& error);
 

@@ -59,7 +59,8 @@ struct SetClock {
 struct Run {
   wire::Start start;  ///< Its `cgroup` is the host's name for it.
   std::optional<TerminalSize> terminal;
-  WIRE_FIELDS(start, terminal)
+  std::chrono::nanoseconds time{0};  ///< By the host's clock.
+  WIRE_FIELDS(start, terminal, time)
 };
 
 struct Progress {

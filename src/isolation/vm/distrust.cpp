@@ -54,7 +54,11 @@ bool is_well_formed(const Progress& progress) {
 bool is_well_formed(const FileAnswer& answer, FileCall::Kind call) {
   const std::vector<FileInfo>& files = answer.files;
   if (!std::ranges::all_of(files, has_known_types) || answer.text.size() > PATH_MAX) return false;
-  if (call == FileCall::Kind::List) return std::ranges::all_of(files, has_plain_name);
+  if (call == FileCall::Kind::List) {
+    // A name that came twice could be a symlink, and also a directory with files beneath it.
+    return std::ranges::all_of(files, has_plain_name) &&
+           std::ranges::adjacent_find(files, std::greater_equal(), &FileInfo::name) == files.end();
+  }
   if (call == FileCall::Kind::Examine)
     return std::ranges::all_of(files,
                                [](const FileInfo& file) { return file.details.has_value(); });

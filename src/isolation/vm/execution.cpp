@@ -25,7 +25,9 @@ Result<> Execution::start(const Command& command,
   Run run{TRY(make_start(command, *rules_, guest_->files(), host_has_directory)
                   .map_error(std::bind_front(&namespaces::Guest::blame, guest_)))};
   run.terminal = command.terminal;
+  run.time = std::chrono::system_clock::now().time_since_epoch();
   run.start.cgroup = state_.name = TRY(sys::random_name());
+  state_.may_linger = run.start.keep_leftovers;
   prepare(run.start, timeout);
 
   const auto [input, output, errors] = TRY(streams_.open_pipes(command, guest_->user()));
@@ -61,6 +63,11 @@ void Execution::ask_for_pid() const {
 void Execution::hold_output(bool held) {
   is_held_ = held;
   streams_.hold_output(held && !state_.ending);
+}
+
+void Execution::cancel() {
+  was_cancelled_ = true;
+  Supervised::cancel();
 }
 
 void Execution::add_waits(std::vector<pollfd>& waits) const {
@@ -106,6 +113,7 @@ Result<bool> Execution::take_message(const Receiver& receiver) {
   Progress& progress = std::get<Progress>(received->message);
   if (progress.report.state == Reported::Running)
     return take_progress(std::move(progress), receiver);
+  state_.may_linger = false;
   state_.ending = std::move(progress);
   streams_.hold_output(false);
   set_deadline(sys::Clock::now() + kGrace);
@@ -116,23 +124,28 @@ bool Execution::is_expected(const Progress& progress) const {
   const auto is_near = [](std::uint64_t sent, std::uint64_t taken) {
     return sent <= taken || sent - taken <= kMostOnItsWay;
   };
-  return is_well_formed(progress) && reports_ < questions_ + kUnaskedReports &&
-         is_near(progress.output, streams_.taken()[0]) &&
+  return is_well_formed(progress) &&
+         (state_.may_linger || progress.report.state != Reported::Lingering) &&
+         reports_ < questions_ + kUnaskedReports && is_near(progress.output, streams_.taken()[0]) &&
          is_near(progress.errors, streams_.taken()[1]);
 }
 
 Result<bool> Execution::end_once_output_is_in(const Receiver& receiver) {
   if (!state_.ending) return false;
   bool is_in = true;
+  bool is_flooded = false;
   for (const std::size_t index : {0, 1}) {
-    if (streams_.taken()[index] >= (index == 0 ? state_.ending->output : state_.ending->errors))
-      continue;
+    const std::uint64_t taken = streams_.taken()[index];
+    const std::uint64_t sent = index == 0 ? state_.ending->output : state_.ending->errors;
+    // A flood on one stream would otherwise keep putting off the deadline for the other.
+    is_flooded |= taken != namespaces::Streams::kAll && taken > sent + kMostOnItsWay;
+    if (taken >= sent) continue;
     if (!streams_.ends()[namespaces::Streams::kOutput + index])
       return lose("the session's virtual machine ended before all of the output had come",
                   receiver);
     is_in = false;
   }
-  if (!is_in) return false;
+  if (!is_in) return is_flooded ? lose(machine_->link().punish().value().message, receiver) : false;
   Progress last = *std::move(state_.ending);
   state_.ending.reset();
   hold_output(is_held_);
@@ -143,7 +156,10 @@ Result<bool> Execution::take_progress(Progress progress, const Receiver& receive
   counts_.oom_kills += progress.oom_kills;
   counts_.refused_forks += progress.refused_forks;
   peak_processes_ = progress.peak_processes;
-  return take_report(std::move(progress.report), receiver);
+  const bool has_ended = TRY(take_report(std::move(progress.report), receiver));
+  // That has lifted the deadline, which a guest must not escape by saying that processes linger.
+  if (has_ended && running_ && was_cancelled_) Supervised::cancel();
+  return has_ended;
 }
 
 Result<bool> Execution::lose(const std::string& cause, const Receiver& receiver) {

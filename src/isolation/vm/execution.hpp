@@ -20,12 +20,14 @@ class Execution final : public namespaces::Supervised {
   [[nodiscard]] std::string name() const override { return state_.name; }
   void ask_for_pid() const override;
   void hold_output(bool held) override;
+  void cancel() override;
 
  private:
   struct State {
     std::string name;
     std::optional<Progress> ending;  ///< A report that is waiting for the output before it.
-    WIRE_FIELDS(name, ending)
+    bool may_linger = false;
+    WIRE_FIELDS(name, ending, may_linger)
   };
 
   Result<bool> take_message(const Receiver& receiver) override;
@@ -46,6 +48,7 @@ class Execution final : public namespaces::Supervised {
   cgroup::Counts counts_;
   std::uint32_t peak_processes_ = 0;
   mutable std::atomic<std::uint64_t> questions_ = 0;
+  std::atomic<bool> was_cancelled_ = false;
   bool is_held_ = false;
 };
 

@@ -31,11 +31,12 @@ class Transfer {
   Result<std::size_t> read(std::span<char> buffer) {
     if (piece_.empty() && !has_ended_) {
       // A caller would begin again after `stopped()`, and so get the first bytes twice.
-      piece_ = TRY(link_.receive<Piece>(lane_).map_error([](const Error& error) {
+      piece_ = TRY(receive<Piece>().map_error([](const Error& error) {
                  return is_stop(error) ? Error{error.code, error.message, error.hint} : error;
                })).bytes;
       has_ended_ = piece_.empty();
       received_ += piece_.size();
+      allow_for(piece_.size());
       if (received_ > opened_.size) return link_.punish();
     }
     const std::size_t size = piece_.copy(buffer.data(), buffer.size());
@@ -44,23 +45,44 @@ class Transfer {
   }
 
   /// With `awaits`, it waits for the answer to each piece.
-  Result<> write(std::string_view bytes, bool awaits) const {
+  Result<> write(std::string_view bytes, bool awaits) {
     for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), Piece::kSize)))
       TRY(send(Piece{std::string(bytes.substr(0, Piece::kSize))}, awaits));
     return {};
   }
 
-  Result<> send(const Piece& piece, bool awaits) const {
+  Result<> send(const Piece& piece, bool awaits) {
+    allow_for(Piece::kSize);
     // If the agent has given up, its answer says why.
+    const sys::Instant began = sys::Clock::now();
     const Result<> sent = lane_.send(wire::encode(piece));
-    if (sent && !awaits) return {};
-    const Result<FileAnswer> answer = link_.receive<FileAnswer>(lane_);
+    patience_ -= sys::Clock::now() - began;
+    if (sent && !awaits && patience_.count() > 0) return {};
+    const Result<FileAnswer> answer = receive<FileAnswer>();
     if (answer) return sent;
     return is_stop(answer.error()) ? stopped_during_write() : sys::Failure(answer.error());
   }
 
  private:
+  /// A guest has to keep up 64 KiB a second, or it could hold the caller with a trickle.
+  void allow_for(std::size_t bytes) {
+    const std::chrono::microseconds earned(bytes * 1'000'000 / (64 << 10));
+    patience_ = std::min<sys::Clock::duration>(patience_ + earned, Link::kPatience);
+  }
+
+  template <class Message>
+  Result<Message> receive() {
+    if (patience_.count() <= 0)
+      return sys::fail_errno("wait for the virtual machine to carry a file", {}, ETIMEDOUT);
+    const sys::Instant began = sys::Clock::now();
+    Result<Message> message =
+        link_.receive<Message>(lane_, std::chrono::ceil<std::chrono::milliseconds>(patience_));
+    patience_ -= sys::Clock::now() - began;
+    return message;
+  }
+
   Link link_;
+  sys::Clock::duration patience_ = Link::kPatience;
   sys::Socket lane_;
   FileAnswer opened_;
   std::string piece_;
@@ -115,7 +137,7 @@ Result<OpenFile> Files::open(const std::string& path) const {
   const FileAnswer& file = transfer->opened();
   if (file.size > largest_) return sys::fail_errno("read", path, EFBIG);
   return OpenFile{file.size, std::min(file.stored, largest_), file.identity,
-                  [transfer](std::span<char> buffer) { return transfer->read(buffer); }};
+                  [transfer](std::span<char> buffer) { return transfer->read(buffer); }, true};
 }
 
 Result<std::uint64_t> Files::write(const std::string& path, const Source& source,

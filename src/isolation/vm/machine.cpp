@@ -3,9 +3,6 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include <cstdlib>
-#include <thread>
-
 #include "base/sys/random.hpp"
 #include "base/sys/text.hpp"
 #include "isolation/namespaces/execution.hpp"
@@ -17,16 +14,6 @@ namespace hutch::isolation::vm {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// KVM can be there and never get a kernel going, so only a deadline shows whether it works. A
-/// guest on a busy host has to wait for its turns.
-std::chrono::seconds time_to_boot(Accelerator accelerator) {
-  if (accelerator == Accelerator::Emulate) return 4min;
-  double load = 0;
-  getloadavg(&load, 1);
-  const double crowding = load / std::max(1U, std::thread::hardware_concurrency());
-  return std::chrono::seconds(static_cast<int>(4 * std::clamp(crowding, 1.0, 4.0)));
-}
 
 Result<Boot> with_entropy(Boot boot) {
   while (boot.entropy.size() < 4) boot.entropy.push_back(TRY(sys::random_number()));
@@ -78,15 +65,30 @@ Result<> Machine::start_relay(namespaces::Guest& box, std::vector<std::string> a
   return {};
 }
 
-Result<> Machine::await_boot(const sys::Socket& answer, Accelerator accelerator) {
-  const std::chrono::seconds patience = time_to_boot(accelerator);
+// KVM can be there and never get a kernel going, so only a deadline shows whether it works. On a
+// busy host, a guest gets longer while it is still waiting for its three seconds of CPU.
+void Machine::wait_for_kvm(const sys::Socket& answer) const {
+  const sys::Instant began = sys::Clock::now();
+  std::chrono::microseconds before{0};
+  while (!sys::wait_readable(answer.get(), sys::Clock::now() + 1s)) {
+    const std::chrono::microseconds used = box_->consumption().value_or(Consumption()).cpu;
+    const bool is_starved = used < 3s && used - std::exchange(before, used) > 5ms;
+    if (sys::since(began) >= (is_starved ? 60s : 4s)) return;
+  }
+}
+
+Result<> Machine::await_boot(const sys::Socket& answer, Accelerator accelerator) const {
+  const sys::Instant began = sys::Clock::now();
+  if (accelerator == Accelerator::Kvm) wait_for_kvm(answer);
+  const std::chrono::milliseconds patience = accelerator == Accelerator::Kvm ? 1ms : 4min;
   const auto booted = wire::receive_reply<wire::Done>(answer, "the monitor", patience);
   if (booted) return {};
   const Error& error = booted.error();
   const bool is_late = error.system_error == ETIMEDOUT;
   if (!is_late && error.system_error != EPIPE) return sys::Failure(error);
   const std::string last_words = sys::printable(sys::trim(error.hint));
-  const std::string cause = is_late ? " within " + std::to_string(patience.count()) + " seconds"
+  const std::string cause = is_late
+                                ? " within " + std::to_string(sys::since(began) / 1s) + " seconds"
                             : last_words.empty() ? ""
                                                  : ": " + last_words;
   if (accelerator == Accelerator::Emulate) {
@@ -110,6 +112,7 @@ Result<> Machine::set_limits(const Limits& limits) {
   of_monitor.cpus = limits.cpus;
   TRY(box_->set_limits(of_monitor));
   TRY(guest_->link().ask<wire::Done>(SetLimits{limits.pids, limits.cpus}, 4s));
+  limits_.pids = limits.pids;
   return {};
 }
 

@@ -20,6 +20,7 @@ class Machine final : public isolation::Machine {
   Result<> pause(std::vector<std::string> untimed) override;
   void resume() override;
   [[nodiscard]] int waking() const override { return pause_.get(); }
+  [[nodiscard]] bool may_run_unasked() const override { return true; }
   sys::Fd take_proxy_listener() override { return box_->take_proxy_listener(); }
   void sweep(std::span<const std::string> /*kept*/) override {}
   void stop() override { box_->stop(); }
@@ -27,11 +28,12 @@ class Machine final : public isolation::Machine {
  private:
   Result<> start_relay(namespaces::Guest& box, std::vector<std::string> arguments,
                        sys::Socket requests);
-  static Result<> await_boot(const sys::Socket& answer, Accelerator accelerator);
+  void wait_for_kvm(const sys::Socket& answer) const;
+  Result<> await_boot(const sys::Socket& answer, Accelerator accelerator) const;
 
   Host host_;
   sys::Local<namespaces::Machine> box_;
-  Limits limits_;           ///< Those that it started with.
+  Limits limits_;           ///< Those that it started with, but for `pids`.
   sys::Socket relay_life_;  ///< The relay is killed when this closes.
   std::shared_ptr<Guest> guest_;
   sys::Socket pause_;

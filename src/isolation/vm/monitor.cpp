@@ -17,11 +17,10 @@ namespace {
 
 constexpr std::uint64_t kMiB = 1 << 20;
 
-/// The guest's kernel needs memory too: some for itself, and some for each page that it manages.
+/// QEMU cannot map more memory than the host has.
 std::uint64_t memory_of_guest(const Limits& limits) {
   const auto of_host = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  const std::uint64_t for_commands = std::min(limits.memory, of_host / 8 * 7);
-  return for_commands + for_commands / 32 + 128 * kMiB;
+  return policy::memory_of_guest(std::min(limits.memory, of_host / 8 * 7));
 }
 
 /// An emulated guest has the host's time-stamp counter. With no HPET, its kernel often fails to
@@ -81,7 +80,7 @@ Result<> check_kvm() {
 
 Limits limits_of_monitor(const Limits& session) {
   Limits limits = session;
-  limits.memory = memory_of_guest(session) + 192 * kMiB;
+  limits.memory = memory_of_guest(session) + policy::kMemoryOfMonitor;
   // It has a thread for each CPU, and up to 64 for files.
   limits.pids = 96 + policy::usable_cpus({.limits = session});
   return limits;

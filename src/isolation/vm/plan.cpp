@@ -129,6 +129,8 @@ Result<wire::Plan> plan_monitor(const Blueprint& blueprint, const MonitorFiles& 
   plan.loopback = plan.proxy_port != 0;
   plan.watch = wire::Watch::Nothing;
   plan.debugging = false;
+  // A user other than root can open KVM only through a group.
+  if (uses_kvm && geteuid() != 0) plan.clear_groups = false;
   plan.denial_kills = false;
   syscalls::Options filter = namespaces::filter_options(blueprint, plan);
   filter.added.clear();

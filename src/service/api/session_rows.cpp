@@ -56,7 +56,7 @@ std::vector<Operation> for_sessions() {
        .effect = Reads,
        .result = "Session",
        .redacted = {"workspace", "policy/filesystem/root", "policy/filesystem/mounts/*/source",
-                    "policy/network/allow/*/credential"},
+                    "policy/network/allow/*/credential", "policy/vm/kernel"},
        .perform = +[](const Call& call) -> Result<Answer> {
          return Answer{TRY(json::describe(call.session))};
        }},

@@ -1,5 +1,6 @@
 // Making sessions, within the caps on how many there are.
 
+#include "policy/environment.hpp"
 #include "service/registry/registry.hpp"
 #include "session/home.hpp"
 #include "session/standby.hpp"
@@ -43,7 +44,7 @@ Capped<Session> Registry::create(const std::string& id, const Policy& policy) {
 }
 
 std::optional<Session> Registry::take_from_pool(const std::string& id, const Policy& policy) {
-  const auto has_memory = [&, limit = policy.limits.memory] {
+  const auto has_memory = [&, limit = policy::memory_on_host(policy)] {
     return server_has_memory(limit) && tenant_has_memory(std::string(tenant_in(id)), limit);
   };
   std::shared_ptr<session::Standby> pool;
@@ -59,7 +60,7 @@ std::optional<Session> Registry::take_from_pool(const std::string& id, const Pol
 
   // Only the entry keeps the sandbox up. Without one, it stops when this request ends.
   const auto entry = std::make_shared<Entry>(*made);
-  entry->memory = policy.limits.memory;
+  entry->memory = policy::memory_on_host(policy);
   entry->has_sandbox = true;
   const std::scoped_lock lock(mutex_);
   if (has_memory()) entries_.try_emplace(id, entry);

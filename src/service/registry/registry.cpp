@@ -3,6 +3,7 @@
 #include "service/registry/registry.hpp"
 
 #include "base/sys/text.hpp"
+#include "policy/environment.hpp"
 #include "policy/units.hpp"
 #include "service/registry/descriptors.hpp"
 #include "service/registry/tokens.hpp"
@@ -90,7 +91,7 @@ Standing Registry::hold(Entry& entry, bool retry) {
   const Result<std::shared_ptr<const Tenant>> tenant = owner_of(entry.session.id());
   Result<Policy> policy = entry.session.policy();
   if (!policy) return {policy.error(), false};
-  entry.memory = policy->limits.memory;
+  entry.memory = policy::memory_on_host(*policy);
   // The operator can still fetch the files of a tenant that has left.
   if (!tenant) return {tenant.error(), true};
   if (*tenant == entry.held_for && *policy == entry.held_policy &&
@@ -102,7 +103,7 @@ Standing Registry::hold(Entry& entry, bool retry) {
   if (!policy) return {policy.error(), false};
   // What was already running must not go on under a policy that could not be taken from it.
   if (entry.standing.problem && *tenant != entry.held_for) (void)entry.session.stop();
-  entry.memory = policy->limits.memory;
+  entry.memory = policy::memory_on_host(*policy);
   entry.held_policy = *std::move(policy);
   entry.held_for = *tenant;
   return entry.standing;
@@ -132,6 +133,7 @@ Capped<Registry::Lease> Registry::lease(const std::string& id, Need need, Use us
   // A request that needs no sandbox may use the spare descriptors. It may be a `stop`.
   if (Capped<> room = make_room(descriptors, id); !room && starts) TRY(room);
 
+  bool has_read_limits = false;
   while (true) {
     const std::shared_ptr<Entry> entry = TRY(find(id));
     Standing standing = hold(*entry, use == Use::Add);
@@ -153,6 +155,16 @@ Capped<Registry::Lease> Registry::lease(const std::string& id, Need need, Use us
     const auto frees_memory = [&](const Entry& other) {
       return other.has_sandbox && (!tenant_is_full || other.tenant == entry->tenant);
     };
+    // A session may have been given a lower limit since its last request began.
+    if (!std::exchange(has_read_limits, true)) {
+      for (const std::shared_ptr<Entry>& other : entries_where(frees_memory)) {
+        const std::unique_lock holding(other->holding, std::try_to_lock);
+        if (!holding) continue;
+        if (const Result<Policy> policy = other->session.policy())
+          other->memory = policy::memory_on_host(*policy);
+      }
+      continue;
+    }
     if (close_one_idle(frees_memory, "memory")) continue;
     return at_cap(tenant_is_full ? Refusal::Cap::Tenant : Refusal::Cap::Server,
                   std::string(tenant_is_full ? "the tenant" : "the server") +
@@ -190,8 +202,8 @@ Capped<> Registry::set_policy(const Lease& lease, const Policy& policy) {
   const std::scoped_lock holding(entry.holding);
   {
     const std::scoped_lock lock(mutex_);
-    const std::uint64_t more =
-        policy.limits.memory - std::min<std::uint64_t>(entry.memory, policy.limits.memory);
+    const std::uint64_t wanted = policy::memory_on_host(policy);
+    const std::uint64_t more = wanted - std::min<std::uint64_t>(entry.memory, wanted);
     if (entry.has_sandbox && more > 0 &&
         !(tenant_has_memory(entry.tenant, more) && server_has_memory(more))) {
       return at_cap(Refusal::Cap::Tenant, "there is no memory for the running sandbox to grow",
@@ -200,7 +212,7 @@ Capped<> Registry::set_policy(const Lease& lease, const Policy& policy) {
     entry.memory += more;
   }
   const Result<> replaced = entry.session.set_policy(policy);
-  entry.memory = TRY(entry.session.policy()).limits.memory;
+  entry.memory = policy::memory_on_host(TRY(entry.session.policy()));
   TRY(replaced);
   return {};
 }
