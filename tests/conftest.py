@@ -29,9 +29,10 @@ def pytest_collection_modifyitems(config, items):
         parameters = getattr(item, "callspec", None) and item.callspec.params
         if "nodes" in item.fixturenames or (parameters or {}).get("open_session") == "ray":
             item.add_marker(pytest.mark.xdist_group("ray"))
-    if os.geteuid() != 0:
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("root")])
-        items[:] = [item for item in items if not item.get_closest_marker("root")]
+    for marker, left_out in ("root", os.geteuid() != 0), ("namespaces", ALL_IN_VM):
+        if left_out:
+            config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.hookimpl(hookwrapper=True)

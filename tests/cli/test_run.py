@@ -210,6 +210,7 @@ def test_a_command_cannot_lower_the_priority_of_later_ones(cli):
 
 
 @everywhere
+@pytest.mark.namespaces
 def test_the_mounts_of_a_run_go_soon_after_it(cli):
     # The kernel takes them apart after hutch has exited. A watch does not keep its mount in use.
     unmounted = 0x2000

@@ -163,7 +163,12 @@ def test_jobs_outlast_a_restart_of_the_shipped_service_but_not_a_stop(installed)
 
 def test_limits_outlast_whatever_systemd_does(cli, unit):
     # Each sandbox is in a different kind of cgroup, whose path has this text in it.
-    places = ["/system.slice/hutch-", "/delegated.service/hutch-", ".scope/hutch-", "/app.slice/hutch-"]
+    places = [
+        "/system.slice/hutch-",
+        "/delegated.service/hutch-",
+        ".scope/hutch-",
+        "/app.slice/hutch-",
+    ]
     commands = [f"sleep {900 + number}" for number in range(len(places))]
     cli.ok("run", "-s", "root", *LIMITS.split(), "--background", commands[0])
     unit("", {"id": "s"})

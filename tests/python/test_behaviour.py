@@ -130,6 +130,7 @@ def test_threads_share_a_session(box):
         )
 
 
+@pytest.mark.namespaces
 @pytest.mark.parametrize("kind", ["run", "python"])
 def test_cancelling_a_task_kills_its_command(box, kind):
     sleep = unique_sleep()

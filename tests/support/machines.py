@@ -24,7 +24,9 @@ def kernel():
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (cache / "tree").exists():
-            needs = subprocess.check_output(["apt-cache", "depends", "linux-image-amd64"], text=True)
+            needs = subprocess.check_output(
+                ["apt-cache", "depends", "linux-image-amd64"], text=True
+            )
             package = re.search(r"Depends: (linux-image-\S+)", needs)[1]
             subprocess.run(["apt-get", "download", "-qq", package], cwd=cache, check=True)
             (archive,) = cache.glob("*.deb")

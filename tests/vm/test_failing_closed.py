@@ -43,7 +43,9 @@ def test_emulation_is_said_to_be_no_boundary(cli):
 @pytest.mark.parametrize("wider", ['isolation = "namespaces"', 'vm.accelerator = "emulate"'])
 def test_tighten_cannot_give_up_the_machine(cli, wider):
     cli.ok("session", "create", "s", "-p", cli.policy(in_vm(accelerator="kvm")))
-    assert cli.error("session", "tighten", "s", "-p", cli.policy(wider))["code"] == "policy_conflict"
+    assert (
+        cli.error("session", "tighten", "s", "-p", cli.policy(wider))["code"] == "policy_conflict"
+    )
 
 
 def test_a_monitors_death_ends_its_commands_and_keeps_their_files(cli):

@@ -16,7 +16,13 @@ import hutch
 # Each takes a boot. The first is caught by the client, and the second by the relay.
 LIES = ["unknown-state", "huge-piece"]
 if ALL_IN_VM:
-    LIES += ["garbage", "endless-reports", "output-that-never-comes", "false-credit", "unasked-leftovers"]
+    LIES += [
+        "garbage",
+        "endless-reports",
+        "output-that-never-comes",
+        "false-credit",
+        "unasked-leftovers",
+    ]
 
 
 @pytest.fixture
@@ -87,7 +93,9 @@ def test_the_guests_root_reaches_no_file_network_or_credential(cli, net, rogue, 
     status = "curl -so /dev/null -w '%{http_code} '"
     result = run(f"{status} {net.http}/v1; {status} {other}/v1; {status} --noproxy '*' {net.http}")
     assert result["stdout"] == "200 403 000 "
-    assert [headers["Authorization"] for *_, headers in net.plain.seen] == ["Bearer the-real-secret"]
+    assert [headers["Authorization"] for *_, headers in net.plain.seen] == [
+        "Bearer the-real-secret"
+    ]
 
     assert run("forged-record")["exit_code"] == 0
     assert log.read_bytes().startswith(earlier) and b"\x1b" not in log.read_bytes()
