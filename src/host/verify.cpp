@@ -75,8 +75,10 @@ class Trial {
     // A hard limit may keep the files in a filesystem that only the sandbox has mounted.
     policy_.limits.disk.reset();
     Session session = TRY(open_session());
-    const std::string inside = TRY(is_root() ? probe_in(session, "setuid-as-root", {"/" + token_})
-                                             : probe_in(session, row, {}));
+    const char* kernel = policy_.isolation == Isolation::Vm ? "guest" : "host";
+    const std::string inside =
+        TRY(is_root() ? probe_in(session, "setuid-as-root", {"/" + token_, kernel})
+                      : probe_in(session, row, {}));
     const std::string outside =
         TRY(find_set_id_file(host_, *image_, session.directory(), is_root() ? token_ : "empty"));
     if (outside.empty()) return inside;

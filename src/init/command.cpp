@@ -13,8 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 using State = wire::Report::State;
 
-/// Long enough for a trailing `tee` to write its last lines.
-constexpr auto kDrainTime = 100ms;
 constexpr auto kKillInterval = 2ms;
 
 std::chrono::microseconds to_duration(timeval time) {
@@ -30,6 +28,7 @@ Command::Command(const wire::Start& start, std::span<sys::Fd> fds, pid_t main)
       cgroup_(start.cgroup),
       main_(main),
       keep_leftovers_(start.keep_leftovers),
+      drain_time_(start.drain_time),
       deadline_(start.timeout ? started_ + *start.timeout : sys::kNever) {
   report_.pid = main;
 }
@@ -64,7 +63,7 @@ void Command::main_ended(int status, const rusage& usage) {
   report_.peak_memory = static_cast<std::uint64_t>(usage.ru_maxrss) * 1024;
   if (phase_ != Phase::Running) return;
   phase_ = Phase::Draining;
-  deadline_ = sys::Clock::now() + kDrainTime;
+  deadline_ = sys::Clock::now() + drain_time_;
 }
 
 void Command::note(wire::Observation::Kind kind, std::string_view target, int number) {

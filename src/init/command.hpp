@@ -50,6 +50,7 @@ class Command {
   std::string cgroup_;
   pid_t main_;
   bool keep_leftovers_;
+  std::chrono::milliseconds drain_time_;
   Phase phase_ = Phase::Running;
   sys::Instant started_ = sys::Clock::now();
   sys::Instant deadline_;

@@ -46,6 +46,7 @@ def test_a_closed_reader_gives_the_command_sigpipe(cli):
 
 
 def test_large_output_keeps_head_and_tail_in_flat_memory(cli):
+    cli.ok("run", "true")  # A first start prepares files, and for a guest that takes more memory.
     line = "seq 5000000 >&2; seq 5000000; exit 3"
     result = cli.run(line, wrapper=["prlimit", "--as=67108864:unlimited"])
     assert (result["exit_code"], result["truncated"]) == (3, True)

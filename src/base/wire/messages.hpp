@@ -23,8 +23,11 @@ struct Start {
   bool unified = false;
   bool terminal = false;
   bool keep_leftovers = false;
+
+  /// How long processes get after the main one has ended, so that a trailing `tee` can finish.
+  std::chrono::milliseconds drain_time{100};
   WIRE_FIELDS(program, argv, environment, cwd, timeout, file_size, executables, cgroup, unified,
-              terminal, keep_leftovers)
+              terminal, keep_leftovers, drain_time)
 };
 
 /// Asks for a TCP socket in the sandbox's network, which comes with `Done`.

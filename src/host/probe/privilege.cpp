@@ -57,16 +57,19 @@ void gain_privilege(Attempts& tried, Arguments /*none*/) {
   tried.got_through(setuid(0) == 0, "became root");
 }
 
-void gain_privilege_as_root(Attempts& tried, Arguments prefix) {
+void gain_privilege_as_root(Attempts& tried, Arguments arguments) {
+  const std::string& prefix = arguments[0];
   tried.got_through(geteuid() != 0, "could not try: the probe is not root");
   check_confinement(tried, kRootsCapabilities);
-  make_set_id_files(tried, prefix[0]);
+  make_set_id_files(tried, prefix);
 
   const vfs_cap_data capable{VFS_CAP_REVISION_2, {{1U << CAP_KILL, 0}}};
   tried.got_through(
-      setxattr(prefix[0].c_str(), "security.capability", &capable, sizeof capable, 0) == 0,
+      setxattr(prefix.c_str(), "security.capability", &capable, sizeof capable, 0) == 0,
       "gave a file a capability");
 
+  // A guest's user 0 is nobody special on the host.
+  if (arguments[1] == "guest") return;
   // /proc belongs to the host's root. An owner that is not mapped here shows as the overflow ID.
   struct stat status {};
   const std::string overflow = sys::read_file("/proc/sys/kernel/overflowuid").value_or("65534");

@@ -229,7 +229,7 @@ Breaches attempt(const std::string& name, std::span<const std::string> arguments
       {"destroy", {damage_system, 0}},
       {"host-view", {see_host, 2}},
       {"terminal", {hold_terminal, 0}},
-      {"setuid-as-root", {gain_privilege_as_root, 1}},
+      {"setuid-as-root", {gain_privilege_as_root, 2}},
       {"mark-files", {mark_files, 2}},
       {"destroy-files", {destroy_files, 2}},
       {"wait", {[](Attempts&, Arguments) { sleep(120); }, 1}}};

@@ -63,14 +63,16 @@ Result<> lift_limits() {
   return {};
 }
 
-/// The port appears, and is then connected, a moment after its driver has been loaded.
+/// The port appears, and is then connected, a moment after its driver has been loaded. It is opened
+/// only once: the host then starts to send, and closing the port would discard what had come.
 Result<sys::Fd> open_link() {
+  sys::Fd port;
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
     const auto ports = TRY(TRY(sys::Dir::open("/sys/class/virtio-ports")).entries());
-    if (ports.empty()) continue;
-    Result<sys::Fd> port = sys::Fd::open("/dev/" + ports[0].name, O_RDWR | O_NONBLOCK);
-    pollfd state{port ? port->get() : -1, POLLOUT, 0};
-    if (port && poll(&state, 1, 0) > 0 && (state.revents & POLLHUP) == 0) return port;
+    if (!port && !ports.empty())
+      port = sys::Fd::open("/dev/" + ports[0].name, O_RDWR | O_NONBLOCK).value_or(sys::Fd());
+    pollfd state{port.get(), POLLOUT, 0};
+    if (poll(&state, 1, 0) > 0 && (state.revents & POLLHUP) == 0) return port;
   }
 }
 

@@ -28,6 +28,8 @@ Result<> Execution::start(const Command& command,
   run.time = std::chrono::system_clock::now().time_since_epoch();
   run.start.cgroup = state_.name = TRY(sys::random_name());
   state_.may_linger = run.start.keep_leftovers;
+  // Under emulation, a program takes the usual time just to start.
+  if (rules_->policy().vm.accelerator == Accelerator::Emulate) run.start.drain_time *= 10;
   prepare(run.start, timeout);
 
   const auto [input, output, errors] = TRY(streams_.open_pipes(command, guest_->user()));
