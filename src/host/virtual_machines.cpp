@@ -14,7 +14,9 @@ namespace {
 namespace vm = isolation::vm;
 
 Result<std::string> boot_guest(const Host& host, const VirtualMachine& settings) {
-  const Policy policy{.isolation = Isolation::Vm, .vm = settings};
+  Policy policy;
+  policy.isolation = Isolation::Vm;
+  policy.vm = settings;
   const RunResult result = TRY(TRY(Session::single_use(host, policy)).run({.line = "uname -r"}));
   if (result.exit_code != 0)
     return sys::fail(ErrorCode::HostNotReady, "a guest ran no command: " + render(result, 400));
