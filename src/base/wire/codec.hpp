@@ -72,7 +72,7 @@ class Walker {
 
   template <class T>
   void operator()(std::optional<T>& value) {
-    if (size(value ? 1 : 0) != 0) (*this)(value ? *value : value.emplace());
+    if (size(value ? 1 : 0) != 0) (*this)(value ? *value : value.emplace(T()));
   }
 
   template <class... Kinds>
