@@ -16,6 +16,7 @@ Policy random_policy(std::mt19937& random) {
   const std::vector<std::vector<std::string>> choices{
       {"profile = 'strict'", "profile = 'coding'"},
       {"leftovers = 'keep'"},
+      {"isolation = 'vm'", "isolation = 'vm'\nvm.accelerator = 'emulate'"},
       {"tools = ['git']", "tools = ['git', 'python']"},
       {"limits.timeout = '1s'", "limits.timeout = '1h'"},
       {"limits.memory = '64M'", "limits.memory = '8G'"},
@@ -42,11 +43,16 @@ Policy random_policy(std::mt19937& random) {
       {"network.allow = [{ host = '*.a.test' }]",
        "network.allow = [{ host = 'x.a.test', methods = ['GET'] }, { host = 'b.test' }]"},
   };
-  std::string toml;
-  for (const std::vector<std::string>& lines : choices) {
-    if (random() % 2 == 0) toml += lines[random() % lines.size()] + "\n";
+  while (true) {
+    std::string toml;
+    for (const std::vector<std::string>& lines : choices) {
+      if (random() % 2 == 0) toml += lines[random() % lines.size()] + "\n";
+    }
+    // A policy cannot have both of these.
+    if (toml.find("limits.disk =") == std::string::npos ||
+        toml.find("writable") == std::string::npos)
+      return must(Policy::parse(toml));
   }
-  return must(Policy::parse(toml));
 }
 
 TEST(Ceiling, AHeldPolicyAllowsNoMoreThanEitherAndHoldingAgainChangesNothing) {
@@ -58,10 +64,12 @@ TEST(Ceiling, AHeldPolicyAllowsNoMoreThanEitherAndHoldingAgainChangesNothing) {
     SCOPED_TRACE(ceiling.to_toml() + "\n----\n" + old.to_toml());
     EXPECT_EQ(must(held_to(ceiling, held)), held);
     EXPECT_EQ(must(held_to(old, old)), old);
+    EXPECT_EQ(must(Policy::parse(held.to_toml())), held);
     for (Policy bound : {ceiling, old}) {
       bound.profile = held.profile;
       bound.environment = ceiling.environment;
       bound.filesystem.root = ceiling.filesystem.root;
+      if (bound.isolation != Isolation::Vm) bound.vm = held.vm;
       // With no limit on the disk, how it would be enforced allows nothing.
       if (!bound.limits.disk) bound.limits.disk_enforcement = DiskEnforcement::Watchdog;
       EXPECT_TRUE(check_narrower(bound, held));
