@@ -248,10 +248,16 @@ def test_each_worker_hears_of_a_loss(cli):
         assert first.python("1", context="main").state_lost
 
 
-def test_state_lost_after_a_server_restart(cli):
-    for expected in False, True:
+def test_state_lost_is_true_to_what_a_server_restart_kept(cli):
+    def in_a_new_server(code):
         with Server(cli.home) as server:
-            assert hutch.connect(server.url).session("s").python("x = 1").state_lost == expected
+            cell = hutch.connect(server.url).session("s").python(code)
+        return cell.value, cell.state_lost
+
+    assert in_a_new_server("x = 1; x") == ("1", False)
+    assert in_a_new_server("'x' in dir()") == ("True", False)
+    cli.ok("session", "stop", "s")
+    assert in_a_new_server("'x' in dir()") == ("False", True)
 
 
 def test_a_client_that_dies_in_mid_cell_does_not_hold_the_context(cli):

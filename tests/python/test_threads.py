@@ -59,13 +59,15 @@ class Interrupted:
         return b""
 
 
-@pytest.mark.parametrize("event", ["new volume", "restore", "stop"])
+@pytest.mark.parametrize(
+    "event", [pytest.param("new volume", marks=pytest.mark.root), "restore", "stop"]
+)
 def test_a_write_that_succeeds_is_stored(cli, event):
     with hutch.Session("s", hutch.Policy(disk_enforcement="watchdog")) as box:
         box.snapshot("empty")
-        watched = cli.policy('limits.disk = "64M"')
+        hard = cli.policy('limits = { disk = "64M", disk_enforcement = "hard" }')
         arguments = {
-            "new volume": ["tighten", "s", "-p", watched],
+            "new volume": ["tighten", "s", "-p", hard],
             "restore": ["restore", "s", "empty"],
             "stop": ["stop", "s"],
         }[event]
@@ -75,6 +77,13 @@ def test_a_write_that_succeeds_is_stored(cli, event):
         assert caught.value.code == "session_busy"
         box.files.write("kept", Interrupted(b"text", lambda: cli.ok("session", "stop", "s")))
         assert box.files.read("kept") == b"text"
+
+
+def test_a_write_is_stored_though_a_watched_limit_is_added_meanwhile(cli):
+    with hutch.Session("s", hutch.Policy(disk_enforcement="watchdog")) as box:
+        arguments = ["session", "tighten", "s", "-p", cli.policy('limits.disk = "64M"')]
+        box.files.write("note", Interrupted(b"text", lambda: cli.ok(*arguments)))
+        assert box.files.read("note") == b"text"
 
 
 def test_parallel_uploads_share_the_watchdogs_room(cli):
