@@ -1,4 +1,8 @@
-"""What a session gives back."""
+"""What a session gives back.
+
+A member that is added to a released class has a default and takes no part in `==`, so that a value
+which a program builds from the older members still equals what it gets.
+"""
 
 import base64
 import os
@@ -73,7 +77,7 @@ class Result:
     job: int | None = None
     stdout_file: str | None = None
     stderr_file: str | None = None
-    hints: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list, compare=False)
 
     def for_model(self, budget: int = 8000) -> str:
         """Renders the output, outcome and hints for a model, in at most `budget` bytes.
@@ -131,10 +135,10 @@ class Cell:
     truncated: bool
     timed_out: bool
     state_lost: bool
-    displays: list[Display] = field(default_factory=list)
-    figures: list[str] = field(default_factory=list)
-    changes: list[Change] | None = None
-    hints: list[str] = field(default_factory=list)
+    displays: list[Display] = field(default_factory=list, compare=False)
+    figures: list[str] = field(default_factory=list, compare=False)
+    changes: list[Change] | None = field(default=None, compare=False)
+    hints: list[str] = field(default_factory=list, compare=False)
 
     def for_model(self, budget: int = 8000) -> str:
         """Renders the cell as text for a model, in at most `budget` bytes."""
@@ -166,9 +170,9 @@ class JobOutput:
     stdout_bytes: bytes = field(repr=False)
     stderr_bytes: bytes = field(repr=False)
     result: Result | None
-    pid: int = 0
-    main_exit_code: int | None = None
-    note: str = ""
+    pid: int = field(default=0, compare=False)
+    main_exit_code: int | None = field(default=None, compare=False)
+    note: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,10 +201,10 @@ class FileInfo:
     size: int
     mode: int
     modified: datetime
-    uid: int = 0
-    gid: int = 0
-    target: str | None = None
-    details: FileDetails | None = None
+    uid: int = field(default=0, compare=False)
+    gid: int = field(default=0, compare=False)
+    target: str | None = field(default=None, compare=False)
+    details: FileDetails | None = field(default=None, compare=False)
 
 
 def _time_of(timestamp: str) -> datetime:
