@@ -113,6 +113,7 @@ def test_a_file_that_is_no_program_is_not_reported(cli):
 def test_a_signal_still_interrupts_the_opening_of_a_fifo(cli, opened):
     code = f"""import os, signal
 signal.signal(signal.SIGALRM, lambda *_: exit(7))
+os.chdir('/tmp')
 os.mkfifo('fifo')
 signal.setitimer(signal.ITIMER_REAL, 0.2)
 os.open({opened})"""
@@ -131,6 +132,7 @@ def test_a_report_is_text_in_a_terminal(cli):
     assert said.count(b"\n") == 1 and b"\x1b" not in said
 
 
+@pytest.mark.namespaces  # An emulated guest cannot keep up with 2,000 signals a second.
 @pytest.mark.parametrize("level", ["standard", "full"])
 def test_watching_gives_no_call_an_eintr(cli, level):
     source = r"""
