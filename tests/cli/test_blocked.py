@@ -201,8 +201,14 @@ def test_a_subprocess_is_held_to_the_list(cli):
 @pytest.mark.parametrize(
     ("workload", "allowed"),
     [
-        ("calc-recalc", 'commands.allow = ["python3", "soffice"]'),
-        ("docx-pdf-text", 'tools = ["shell", "python", "libreoffice", "pdf"]\ncommands.allow = []'),
+        pytest.param(
+            "calc-recalc", 'commands.allow = ["python3", "soffice"]', marks=pytest.mark.namespaces
+        ),
+        pytest.param(
+            "docx-pdf-text",
+            'tools = ["shell", "python", "libreoffice", "pdf"]\ncommands.allow = []',
+            marks=pytest.mark.namespaces,
+        ),
         ("git-commit", 'tools = ["shell", "git"]\ncommands.allow = []'),
         ("make-cpp", 'tools = ["shell", "build"]\ncommands.allow = ["/workspace"]'),
         ("node-fs-crypto", 'tools = ["shell", "node"]\ncommands.allow = []'),
