@@ -16,6 +16,9 @@ constexpr std::uint64_t kMostOnItsWay = 8 << 20;
 /// The two reports that end a command, and answers to the process that handed it over.
 constexpr std::uint64_t kUnaskedReports = 8;
 
+/// How long a relay whose guest has died gets to end by itself.
+constexpr std::chrono::milliseconds kFarewell{500};
+
 }  // namespace
 
 Result<> Execution::start(const Command& command,
@@ -105,7 +108,11 @@ Result<bool> Execution::take_message(const Receiver& receiver) {
   }
   if (const Error* told = received ? std::get_if<Error>(&received->message) : nullptr) {
     const Error error = made_safe(*told);
-    if (error.system_error == EPIPE) return lose(error.message, receiver);
+    if (error.system_error == EPIPE) {
+      // Stopping the machine at once could kill the relay before it has told the other commands.
+      sys::wait_readable(guest_->death(), sys::Clock::now() + kFarewell);
+      return lose(error.message, receiver);
+    }
     running_ = false;
     return sys::Failure(error);
   }
